@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint docs speed accuracy simulated experiments scale
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.base
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(VENV)/.benchmarks: $(VENV)/.dev benchmarks/requirements.txt
+	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
+	touch $@
+
+demo: $(VENV)/.base
+	@$(BIN)/python -c 'import robustlm; \
+	df = robustlm.datasets.load("randhie"); \
+	res = robustlm.fit("meddol ~ C(coins) + xage + female + disea + physlm + linc", data=df); \
+	print(res.summary(), res.compare(), sep="\n\n")'
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m sphinx --fail-on-warning --quiet docs docs/_build
+
+speed accuracy simulated experiments scale: $(VENV)/.benchmarks
+	$(BIN)/python -m benchmarks.$@ $(ARGS)

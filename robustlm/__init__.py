@@ -1,0 +1,63 @@
+"""Regression for the conditional mean of heavy-tailed data, with R's formulas and statsmodels' names."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from robustlm.api.generic import descend, select
+from robustlm.api.kernels import kernel_ridge
+from robustlm.api.means import covariance, mean
+from robustlm.api.regression import compare, fit, fit_matrix
+from robustlm.api.reports import load, table
+from robustlm.errors import RobustlmError, RobustlmWarning
+from robustlm.methods import (
+    Catoni,
+    GeometricMedian,
+    Huber,
+    LeastAbsolute,
+    LeastSquares,
+    MedianOfMeans,
+    RobustDescent,
+    RobustLoss,
+)
+from robustlm.report.table import Table
+from robustlm.results.comparison import Comparison
+from robustlm.results.results import Results
+
+if TYPE_CHECKING:
+    from robustlm import datasets as datasets
+    from robustlm import sklearn as sklearn
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Catoni",
+    "Comparison",
+    "GeometricMedian",
+    "Huber",
+    "LeastAbsolute",
+    "LeastSquares",
+    "MedianOfMeans",
+    "Results",
+    "RobustDescent",
+    "RobustLoss",
+    "RobustlmError",
+    "RobustlmWarning",
+    "Table",
+    "compare",
+    "covariance",
+    "descend",
+    "fit",
+    "fit_matrix",
+    "kernel_ridge",
+    "load",
+    "mean",
+    "select",
+    "table",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("datasets", "integrations", "sklearn"):
+        return import_module(f"robustlm.{name}")
+    raise AttributeError(f"module 'robustlm' has no attribute {name!r}")

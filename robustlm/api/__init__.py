@@ -1,0 +1,1 @@
+"""The public functions: they check options, build the design, fit, and wrap the result."""

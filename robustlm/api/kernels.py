@@ -1,0 +1,183 @@
+"""kernel_ridge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustlm.api.regression import public
+from robustlm.core.blocks import Dealer, block_count
+from robustlm.core.matrix import Array
+from robustlm.core.rows import Chunk, gather
+from robustlm.errors import DataError, LimitError, OptionError, check_choice, check_count, check_number
+from robustlm.fitting.tuning import robust_mean
+from robustlm.formula.design import Design, from_formula
+from robustlm.formula.extras import Request
+from robustlm.formula.frames import is_partitioned
+from robustlm.methods.blockwise import PENALISED_BLOCK
+from robustlm.methods.kernel import BLOCK_ROWS, TUNING_ROWS, DualFit, Kernel, held_out_errors, median_dual_fit
+from robustlm.results.prediction import Predictor
+
+MAX_ROWS = 100_000  # comparing the block fits takes n² kernel values
+
+
+@dataclass(frozen=True)
+class _Standardiser:
+    varying: Array
+    means: Array
+    spreads: Array
+
+    def __call__(self, chunk: Chunk) -> Array:
+        return (chunk.X.to_dense()[self.varying].T - self.means) / self.spreads
+
+
+@dataclass(frozen=True)
+class KernelResults:
+    """A fit from :func:`kernel_ridge`.
+
+    Attributes
+    ----------
+    ridge : float
+        As given, or as validation chose it.
+    blocks, nobs : int
+    """
+
+    ridge: float
+    blocks: int
+    nobs: int
+    _design: Design = field(repr=False)
+    _points: _Standardiser = field(repr=False)
+    _function: DualFit = field(repr=False)
+
+    def _mean(self, chunk: Chunk) -> Array:
+        return self._function(self._points(chunk)) + (0 if chunk.offset is None else chunk.offset)
+
+    def predict(self, new: Any = None) -> pd.Series:
+        """The predicted mean of new rows (NaN for incomplete ones), or of the training rows."""
+        if new is None:
+            return self._design.per_row(self._design.rows, self._mean, None)
+        return Predictor(self._design.spec, np.zeros(0), None).tabulate(new, self._mean, None)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The fitted mean of each row used."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less the fitted mean."""
+        return self._design.per_row(self._design.rows, lambda chunk: chunk.y - self._mean(chunk), None)
+
+
+@public
+def kernel_ridge(
+    formula: str,
+    data: Any,
+    *,
+    kernel: str | Callable[[Array, Array], Array] = "rbf",
+    ridge: float | str = "cv",
+    gamma: float | None = None,
+    degree: int | None = None,
+    blocks: int | None = None,
+    delta: float = 0.05,
+    missing: str = "drop",
+    seed: int = 0,
+) -> KernelResults:
+    """Kernel ridge regression by median of means, on standardised columns and with a free intercept.
+
+    Parameters
+    ----------
+    formula, data, delta, missing, seed
+        As for :func:`fit`, with at most 100,000 rows.
+    kernel : {"rbf", "linear", "polynomial"} or callable
+        exp(−γ‖a − b‖²), a·b, (γ a·b + 1)^degree, or a function from two arrays of rows to their kernel matrix.
+    ridge : float or "cv"
+        Adds ½·ridge·‖f‖² to the mean of ½(y − f)². ``"cv"`` chooses it on held-out rows.
+    gamma : float, optional
+        By default 1 over the number of columns.
+    degree : int, optional
+        Of the polynomial kernel; by default 3.
+    blocks : int, optional
+        By default as for :class:`MedianOfMeans`, or more to keep them under 4,000 rows. 1 gives plain kernel ridge.
+
+    Returns
+    -------
+    KernelResults
+
+    Examples
+    --------
+    >>> x = np.linspace(-3, 3, 700)
+    >>> curve = robustlm.kernel_ridge("y ~ x", {"x": x, "y": np.sin(x)})
+    >>> curve.predict({"x": [np.pi / 2]}).round(2).tolist()
+    [1.0]
+    """
+    _check(kernel, ridge, gamma, degree, blocks, data)
+    delta, seed = check_number("delta", delta, below=1), check_count("seed", seed, 0)
+    design = from_formula(formula, data, Request(missing=check_choice("missing", missing, ("drop", "raise"))))
+    rows = gather(design.rows)
+    n, y = len(rows.y), rows.y if rows.offset is None else rows.y - rows.offset
+    k = _block_count(blocks, delta, n)
+    columns = rows.X.to_dense()
+    varying = np.flatnonzero(np.ptp(columns, axis=1))
+    if not varying.size:
+        raise DataError(
+            f"No term of {formula!r} varies, so there is no curve to fit. For the mean alone use robustlm.mean."
+        )
+    standardise = _Standardiser(varying, columns[varying].mean(axis=1), columns[varying].std(axis=1))
+    points, function = standardise(rows), Kernel(kernel, gamma or 1 / len(varying), degree or 3)
+    if isinstance(ridge, str):
+        ridge = _validated_ridge(function, points, y, k, delta, seed)
+    dealt = Dealer(k, seed).deal(rows)
+    return KernelResults(
+        float(ridge),
+        k,
+        n,
+        design,
+        standardise,
+        median_dual_fit(function, points, y, np.split(dealt.positions, dealt.edges[1:-1]), ridge),
+    )
+
+
+def _check(kernel: Any, ridge: Any, gamma: Any, degree: Any, blocks: Any, data: Any) -> None:
+    if is_partitioned(data):
+        raise OptionError(
+            "kernel_ridge needs all rows in memory, so it does not run on a Dask DataFrame. Fit a sample."
+        )
+    if not callable(kernel):
+        check_choice("kernel", kernel, ("rbf", "linear", "polynomial"))
+    if ridge != "cv":
+        check_number("ridge", ridge)
+    for name, value, check, kernels in (
+        ("gamma", gamma, check_number, ("rbf", "polynomial")),
+        ("degree", degree, check_count, ("polynomial",)),
+    ):
+        if value is not None and check(name, value) and kernel not in kernels:
+            raise OptionError(f"This kernel has no {name}=. It belongs to {' and '.join(map(repr, kernels))}.")
+    if blocks is not None:
+        check_count("blocks", blocks)
+
+
+def _block_count(asked: int | None, delta: float, n: int) -> int:
+    k = block_count(asked, delta, n, 2 if asked else PENALISED_BLOCK // 2)
+    k = k if asked else max(k, -(-n // BLOCK_ROWS) | 1)
+    if n > MAX_ROWS or n > k * BLOCK_ROWS:
+        raise LimitError(
+            f"kernel_ridge takes {MAX_ROWS:,} rows, and {BLOCK_ROWS:,} in a block; here are {n:,} in {k}. Use more blocks or a sample."
+        )
+    return k
+
+
+def _validated_ridge(kernel: Kernel, points: Array, y: Array, k: int, delta: float, seed: int) -> float:
+    """Train on a few samples of a block's size, and take the median of their best ridges."""
+    generator, size = np.random.default_rng([seed, 1]), min(len(y) // max(k, 2), TUNING_ROWS)
+    grids, losses = [], []
+    for _ in range(3):
+        shuffled = generator.permutation(len(y))
+        ridges, errors = held_out_errors(kernel, points, y, shuffled[:size], shuffled[size : size + 2 * TUNING_ROWS])
+        grids.append(ridges)
+        losses.append([robust_mean(error**2, delta) for error in errors])
+    return float(np.median([grid[np.argmin(loss)] for grid, loss in zip(grids, losses, strict=True)]))

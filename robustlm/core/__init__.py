@@ -1,0 +1,1 @@
+"""Numerical building blocks. They see rows only as chunks and know nothing of frames."""

@@ -1,0 +1,63 @@
+"""Small symmetric systems, through LAPACK directly: at 200 rows the wrappers cost more than the work."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import lapack
+
+from robustlm.core.matrix import Array
+from robustlm.errors import FitError
+
+ROUNDING = float(np.finfo(float).eps)
+
+
+def cholesky(matrix: Array) -> Array:
+    """The upper triangular R with RᵀR = matrix. One that rounding left indefinite gets the least ridge that helps."""
+    root, failed = lapack.dpotrf(matrix)
+    if not failed:
+        return root
+    diagonal = np.abs(matrix.diagonal())
+    diagonal = np.where(diagonal > 0, diagonal, diagonal.max() or 1.0)
+    for ridge in 10.0 ** np.arange(-14, 1, 2):
+        root, failed = lapack.dpotrf(matrix + np.diag(ridge * diagonal))
+        if not failed:
+            return root
+    raise FitError("The fit overflowed. Rescale the response or the columns that hold extreme values.")
+
+
+def solve(root: Array, right: Array) -> Array:
+    """(RᵀR)⁻¹ right."""
+    return lapack.dpotrs(root, right)[0]
+
+
+def invert_root(root: Array) -> Array:
+    """R⁻¹. Its columns are directions that the matrix RᵀR makes orthonormal."""
+    return lapack.dtrtri(root)[0]
+
+
+def invert(root: Array) -> Array:
+    """(RᵀR)⁻¹."""
+    inverse = invert_root(root)
+    return inverse @ inverse.T
+
+
+def well_conditioned(gram: Array) -> bool:
+    """Whether the normal equations keep about nine digits, whatever the columns' units."""
+    lengths = np.sqrt(gram.diagonal())
+    if not lengths.all():
+        return False
+    scaled = gram / lengths / lengths[:, None]
+    root, failed = lapack.dpotrf(scaled)
+    return not failed and lapack.dpocon(root, lapack.dlange("1", scaled))[0] > 1e-7
+
+
+def pseudo_inverse(matrices: Array, whitener: Array) -> tuple[Array, Array]:
+    """Invert each matrix where it is informative, judged beside the one that `whitener` makes the identity.
+
+    Also returns the directions that each matrix says nothing about, as columns among zeros.
+    """
+    values, vectors = np.linalg.eigh(whitener.T @ matrices @ whitener)
+    informative = (values > 1e-8 * values[..., -1:])[..., None, :]
+    vectors = whitener @ vectors
+    scaled = np.divide(vectors, values[..., None, :], out=np.zeros_like(vectors), where=informative)
+    return scaled @ vectors.swapaxes(-1, -2), vectors * ~informative

@@ -1,0 +1,141 @@
+"""A block of design rows whose wide factors stay sparse."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Matrix:
+    """An m × d design.
+
+    `dense` is stored transposed, one contiguous line for each column, and `dense_at` says which
+    design columns those are. The other columns belong to wide factors: row i has `values[i, k]` in
+    column `codes[i, k]` for each such factor k. Per-row results likewise run along the last axis.
+    """
+
+    def __init__(
+        self,
+        dense: Array,
+        width: int | None = None,
+        dense_at: Array | None = None,
+        codes: Array | None = None,
+        values: Array | None = None,
+    ) -> None:
+        self.dense = dense
+        self.length = dense.shape[1]
+        self.width = len(dense) if width is None else width
+        self.dense_at: Any = np.arange(self.width) if dense_at is None else dense_at
+        self.codes: Any = codes
+        self.values: Any = values
+        self.is_dense = codes is None
+
+    @cached_property
+    def _sparse(self) -> Any:
+        from scipy.sparse import csr_array
+
+        starts = np.arange(0, self.codes.size + 1, self.codes.shape[1], dtype=self.codes.dtype)
+        return csr_array((self.values.ravel(), self.codes.ravel(), starts), shape=(self.length, self.width))
+
+    def dot(self, coef: Array) -> Array:
+        """X @ coef, for one vector (d,) or several (k, d)."""
+        if self.is_dense:
+            return coef @ self.dense
+        product = self._sparse @ coef.T
+        product += self.dense.T @ coef.T[self.dense_at]
+        return product.T
+
+    def tdot(self, rowwise: Array) -> Array:
+        """Xᵀ @ rowwise, for one vector (m,) or several (k, m)."""
+        dense = rowwise @ self.dense.T
+        if self.is_dense:
+            return dense
+        product = (self._sparse.T @ rowwise.T).T
+        product[..., self.dense_at] = dense
+        return product
+
+    def group_sums(self, member: Any) -> Array:
+        """member @ X, for a sparse (groups, m) matrix."""
+        sums = np.zeros((member.shape[0], self.width)) if self.is_dense else (member @ self._sparse).toarray()
+        sums[:, self.dense_at] = member @ self.dense.T
+        return sums
+
+    def gram(self, weights: Array | None = None) -> Array:
+        """Xᵀ diag(weights) X."""
+        weighted = self.dense if weights is None else self.dense * weights
+        if self.is_dense:
+            return weighted @ self.dense.T
+        d = self.width
+        gram = np.zeros((d, d))
+        values = self.values if weights is None else self.values * weights[:, None]
+        np.fill_diagonal(gram, np.bincount(self.codes.ravel(), (values * self.values).ravel(), d))
+        for a, b in self._factor_pairs():
+            cells = self.codes[:, a].astype(np.intp) * d + self.codes[:, b]
+            crossed = np.bincount(cells, values[:, a] * self.values[:, b], d * d).reshape(d, d)
+            gram += crossed + crossed.T
+        lines = self.tdot(weighted)
+        gram[self.dense_at] = lines
+        gram[:, self.dense_at] = lines.T
+        return gram
+
+    def quadratic(self, form: Array) -> Array:
+        """xᵀ form x for every row x, with `form` symmetric."""
+        if self.is_dense:
+            return np.einsum("ji,ji->i", form @ self.dense, self.dense)
+        lines = 2 * form[self.dense_at]
+        lines[:, self.dense_at] /= 2
+        total = np.einsum("ji,ji->i", self.dot(lines), self.dense)
+        total += np.einsum("ik,ik->i", form.diagonal()[self.codes], self.values**2)
+        for a, b in self._factor_pairs():
+            total += 2 * form[self.codes[:, a], self.codes[:, b]] * self.values[:, a] * self.values[:, b]
+        return total
+
+    def _factor_pairs(self) -> list[tuple[int, int]]:
+        return [(a, b) for a in range(self.codes.shape[1]) for b in range(a)]
+
+    def take(self, rows: Array | slice) -> Matrix:
+        """Some rows, by position. A slice gives a view."""
+        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
+        if self.is_dense:
+            return Matrix(dense, self.width, self.dense_at)
+        return Matrix(dense, self.width, self.dense_at, self.codes[rows], self.values[rows])
+
+    def columns(self, kept: Array) -> Matrix:
+        """Some columns, by increasing position."""
+        if self.is_dense:
+            return Matrix(self.dense[kept])
+        moved = np.full(self.width, -1, self.codes.dtype)
+        moved[kept] = np.arange(len(kept))
+        at, codes = moved[self.dense_at], moved[self.codes]
+        return Matrix(self.dense[at >= 0], len(kept), at[at >= 0], np.maximum(codes, 0), self.values * (codes >= 0))
+
+    def with_dense(self, dense: Array) -> Matrix:
+        return Matrix(dense, self.width, self.dense_at, self.codes, self.values)
+
+    def to_dense(self) -> Array:
+        """All columns, as a (d, m) array."""
+        if self.is_dense:
+            return self.dense
+        full = self._sparse.T.toarray()
+        full[self.dense_at] = self.dense
+        return full
+
+    def slices(self, lines: int, cells: int = 2**17) -> list[slice]:
+        """Row ranges on which a product with so many lines stays in the cache."""
+        step = max(cells // max(lines, 1), 256)
+        return [slice(start, start + step) for start in range(0, self.length, step)]
+
+    @staticmethod
+    def stack(parts: Sequence[Matrix]) -> Matrix:
+        first = parts[0]
+        dense = np.concatenate([part.dense for part in parts], axis=1)
+        if first.is_dense:
+            return Matrix(dense)
+        codes = np.concatenate([part.codes for part in parts])
+        return Matrix(dense, first.width, first.dense_at, codes, np.concatenate([part.values for part in parts]))

@@ -1,0 +1,53 @@
+"""Medians of points that are not numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robustlm.core.iteration import Iteration
+from robustlm.core.matrix import Array
+
+
+def generalized_median(distances: Array) -> int:
+    """The i whose median distance to the others, `distances[i, j]` over j ≠ i, is least."""
+    k = len(distances)
+    if k == 1:
+        return 0
+    others = distances[~np.eye(k, dtype=bool)].reshape(k, k - 1)
+    return int(np.argmin(np.median(others, axis=1)))
+
+
+def geometric_median(points: Array, max_iter: int) -> tuple[Array, bool, int]:
+    """The point with the least summed distance to the rows of `points`, by Vardi and Zhang's steps.
+
+    Returns it as weights on the points, with whether it converged and in how many steps.
+    """
+    k = len(points)
+    nearest = generalized_median(np.array([np.linalg.norm(points - point, axis=1) for point in points]))
+    points = points - points[nearest]  # keeps the digits of close points when another is far away
+    scale = float(np.median(np.linalg.norm(points, axis=1)))
+    iteration = Iteration(np.eye(1, k, nearest)[0] if k > 2 else np.full(k, 1 / k))
+    for count in range(1, max_iter + 1):
+        weights = iteration.point
+        centre = weights @ points
+        distances = np.linalg.norm(points - centre, axis=1)
+        closest = int(np.argmin(distances))
+        # The steps only creep toward a median that is one of the points, so test for that directly.
+        if k > 2 and _pull(points, points[closest])[1] == 1:
+            return np.eye(1, k, closest)[0], True, count
+        target, stay = _pull(points, centre)
+        step = (1 - stay) * (target - weights)
+        if iteration.advance(step, step @ points, float(distances.sum()), 0.01 * scale, 1e-14 * scale):
+            return iteration.point, True, count
+    return iteration.point, False, max_iter
+
+
+def _pull(points: Array, centre: Array) -> tuple[Array, float]:
+    """Weiszfeld's weights on the points away from `centre`, and how firmly those at it hold it there."""
+    offsets = points - centre
+    distances = np.linalg.norm(offsets, axis=1)
+    inverse = np.divide(1, distances, out=np.zeros(len(points)), where=distances > 0)
+    force, coincident = np.linalg.norm(inverse @ offsets), np.count_nonzero(distances == 0)
+    if force <= coincident:
+        return inverse, 1.0
+    return inverse / inverse.sum(), float(coincident / force)

@@ -1,0 +1,73 @@
+"""Ridge and lasso penalties, and the Newton step that respects them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustlm.core import linalg
+from robustlm.core.matrix import Array
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """Σ ½ ridge·w² + lasso·|w|, with one strength for each coefficient, added to the mean loss."""
+
+    ridge: Array
+    lasso: Array
+
+    def part(self, coefficients: Array) -> Penalty:
+        return Penalty(self.ridge[coefficients], self.lasso[coefficients])
+
+    def curvature(self, hessian: Array, n: float) -> Array:
+        """The Hessian of a summed loss over n rows, with the ridge added."""
+        curvature = hessian.copy()
+        curvature.flat[:: len(hessian) + 1] += n * self.ridge
+        return curvature
+
+    def step(self, hessian: Array, score: Array, coef: Array, n: float) -> Array:
+        """The step from `coef` to the penalised minimum of the quadratic model of a summed loss."""
+        hessian, score = self.curvature(hessian, n), score - n * self.ridge * coef
+        if not self.lasso.any():
+            return linalg.solve(linalg.cholesky(hessian), score)
+        return _lasso(hessian, score, coef, n * self.lasso) - coef
+
+
+def _lasso(hessian: Array, score: Array, start: Array, strength: Array) -> Array:
+    """An active-set method: solve exactly for given signs, then let in the coefficients that want to move."""
+    coef, signs = start.copy(), np.sign(start)
+    free = strength == 0
+    lengths = np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
+    for _ in range(20 * len(coef) + 100):
+        active = np.flatnonzero(free | (signs != 0))
+        pull = (score - hessian @ (coef - start))[active] - (strength * signs)[active]
+        if active.size and not _advance(coef, signs, active, free, hessian[np.ix_(active, active)], pull):
+            continue
+        pull = score - hessian @ (coef - start)
+        excess = np.where(free | (signs != 0), 0, np.abs(pull) - strength * (1 + 1e-9)) / lengths
+        entering = np.argsort(-excess)[: max(10, len(active) // 2)]
+        entering = entering[excess[entering] > 0]
+        if not entering.size:
+            break
+        signs[entering] = np.sign(pull[entering])
+    return coef
+
+
+def _advance(coef: Array, signs: Array, active: Array, free: Array, hessian: Array, pull: Array) -> bool:
+    """Move the active coefficients in place, but not through 0. True if they reached their minimum."""
+    step = linalg.solve(linalg.cholesky(hessian), pull)
+    current = coef[active]
+    crossing = ~free[active] & (signs[active] * (current + step) < 0)
+    if not crossing.any():
+        coef[active] += step
+        return True
+    # Stopping all that cross at 0 is much quicker than one at a time, when it lowers the objective.
+    move, leaving = np.where(crossing, -current, step), crossing
+    if move @ (pull - hessian @ move / 2) <= 0 or not current[crossing].all():
+        reach = np.full(len(step), np.inf)
+        reach[crossing] = -current[crossing] / step[crossing]
+        move, leaving = reach.min() * step, reach <= reach.min()
+    coef[active] += move
+    coef[active[leaving]] = signs[active[leaving]] = 0
+    return False

@@ -1,0 +1,140 @@
+"""How the core sees data: chunks of rows, and passes that merge small summaries of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from robustlm.core import threads
+from robustlm.core.matrix import Array, Matrix
+
+CHUNK_ROWS = 2**15
+PER_ROW = ("y", "offset", "weights", "counts", "clusters", "leverage", "floor", "labels")
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Consecutive rows of a regression. A per-row field that does not apply is None."""
+
+    X: Matrix
+    y: Array
+    offset: Any = None
+    weights: Any = None  # sampling or precision weights
+    counts: Any = None  # how many times the row is repeated
+    clusters: Any = None  # codes 0, 1, ...
+    leverage: Any = None  # xᵀ(XᵀWX)⁻¹x, once it is known
+    floor: Any = None  # the least share of the row that the default method keeps
+    levels: tuple[Array, ...] = ()  # each factor's codes, so that blocks can share out rare levels
+    labels: Any = None  # positions in the user's frame; over partitions, its index
+    number: tuple[int, ...] = (0,)  # which chunk this is; it seeds the chunk's random draws
+
+    @property
+    def mass(self) -> Any:
+        """What each row counts for in a sum over rows."""
+        return times(self.weights, self.counts)
+
+    def predictor(self, coef: Array) -> Array:
+        eta = self.X.dot(coef)
+        if self.offset is not None:
+            eta += self.offset
+        return eta
+
+    def take(self, rows: Array | slice, number: tuple[int, ...] | None = None) -> Chunk:
+        fields = {name: values[rows] for name in PER_ROW if (values := getattr(self, name)) is not None}
+        return Chunk(
+            self.X.take(rows),
+            levels=tuple(codes[rows] for codes in self.levels),
+            number=number or self.number,
+            **fields,
+        )
+
+    def split(self) -> list[Chunk]:
+        """Views small enough for the cache, of nearly equal length."""
+        length = len(self.y)
+        pieces = -(-length // CHUNK_ROWS)
+        if pieces == 1:
+            return [self]
+        edges = [length * i // pieces for i in range(pieces + 1)]
+        return [self.take(slice(edges[i], edges[i + 1]), (*self.number, i)) for i in range(pieces)]
+
+    @staticmethod
+    def stack(parts: Sequence[Chunk]) -> Chunk:
+        if len(parts) == 1:
+            return parts[0]
+        present = [name for name in PER_ROW if getattr(parts[0], name) is not None]
+        fields: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in present}
+        levels = tuple(np.concatenate(codes) for codes in zip(*(part.levels for part in parts), strict=True))
+        return Chunk(Matrix.stack([part.X for part in parts]), levels=levels, **fields)
+
+
+def times(left: Any, right: Any) -> Any:
+    """A product in which None stands for ones."""
+    return right if left is None else left if right is None else left * right
+
+
+def total(values: Array, mass: Array | None) -> Any:
+    """The weighted sum over rows."""
+    return values.sum(axis=-1) if mass is None else values @ mass
+
+
+def add(left: Any, right: Any) -> Any:
+    """Merge two summaries: numbers and arrays add, tuples field by field, and None is nothing."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, tuple):
+        return tuple(map(add, left, right))
+    return left + right
+
+
+class Rows(Protocol):
+    """A source of chunks, in memory or spread over workers.
+
+    The functions given to it may travel to workers, so they must close over small things only.
+    """
+
+    in_memory: bool
+
+    def map(self, change: Callable[[Any], Any]) -> Rows:
+        """A source of the changed chunks. It may be computed now, or again in every pass."""
+
+    def reduce(self, summarise: Callable[[Any], Any]) -> Any:
+        """One pass: summarise each chunk and `add` the summaries."""
+
+
+class MemoryRows:
+    """Chunks held in memory. Passes over them run on threads."""
+
+    in_memory = True
+
+    def __init__(self, chunks: Sequence[Any]) -> None:
+        self.chunks = chunks
+
+    def map(self, change: Callable[[Any], Any]) -> MemoryRows:
+        changed: list[Any] = []
+        threads.each(change, self.chunks, changed.append)
+        return MemoryRows(changed)
+
+    def reduce(self, summarise: Callable[[Any], Any]) -> Any:
+        merged = None
+
+        def merge(summary: Any) -> None:
+            nonlocal merged
+            merged = add(merged, summary)
+
+        threads.each(summarise, self.chunks, merge)
+        return merged
+
+
+def gather(rows: Rows) -> Chunk:
+    """All rows as one chunk, for the few methods that run in memory only."""
+    assert isinstance(rows, MemoryRows)
+    return Chunk.stack(rows.chunks)
+
+
+def collect(rows: Rows, per_row: Callable[[Any], Array]) -> Array:
+    """A per-row result for all rows in memory."""
+    assert isinstance(rows, MemoryRows)
+    return np.concatenate(rows.map(per_row).chunks, axis=-1)

@@ -1,0 +1,184 @@
+"""Per-row values beside the design: the response, weights and clusters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustlm.core.families import Family, make_family
+from robustlm.core.matrix import Array, Matrix
+from robustlm.core.rows import Chunk
+from robustlm.errors import DataError, counted, listing
+from robustlm.formula.frames import Frame
+from robustlm.formula.levels import Seen, recode, warn_of_twins
+from robustlm.formula.selection import Selection
+from robustlm.formula.values import Coded, Numbers, as_floats
+
+MAX_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Request:
+    """How the user asked for the rows to be read."""
+
+    family: str = "gaussian"
+    missing: str = "drop"
+    weights: Any = None
+    freq_weights: Any = None
+    cluster: Any = None
+
+    def attach(self, frame: Frame) -> dict[str, str]:
+        """The column behind each of weights, freq_weights and cluster. Arrays and Series are added to the frame."""
+        columns = {}
+        for role in ("weights", "freq_weights", "cluster"):
+            given = getattr(self, role)
+            if isinstance(given, str):
+                columns[role] = given
+            elif given is not None:
+                if (
+                    isinstance(given, list | tuple)
+                    and 0 < len(given) < frame.length
+                    and all(name in frame.names for name in given)
+                ):
+                    raise DataError(
+                        f"{role}= takes one column, not the list {given!r}. Pass its name alone, or combine them first."
+                    )
+                columns[role] = f"{role}="
+                frame.extra[columns[role]] = one_column(frame.aligned(given, columns[role]), columns[role])
+        return columns
+
+    def named_columns(self) -> frozenset[str]:
+        """Columns that '.' should leave out, given by name or as the frame's own Series."""
+        given = (self.weights, self.freq_weights, self.cluster)
+        return frozenset(
+            str(each.name) if isinstance(each, pd.Series) else each
+            for each in given
+            if isinstance(each, str | pd.Series)
+        )
+
+
+def one_column(values: Any, what: str) -> pd.Series:
+    if np.ndim(values) == 1:
+        return values
+    if np.shape(values)[1:] != (1,):
+        raise DataError(f"{what} must be one column, but has shape {np.shape(values)}.")
+    return values.iloc[:, 0] if isinstance(values, pd.DataFrame) else pd.Series(np.asarray(values)[:, 0])
+
+
+def drop_unweighted(selection: Selection, columns: dict[str, str]) -> None:
+    """Check the weights, and drop the rows whose weight is 0."""
+    for role in ("weights", "freq_weights"):
+        weights = read_weights(selection, columns, role)
+        if weights is None:
+            continue
+        if count := np.count_nonzero(weights < 0):
+            raise DataError(
+                f"The {role} {columns[role]!r} are negative in {counted(count, 'row')}. Weights must be 0 or more."
+            )
+        if role == "freq_weights" and (count := np.count_nonzero(weights % 1)):
+            raise DataError(
+                f"freq_weights count repeats, but {columns[role]!r} is not whole in {counted(count, 'row')}. Use weights= for those."
+            )
+        if not weights.all():
+            selection.unweighted += np.count_nonzero(weights == 0)
+            selection.keep(weights > 0)
+
+
+def read_weights(selection: Selection, columns: dict[str, str], role: str) -> Any:
+    if role not in columns:
+        return None
+    try:
+        return as_floats(selection.operand(columns[role]))
+    except (TypeError, ValueError):
+        raise DataError(f"The {role} {columns[role]!r} are not numbers. Convert them with pandas.to_numeric.") from None
+
+
+def read_clusters(selection: Selection, columns: dict[str, str]) -> Any:
+    if "cluster" not in columns:
+        return None
+    codes, labels = pd.factorize(selection.operand(columns["cluster"]))
+    if len(labels) < 2:
+        raise DataError(
+            f"All rows are in one cluster of {columns['cluster']!r}, and bounds need at least two. Cluster at a finer level."
+        )
+    return codes
+
+
+def check_rows(request: Request, rows: int, dropped: int, unweighted: int, gaps: dict[str, int]) -> None:
+    where = ", ".join(f"{count:,} in {name!r}" for name, count in list(gaps.items())[:8])
+    if dropped and request.missing == "raise":
+        raise DataError(
+            f"{counted(dropped, 'row')} with missing values ({where}), and missing='raise'. Fill them, or use missing='drop'."
+        )
+    if not rows:
+        causes = [f"{dropped:,} have missing values ({where})"] * bool(dropped) + [
+            f"{unweighted:,} have weight 0"
+        ] * bool(unweighted)
+        raise DataError(
+            f"There are 0 usable rows of {dropped + unweighted:,}, for at least 1 coefficient: {' and '.join(causes) or 'the table is empty'}. "
+            "Check the columns and any filter."
+        )
+
+
+def response_value(value: Numbers | Coded, label: str, family: str) -> Numbers | Coded:
+    """Booleans are 0 and 1 except in the class families, and multinomial numbers are labels."""
+    if isinstance(value, Coded):
+        if family not in ("binomial", "multinomial") and all(isinstance(level, bool) for level in value.levels):
+            return Numbers(np.array(value.levels, float)[value.codes])
+        return value
+    if value.width != 1:
+        raise DataError(f"The response {label!r} has {value.width} columns. Fit one response at a time.")
+    if family != "multinomial":
+        return value
+    y = value.lines()[0]
+    return Coded.of(y if (y % 1).any() else y.astype(np.int64))
+
+
+def choose_family(name: str, label: str, seen: Seen | None) -> Family:
+    if seen is None:
+        return make_family(name)
+    if name not in ("binomial", "multinomial"):
+        raise DataError(
+            f"The response {label!r} holds text or categories, such as {listing(seen.used, 3)}. If these are numbers, convert "
+            "them with pandas.to_numeric; if classes, use family='binomial' or 'multinomial'."
+        )
+    if not 2 <= seen.count <= (2 if name == "binomial" else MAX_CLASSES):
+        needs = "exactly 2; for more use family='multinomial'" if name == "binomial" else f"from 2 to {MAX_CLASSES}"
+        raise DataError(
+            f"The response {label!r} has {seen.count:,} class{'es' * (seen.count > 1)} ({listing(seen.used, 5)}), and the {name} family needs {needs}."
+        )
+    classes = seen.levels(label)
+    warn_of_twins(label, classes)
+    return make_family(name, classes)
+
+
+def encode_response(value: Numbers | Coded, label: str, family: Family) -> Array:
+    if isinstance(value, Coded):
+        return recode(label, value, list(family.classes)).astype(float)
+    y = value.lines()[0]
+    if not family.linear and (count := np.count_nonzero((y < 0) | (y > (1 if family.classes else np.inf)))):
+        allowed, remedy = (
+            ("between 0 and 1", f"Recode it, or write factor({label})")
+            if family.classes
+            else ("0 or more", "Use family='gaussian'")
+        )
+        raise DataError(
+            f"The {family.name} family needs a response that is {allowed}, but {label!r} is not in {counted(count, 'row')}. {remedy}."
+        )
+    return y
+
+
+def complete(chunk: Chunk, selection: Selection, columns: dict[str, str]) -> Chunk:
+    """Give a chunk its weights, clusters and row positions."""
+    chunk.weights = read_weights(selection, columns, "weights")
+    chunk.counts = read_weights(selection, columns, "freq_weights")
+    chunk.clusters = read_clusters(selection, columns)
+    chunk.labels = np.arange(selection.length) if selection.rows is None else selection.rows
+    return chunk
+
+
+def no_rows(width: int) -> Chunk:
+    return Chunk(Matrix(np.zeros((width, 0))), np.zeros(0))

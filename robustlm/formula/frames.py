@@ -1,0 +1,151 @@
+"""One view of any table: pandas, polars, Arrow or a dict of columns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustlm.errors import DataError, counted, listing, suggestion, warn
+
+
+def library(data: Any) -> str:
+    return type(data).__module__.partition(".")[0]
+
+
+def is_partitioned(data: Any) -> bool:
+    return hasattr(data, "npartitions") and hasattr(data, "map_partitions")
+
+
+class Frame:
+    """Columns by name, each turned into pandas only when it is used."""
+
+    def __init__(self, data: Any) -> None:
+        data = _as_table(data)
+        self.data = data
+        self.extra: dict[str, Any] = {}  # per-row values that the caller gave beside the table
+        keys = (
+            data.columns.tolist()
+            if isinstance(data, pd.DataFrame)
+            else data.column_names
+            if library(data) == "pyarrow"
+            else data.columns
+        )
+        self.names = tuple(map(str, keys))
+        self.keys = dict(zip(self.names, keys, strict=True))
+        self.length = len(data)
+
+    @property
+    def index(self) -> pd.Index:
+        return self.data.index if isinstance(self.data, pd.DataFrame) else pd.RangeIndex(self.length)
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.extra:
+            return self.extra[name]
+        if name not in self.keys:
+            raise DataError(
+                f"The data have no column {name!r}.{suggestion(name, self.names)} The columns are {listing(self.names, 30)}."
+            )
+        if len(self.keys) < len(self.names) and self.names.count(name) > 1:
+            raise DataError(
+                f"The data have {self.names.count(name)} columns named {name!r}. Rename or drop all but one."
+            )
+        return as_series(self.data[self.keys[name]])
+
+    def to_pandas(self) -> pd.DataFrame:
+        return (
+            self.data
+            if isinstance(self.data, pd.DataFrame)
+            else pd.DataFrame({name: self[name] for name in self.names})
+        )
+
+    def aligned(self, values: Any, what: str) -> Any:
+        """Per-row values from outside the table: pandas objects by their index, anything else by position."""
+        if isinstance(values, pd.Series | pd.DataFrame) and isinstance(self.data, pd.DataFrame):
+            return self._by_index(values, what)
+        if not hasattr(values, "__len__") or isinstance(values, str | Mapping | set):
+            raise DataError(f"{what} must be a column name, a Series or an array, not {values!r}.")
+        if len(values) != self.length:
+            raise DataError(
+                f"{what} has {counted(len(values), 'value')} for {counted(self.length, 'row')}. Give one for each row."
+            )
+        return values if getattr(values, "ndim", 1) > 1 else as_series(values)
+
+    def _by_index(self, values: Any, what: str) -> Any:
+        if values.index.equals(self.index):
+            return values
+        if not values.index.is_unique:
+            raise DataError(
+                f"{what} has repeated index labels that differ from the data's, so it cannot be aligned. Pass an array."
+            )
+        absent = np.count_nonzero(values.index.get_indexer(self.index) < 0)
+        if absent == self.length:
+            raise DataError(f"{what} shares no index label with the data. Give it the data's index, or pass an array.")
+        if absent:
+            warn(
+                f"The index of {what} lacks {counted(absent, 'row')} of the data, which count as missing. To match by position, pass an array."
+            )
+        return values.reindex(self.index)
+
+
+def as_series(column: Any) -> Any:
+    if isinstance(column, pd.Series):
+        return column
+    return _CONVERTERS.get(library(column), pd.Series)(column)
+
+
+def _from_polars(column: Any) -> pd.Series:
+    """Through NumPy, since polars does not need pyarrow."""
+    kind = column.dtype.base_type().__name__
+    if kind in ("Enum", "Categorical"):
+        return pd.Series(
+            pd.Categorical(column.to_numpy(), column.dtype.categories.to_list() if kind == "Enum" else None)
+        )
+    if column.dtype.is_integer() and column.null_count():
+        return pd.Series(pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy()))
+    values = column.to_numpy()
+    series = pd.Series(values, dtype=values.dtype if values.dtype == object else None, copy=False)
+    zone = getattr(column.dtype, "time_zone", None)
+    return series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series
+
+
+def _from_arrow(column: Any) -> pd.Series:
+    whole = column.null_count and str(column.type).startswith(("int", "uint"))
+    return pd.Series(pd.arrays.ArrowExtensionArray(column)) if whole else column.to_pandas()
+
+
+_CONVERTERS: dict[str, Callable[[Any], pd.Series]] = {"polars": _from_polars, "pyarrow": _from_arrow}
+
+
+def _as_table(data: Any) -> Any:
+    if isinstance(data, pd.DataFrame):
+        return data.copy(deep=False)  # so that the user's later changes to the columns do not reach a result
+    if library(data) == "polars" and hasattr(data, "collect"):
+        return data.collect()
+    if (library(data) == "polars" and hasattr(data, "columns")) or hasattr(data, "column_names"):
+        return data
+    if isinstance(data, str | os.PathLike):
+        raise DataError(
+            f"data is the text or path {str(data)[:80]!r}, not a table. Read it first, as with pandas.read_csv."
+        )
+    if isinstance(data, pd.Series) and not isinstance(data.index, pd.RangeIndex):  # one row, as from df.iloc[0]
+        data = [data.to_dict()]
+    if isinstance(data, Mapping):
+        data = {name: as_series(column) if library(column) in _CONVERTERS else column for name, column in data.items()}
+        data = [data] if data and all(map(pd.api.types.is_scalar, data.values())) else data
+    is_records = isinstance(data, list) and data and isinstance(data[0], Mapping)
+    if isinstance(data, Mapping) or is_records or getattr(getattr(data, "dtype", None), "names", None):
+        try:
+            return pd.DataFrame(data)
+        except (ValueError, TypeError) as error:
+            lengths = {name: np.shape(column) for name, column in data.items()} if isinstance(data, Mapping) else error
+            raise DataError(
+                f"The columns of data must be one-dimensional and equally long, but they are {lengths}."
+            ) from None
+    raise DataError(
+        f"data must be a pandas, polars, Arrow or Dask table, or a dict of columns, not {type(data).__name__}. "
+        "For an array, use fit_matrix(X, y)."
+    )

@@ -1,0 +1,237 @@
+"""Which columns a formula makes, as patsy chooses them, and filling them in."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import patsy
+from patsy.contrasts import code_contrast_matrix
+
+from robustlm.core import threads
+from robustlm.core.matrix import Array, Matrix
+from robustlm.core.rows import CHUNK_ROWS, times
+from robustlm.errors import FormulaError, LimitError, listing, warn
+from robustlm.formula.limits import MAX_FACTORS_IN_TERM, allocate, brief, check_columns
+from robustlm.formula.terms import Formula, term_label
+from robustlm.formula.values import Numbers
+
+SPARSE_FROM = 8  # indicator columns in a term
+SPARSE_CELLS = 50_000  # below this, dense is quicker whatever the width
+
+Plan = tuple[tuple[str, tuple[tuple[int, bool], ...]], ...]  # each piece's term, and its (factor, coded in full?)
+
+
+@dataclass(frozen=True)
+class Coding:
+    """One factor's columns within a piece."""
+
+    factor: int  # among the formula's predictors
+    suffixes: list[str]
+    indicators: Any = None  # for each level, the column that is 1, or −1
+    contrasts: Any = None  # (levels, columns), for a coding that is not by indicators
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A run of columns: all products of its factors' columns, the first factor's varying fastest."""
+
+    term: str
+    codings: list[Coding]
+    sparse: bool = False
+
+    @property
+    def width(self) -> int:
+        return math.prod([len(coding.suffixes) for coding in self.codings])
+
+
+class _Prototype:
+    """Stands for a factor while patsy decides which codings are redundant."""
+
+    origin = None
+
+    def __init__(self, number: int, categorical: bool) -> None:
+        self.number, self.categorical = number, categorical
+
+    def name(self) -> str:
+        return f"f{self.number}"
+
+    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
+        return 0
+
+    def eval(self, state: Any, data: Any) -> Array:
+        return np.array([False, True], bool if self.categorical else float)
+
+
+@lru_cache(maxsize=256)
+def _plan(formula: Formula, categorical: tuple[bool, ...]) -> Plan:
+    prototypes = {factor: _Prototype(i, categorical[i]) for i, factor in enumerate(formula.predictors)}
+    terms = [()] * formula.intercept + list(formula.terms)
+    labels = {patsy.Term([prototypes[factor] for factor in term]): term_label(term) for term in terms}
+    (design,) = patsy.design_matrix_builders([list(labels)], lambda: iter([{}]), patsy.EvalEnvironment([{}]))
+    return tuple(
+        (
+            labels[term],
+            tuple(
+                (f.number, f.categorical and len(piece.contrast_matrices[f].column_suffixes) == 2)
+                for f in piece.factors
+            ),
+        )
+        for term, pieces in design.term_codings.items()
+        for piece in pieces
+    )
+
+
+def lay_out(
+    formula: Formula, levels: Sequence[Any], widths: Sequence[int], contrasts: Sequence[Any], rows: int
+) -> list[Piece]:
+    """`levels` is None for a numeric factor, and `widths` holds its columns, or a categorical one's levels."""
+    categorical = tuple(each is not None for each in levels)
+    if not any(categorical) and max(widths, default=1) == 1:
+        return _numeric_layout(formula)
+    least = {
+        factor: (width - is_categorical, is_categorical)
+        for factor, width, is_categorical in zip(formula.predictors, widths, categorical, strict=True)
+    }
+    for term in formula.terms:
+        check_columns(math.prod(least[factor][0] for factor in term), term_label(term))
+        if sum(least[factor][1] for factor in term) > MAX_FACTORS_IN_TERM:
+            raise LimitError(
+                f"{brief(term_label(term))} crosses more than {MAX_FACTORS_IN_TERM} categorical factors. Use lower-order interactions."
+            )
+    plan = _plan(formula, categorical)
+    sizes = [math.prod(widths[i] - (categorical[i] and not full) for i, full in factors) for _, factors in plan]
+    check_columns(sum(sizes), plan[sizes.index(max(sizes))][0], max(sizes))
+    pieces = []
+    for term, factors in plan:
+        codings = [
+            _categorical_coding(i, formula.predictors[i].label, levels[i], contrasts[i], full)
+            if categorical[i]
+            else _numeric_coding(i, widths[i])
+            for i, full in factors
+        ]
+        cells = math.prod(len(coding.suffixes) for coding in codings if coding.indicators is not None)
+        pieces.append(Piece(term, codings, cells >= SPARSE_FROM and cells * rows >= SPARSE_CELLS))
+    for factor, each in zip(formula.predictors, levels, strict=True):
+        if each is not None and len(each) == 1:
+            warn(
+                f"{factor.label!r} is {each[0]!r} in every row used, so its effect cannot be estimated. Drop the term, or check any filter."
+            )
+    return [piece for piece in pieces if piece.width]
+
+
+@lru_cache(maxsize=256)
+def _numeric_layout(formula: Formula) -> list[Piece]:
+    check_columns(len(formula.terms) + formula.intercept, formula.text)
+    plan = _plan(formula, (False,) * len(formula.predictors))
+    return [Piece(term, [_numeric_coding(i, 1) for i, _ in factors]) for term, factors in plan]
+
+
+def _numeric_coding(factor: int, width: int) -> Coding:
+    return Coding(factor, [""] if width == 1 else [f"[{j}]" for j in range(width)])
+
+
+def _categorical_coding(factor: int, label: str, levels: list[Any], contrast: Any, full: bool) -> Coding:
+    try:
+        coded = code_contrast_matrix(full, levels, contrast, default=patsy.Treatment)
+        if len(coded.matrix) != len(levels) or not np.isfinite(coded.matrix).all():
+            raise ValueError("it needs one row of numbers for each level")
+    except Exception as error:
+        raise FormulaError(
+            f"Cannot apply the contrast in {label!r}: {error}. The levels are {listing(levels)}."
+        ) from error
+    matrix = np.asarray(coded.matrix, float)
+    level, column = np.nonzero(matrix)
+    if len(set(level.tolist())) < len(level) or (matrix[level, column] != 1).any():
+        return Coding(factor, list(coded.column_suffixes), contrasts=matrix)
+    indicators = np.full(len(levels), -1, np.int32)
+    indicators[level] = column
+    return Coding(factor, list(coded.column_suffixes), indicators)
+
+
+def column_names(formula: Formula, pieces: Sequence[Piece]) -> list[str]:
+    names = []
+    for piece in pieces:
+        parts = [
+            [formula.predictors[coding.factor].label + suffix for suffix in coding.suffixes] for coding in piece.codings
+        ]
+        names += [":".join(combination[::-1]) or "Intercept" for combination in itertools.product(*parts[::-1])]
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise FormulaError(f"Two coefficients would both be named {twice!r}. Rename the column or level that clashes.")
+    return names
+
+
+def constant_coefficients(pieces: Sequence[Piece], width: int) -> Array | None:
+    """The intercept, or a factor coded in full; patsy puts either first."""
+    first = pieces[0]
+    if not all(coding.indicators is not None and coding.indicators.min() >= 0 for coding in first.codings):
+        return None
+    constant = np.zeros(width)
+    constant[: first.width] = 1
+    return constant
+
+
+def dense_columns(pieces: Sequence[Piece]) -> Array:
+    return np.array([not piece.sparse for piece in pieces]).repeat([piece.width for piece in pieces]).nonzero()[0]
+
+
+def fill(pieces: Sequence[Piece], dense_at: Array, values: Sequence[Any], rows: int) -> Matrix:
+    """The design, from each predictor's Numbers or level codes."""
+    widest = max(pieces, key=lambda piece: piece.width * (not piece.sparse)).term if len(dense_at) * rows > 1e7 else ""
+    dense = allocate(len(dense_at), rows, widest)
+    jobs, start, line = [], 0, 0
+    for piece in pieces:
+        width = piece.width
+        jobs.append((piece, start, None if piece.sparse else dense[line : line + width]))
+        start, line = start + width, line + width * (not piece.sparse)
+    entries: list[tuple[Array, Array]] = []
+    threads.each(lambda job: _fill_piece(*job, values=values, rows=rows), jobs, entries.extend, rows > CHUNK_ROWS)
+    if not entries:
+        return Matrix(dense, start, dense_at)
+    return Matrix(dense, start, dense_at, *(np.column_stack(part) for part in zip(*entries, strict=True)))
+
+
+def _fill_piece(piece: Piece, start: int, out: Any, values: Sequence[Any], rows: int) -> list[tuple[Array, Array]]:
+    """Write a dense piece into `out`, or return a sparse one's (column, value) for each row."""
+    if not piece.codings:
+        out[:] = 1
+        return []
+    if len(piece.codings) == 1 and isinstance(value := values[piece.codings[0].factor], Numbers):
+        value.write(out[0] if value.values.ndim == 1 else out)
+        return []
+    # Indicator factors pick one cell for each row; the others' columns are multiplied out.
+    cell, present, cells, stride, spans = np.zeros(rows, np.int32), np.ones(rows, bool), [0], 1, []
+    for coding in piece.codings:
+        value, steps = values[coding.factor], range(0, stride * len(coding.suffixes), stride)
+        if coding.indicators is not None:
+            column = np.asarray(coding.indicators, np.int32)[value]
+            cell, present = cell + stride * np.maximum(column, 0), present & (column >= 0)
+            cells = [first + step for step in steps for first in cells]
+        else:
+            lines = value.lines() if coding.contrasts is None else np.transpose(coding.contrasts)
+            spans.append(
+                [
+                    (step, line, None if coding.contrasts is None else value)
+                    for step, line in zip(steps, lines, strict=True)
+                ]
+            )
+        stride *= len(coding.suffixes)
+    entries = []
+    for combination in itertools.product(*spans):
+        first, product = sum(step for step, _, _ in combination), None
+        for _, line, codes in combination:
+            product = times(product, line if codes is None else line[codes])
+        if out is None:
+            entries.append((cell + (start + first), times(present.astype(float), product)))
+            continue
+        for each in cells:
+            out[first + each] = (
+                product if len(spans) == len(piece.codings) else times((cell == each) & present, product)
+            )
+    return entries

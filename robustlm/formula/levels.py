@@ -1,0 +1,139 @@
+"""A categorical factor's levels: learning them, checking that text was meant as a factor, and matching new data."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from patsy.util import SortAnythingKey
+
+from robustlm.core.matrix import Array
+from robustlm.errors import DataError, FormulaError, listing, suggestion, warn
+from robustlm.formula.limits import MAX_COLUMNS, check_columns
+from robustlm.formula.values import Coded
+
+FEW_CODES = 12
+_CODE = re.compile(r"\s*-?\d+\s*")
+_NUMBER = re.compile(
+    r"\s*[-+(−]?\s*(?:[$€£¥₹]|[A-Z]{3} )?\s*[-+]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?(?:[%$€£¥₹]| [A-Z]{3})?\)?\s*"
+)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"\s*(?:\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})(?:[T ]\d.*)?\s*",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The levels that occur in some rows. Adding two merges them."""
+
+    template: Coded  # without codes, and with the levels in their given order
+    used: list[Any]
+    count: int
+
+    @staticmethod
+    def of(coded: Coded) -> Seen:
+        present = np.flatnonzero(np.bincount(coded.codes, minlength=len(coded.levels)))
+        used = [
+            level for level in map(coded.levels.__getitem__, present[: MAX_COLUMNS + 2].tolist()) if level is not None
+        ]
+        return Seen(
+            replace(coded, codes=np.zeros(0, int), levels=coded.levels if coded.ordered else []), used, len(present)
+        )
+
+    def __add__(self, other: Seen) -> Seen:
+        used = list(dict.fromkeys(self.used + other.used))
+        ordered = self.template.ordered and self.template.levels == other.template.levels
+        return Seen(
+            replace(self.template, ordered=ordered), used[: MAX_COLUMNS + 2], max(len(used), self.count, other.count)
+        )
+
+    def levels(self, label: str) -> list[Any]:
+        check_columns(self.count - 1, label)
+        used, reference = set(self.used), self.template.reference
+        if self.template.ordered:
+            levels = [level for level in self.template.levels if level in used]
+        else:
+            levels = sorted(
+                self.used,
+                key=None
+                if len(set(map(type, used))) == 1 and isinstance(self.used[0], str | int | float)
+                else SortAnythingKey,
+            )
+        levels = list(dict.fromkeys(map(plain, levels)))
+        if reference is not None:
+            at = _position(plain(reference), _lookup(levels))
+            if at < 0:
+                raise FormulaError(
+                    f"In {label!r}, {reference!r} is not a level.{suggestion(reference, levels)} The levels are {listing(levels)}."
+                )
+            levels.insert(0, levels.pop(at))
+        return levels
+
+
+def plain(level: Any) -> Any:
+    """A level as something that JSON holds."""
+    level = level.item() if isinstance(level, np.generic) else level
+    return level if isinstance(level, str | int | float) else level.decode() if isinstance(level, bytes) else str(level)
+
+
+def check_text(label: str, seen: Seen, rows: int) -> None:
+    """Text becomes a factor unasked, so make sure that it is not numbers, dates or an identifier."""
+    texts = [str(level) for level in seen.used]
+    sample, remedy = texts[:500], f"or write factor({label}) if each value is a category."
+    dates, numbers = list(filter(_DATE.fullmatch, sample)), list(filter(_NUMBER.fullmatch, sample))
+    if len(dates) > len(sample) / 2:
+        raise DataError(
+            f"{label!r} holds dates as text, such as {listing(dates, 2)}. Convert it with pandas.to_datetime, {remedy}"
+        )
+    distinct = seen.count > max(0.75 * rows, 4)
+    few_codes = len(numbers) <= FEW_CODES and all(map(_CODE.fullmatch, numbers)) and not distinct
+    if len(numbers) > len(sample) / 2 and not few_codes:
+        odd = [text for text in texts if not re.fullmatch(r"-?\d+(\.\d+)?", text)]
+        raise DataError(
+            f"{label!r} holds numbers as text, such as {listing(odd or numbers, 3)}. Convert it with pandas.to_numeric, {remedy}"
+        )
+    if distinct:
+        raise DataError(
+            f"{label!r} has {seen.count:,} different values in {rows:,} rows, like an identifier. Leave it out, convert it to numbers, {remedy}"
+        )
+
+
+def warn_of_twins(label: str, levels: list[Any]) -> None:
+    spellings = defaultdict(list)
+    for level in levels:
+        if isinstance(level, str):
+            spellings[level.strip().casefold()].append(level)
+    if twins := [listing(group) for group in spellings.values() if len(group) > 1]:
+        warn(
+            f"{label!r} has levels that differ only in case or outer spaces: {'; '.join(twins[:8])}. "
+            "They are fitted apart; to merge them use .str.strip().str.lower()."
+        )
+
+
+def recode(label: str, coded: Coded, levels: list[Any]) -> Array:
+    """The rows' positions in `levels`."""
+    lookup = _lookup(levels)
+    positions = np.array([_position(plain(level), lookup) for level in coded.levels], np.int16)
+    codes = positions[coded.codes]
+    if codes.size and codes.min() < 0:
+        unseen = [coded.levels[code] for code in np.unique(coded.codes[codes < 0])]
+        raise DataError(
+            f"{label!r} has the level {listing(unseen)}, which the fit did not see.{suggestion(unseen[0], levels)} "
+            f"Its levels are {listing(levels)}; recode or drop the other rows."
+        )
+    return codes
+
+
+def _lookup(levels: list[Any]) -> dict[Any, int]:
+    """Each level's position, also under its spelling, so that 25 and "25" match in new data."""
+    return {str(level): i for i, level in enumerate(levels)} | {level: i for i, level in enumerate(levels)}
+
+
+def _position(level: Any, lookup: dict[Any, int]) -> int:
+    spelled = str(int(level) if isinstance(level, float) and level.is_integer() else level)
+    return lookup.get(level, lookup.get(spelled, -1))

@@ -1,0 +1,42 @@
+"""The stated limits, checked before anything large is made."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from robustlm.core.matrix import Array
+from robustlm.errors import LimitError
+
+MAX_COLUMNS = 5000
+MAX_CHARACTERS = 200_000
+MAX_DEPTH = 40
+MAX_FACTORS_IN_TERM = 8  # categorical ones; choosing their contrasts takes time exponential in this
+
+
+def check_columns(count: float, term: str, in_term: float | None = None) -> None:
+    if count > MAX_COLUMNS:
+        raise LimitError(
+            f"The design would pass the limit of {MAX_COLUMNS:,} columns: {brief(term)} makes at least "
+            f"{in_term or count:,.0f}. Drop terms or interactions, or merge rare levels."
+        )
+
+
+def allocate(columns: int, rows: int, term: str) -> Array:
+    """An empty (columns, rows) array, if it and the working space that it implies fit in memory."""
+    needed = 8 * columns * rows
+    # Windows has no sysconf, but neither does it promise memory that it lacks.
+    if needed < 2**28 or os.name == "nt" or 1.5 * needed < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        try:
+            return np.empty((columns, rows))
+        except MemoryError:
+            pass
+    raise LimitError(
+        f"{rows:,} rows by {columns:,} columns need {needed / 1e9:,.1f} GB, which does not fit in memory; the widest "
+        f"term is {brief(term)}. Drop terms, or pass a Dask DataFrame."
+    )
+
+
+def brief(text: str) -> str:
+    return repr(text if len(text) <= 80 else text[:77] + "...")

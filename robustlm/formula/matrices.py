@@ -1,0 +1,121 @@
+"""A design that the user gives as a matrix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustlm.core import threads
+from robustlm.core.families import Family
+from robustlm.core.matrix import Array, Matrix
+from robustlm.core.rows import CHUNK_ROWS, Chunk
+from robustlm.errors import DataError, counted, listing
+from robustlm.formula.frames import Frame, is_partitioned, library
+from robustlm.formula.limits import allocate, check_columns
+from robustlm.formula.spec import NewRows
+from robustlm.formula.values import as_floats, normalise
+
+
+@dataclass(frozen=True)
+class MatrixSpec:
+    names: list[str]
+    named: bool  # whether the names are the user's, so that new rows can be matched by them
+    response: str
+    family: Family
+    constant: Any
+
+    @property
+    def description(self) -> str:
+        return f"{self.response} on a matrix of {counted(len(self.names), 'column')}"
+
+    @property
+    def terms(self) -> list[str]:
+        return self.names
+
+    @property
+    def dense_at(self) -> Array:
+        return np.arange(len(self.names))
+
+    def new_rows(self, data: Any) -> NewRows:
+        if np.ndim(data) == 1 and len(self.names) > 1:
+            data = np.asarray(data)[None]
+        frame, lines, _ = read_matrix(data, self.names if self.named else None)
+        if len(lines) != len(self.names):
+            raise DataError(
+                f"The new rows have {counted(len(lines), 'column')}, but the fit had {len(self.names)}: {listing(self.names)}."
+            )
+        lines, positions = complete_rows(lines, self.names)
+        return NewRows(Chunk(Matrix(lines), np.empty(lines.shape[1])), positions, frame)
+
+
+def read_matrix(X: Any, wanted: list[str] | None = None) -> tuple[Frame, Array, list[str] | None]:
+    """A frame for the rows, a float copy of X with one line for each column, and the columns' names if it has any."""
+    if is_partitioned(X):
+        raise DataError("fit_matrix needs X in memory. For a Dask DataFrame use fit with a formula, such as 'y ~ .'.")
+    X = X.to_frame() if isinstance(X, pd.Series) else X
+    if isinstance(X, pd.DataFrame | dict) or library(X) in ("polars", "pyarrow"):
+        frame = Frame(X)
+        names = list(wanted or frame.names)
+        lines = _space(len(names), frame.length)
+        for line, name in zip(lines, names, strict=True):
+            line[:] = _numbers(normalise(frame[name]), f"The column {name!r} of X")
+        return frame, lines, names
+    X = X if hasattr(X, "toarray") else np.asarray(X)
+    if X.ndim not in (1, 2):
+        raise DataError(f"X must be a matrix with a row for each observation, but has shape {X.shape}.")
+    X = X.tocsr() if hasattr(X, "toarray") else X[:, None] if X.ndim == 1 else X
+    lines, step = _space(*X.shape[::-1]), max(2**16 // max(X.shape[1], 1), 64)
+
+    def transpose(start: int) -> None:  # in tiles, which stay in the cache
+        tile = X[start : start + step]
+        lines[:, start : start + step] = _numbers(tile.toarray() if hasattr(tile, "toarray") else tile, "X").T
+
+    threads.each(transpose, range(0, X.shape[0], step), lambda _: None, X.shape[0] > CHUNK_ROWS)
+    return Frame(pd.DataFrame(index=pd.RangeIndex(X.shape[0]))), lines, None
+
+
+def _space(columns: int, rows: int) -> Array:
+    if not columns:
+        raise DataError("X has no columns. For the mean alone, give it a column of ones.")
+    check_columns(columns, "X")
+    return allocate(columns, rows, "X")
+
+
+def _numbers(values: Any, what: str) -> Array:
+    try:
+        return as_floats(values)
+    except (TypeError, ValueError):
+        raise DataError(
+            f"{what} is not numeric. Convert it, or use fit with a formula, which codes text as factors."
+        ) from None
+
+
+def find_gaps(lines: Array, names: list[str]) -> dict[str, Array]:
+    """The missing values of each column that has some. Infinite ones are an error."""
+    gaps = {}
+    for j in np.flatnonzero(~np.isfinite(lines).all(axis=1)):
+        if count := np.count_nonzero(np.isinf(lines[j])):
+            raise DataError(
+                f"The column {names[j]!r} of X is infinite in {counted(count, 'row')}. Drop them, or replace the values with NaN."
+            )
+        gaps[names[j]] = np.isnan(lines[j])
+    return gaps
+
+
+def complete_rows(lines: Array, names: list[str]) -> tuple[Array, Array | None]:
+    """The rows without gaps, and their positions unless that is all of them."""
+    if not (gaps := find_gaps(lines, names)):
+        return lines, None
+    positions = np.flatnonzero(~np.logical_or.reduce(list(gaps.values())))
+    return lines.take(positions, axis=1), positions
+
+
+def find_constant(lines: Array) -> Array | None:
+    """Coefficients that give 1 on every row, if some column is constant."""
+    for j in np.flatnonzero((lines[:, 0] == lines[:, -1]) & (lines[:, 0] != 0)):
+        if (lines[j] == lines[j, 0]).all():
+            return np.eye(1, len(lines), j)[0] / lines[j, 0]
+    return None

@@ -1,0 +1,103 @@
+"""The one step from a frame to clean columns: pick, normalise, and drop incomplete rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustlm.core import threads
+from robustlm.core.matrix import Array
+from robustlm.core.rows import CHUNK_ROWS
+from robustlm.errors import DataError, counted
+from robustlm.formula.frames import Frame
+from robustlm.formula.values import Coded, Numbers, as_floats, as_value, normalise
+
+
+class Selection:
+    """Some columns of a frame, on the rows that are kept."""
+
+    def __init__(self, frame: Frame, needed: Iterable[str], tolerant: Iterable[str] = ()) -> None:
+        """Rows with a gap in a `needed` column are dropped; `tolerant` columns may have gaps."""
+        self.frame, self.length = frame, frame.length
+        self.rows: Any = None  # the positions kept, or None for all
+        self.gaps: dict[str, int] = {}  # missing values in each column that has some
+        self.dropped = self.unweighted = 0
+        needed = list(needed)
+        self.columns = {name: _cleaned(frame[name]) for name in (*needed, *tolerant)}
+        self.arrays = {name: _numeric_array(column) for name, column in self.columns.items()}
+        found: list[tuple[Any, Any]] = []
+        threads.each(self._scan, needed, found.append, frame.length > CHUNK_ROWS)
+        self.drop({name: missing for name, (missing, _) in zip(needed, found, strict=True) if missing is not None})
+        for name, (_, infinite) in zip(needed, found, strict=True):
+            if infinite is not None and (count := np.count_nonzero(self.kept(infinite))):
+                raise DataError(
+                    f"{name!r} is infinite in {counted(count, 'row')}. Drop them, or replace the values with NaN."
+                )
+
+    def _scan(self, name: str) -> tuple[Any, Any]:
+        """Masks of the missing and of the infinite values, each None if there are none."""
+        values = self.arrays[name]
+        if values is None:
+            column = self.columns[name]
+            if isinstance(column, pd.DataFrame):  # the formula picks from it; its other columns do not matter
+                return None, None
+            missing = (
+                np.asarray(pd.isna(column)).reshape(self.length, -1).any(axis=1) if self.length else np.zeros(0, bool)
+            )
+            return missing if missing.any() else None, None
+        values = values if isinstance(values, np.ndarray) else as_floats(values)
+        if values.dtype.kind != "f" or np.isfinite(values).all():
+            return None, None
+        missing, infinite = np.isnan(values), np.isinf(values)
+        return missing if missing.any() else None, infinite if infinite.any() else None
+
+    def kept(self, values: Array) -> Array:
+        return values if self.rows is None else values[self.rows]
+
+    def drop(self, missing: dict[str, Array]) -> Array | None:
+        """Drop the rows flagged in any mask. Returns the positions, among those so far kept, that remain."""
+        if not missing:
+            return None
+        self.gaps.update({name: np.count_nonzero(mask) for name, mask in missing.items()})
+        before, remaining = self.length, self.keep(~np.logical_or.reduce(list(missing.values())))
+        self.dropped += before - self.length
+        return remaining
+
+    def keep(self, mask: Array) -> Array:
+        remaining = np.flatnonzero(mask)
+        self.rows, self.length = remaining if self.rows is None else self.rows[remaining], len(remaining)
+        return remaining
+
+    def value(self, name: str) -> Numbers | Coded:
+        """A column as a factor."""
+        values = self.arrays[name]
+        if values is not None:
+            return Numbers(values, self.rows)
+        value = as_value(self.columns[name])
+        return value if self.rows is None else value.take(self.rows)
+
+    def operand(self, name: str) -> Any:
+        """A copy of a column for use in an expression: wide enough not to overflow, and under a plain index."""
+        column = self.columns[name]
+        if isinstance(column, np.ndarray):
+            return self.kept(column).copy()
+        column = (column.copy() if self.rows is None else column.take(self.rows)).reset_index(drop=True)
+        if isinstance(column, pd.DataFrame) or column.dtype.kind not in "iufb":
+            return column
+        kind = column.dtype.kind
+        exact = kind != "f" and not column.hasnans and (kind != "u" or not len(column) or column.max() < 2**63)
+        return pd.Series(column.to_numpy(bool if kind == "b" else np.int64) if exact else as_floats(column), name=name)
+
+
+def _cleaned(column: Any) -> Any:
+    return normalise(column) if isinstance(column, pd.Series) else column
+
+
+def _numeric_array(column: Any) -> Any:
+    """The column's own storage, if it holds plain numbers."""
+    if not isinstance(column, pd.Series) or (dtype := column.dtype).kind not in "iuf":
+        return None
+    return column.values if isinstance(dtype, np.dtype) else column.array

@@ -1,0 +1,246 @@
+"""R's algebra of terms.
+
+patsy's own parser is not used: it recurses once for each term, and expands a formula before one can count it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from robustlm.errors import FormulaError, LimitError
+from robustlm.formula.factors import Factor, column_factor, read_factor
+from robustlm.formula.limits import brief, check_columns
+from robustlm.formula.tokens import Token, tokenize
+
+Term = tuple[Factor, ...]
+Terms = dict[frozenset[str], Term]  # in order of appearance, keyed so that a:b is b:a
+
+_OPERATORS = {"+", "-", "*", "/", ":", "**", "^", "%in%"}
+_MAX_PRODUCTS = 500_000
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    response: Factor
+    intercept: bool
+    terms: tuple[Term, ...]
+    offsets: tuple[Factor, ...]
+    mentioned: tuple[str, ...]  # with `unlisted`, all that reading `text` again needs to know of the frame
+    unlisted: frozenset[str]  # columns that '.' leaves out
+
+    @cached_property
+    def predictors(self) -> tuple[Factor, ...]:
+        return tuple(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        return (self.response, *self.predictors, *self.offsets)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The names that are not columns."""
+        return {name: spelled for factor in self.factors for name, spelled in factor.names.items()}
+
+
+def term_label(term: Term) -> str:
+    return ":".join(factor.label for factor in term) or "Intercept"
+
+
+@lru_cache(maxsize=256)
+def parse(text: str, columns: tuple[str, ...], unlisted: frozenset[str] = frozenset()) -> Formula:
+    tokens = tokenize(text)
+    tildes = [i for i, token in enumerate(tokens) if token.text == "~" and not token.depth]
+    if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
+        raise FormulaError(
+            f"The formula {brief(text)} needs a response, one '~', and terms, as in 'y ~ x1 + x2' or 'y ~ 1'."
+        )
+    left, positions = tokens[: tildes[0]], {name: i for i, name in enumerate(columns)}
+    if any(token.text in ("+", ",") and not token.depth for token in left) or left[0].text == "cbind":
+        raise FormulaError(
+            f"The formula {brief(text)} has more than one response. Fit them one at a time, or write I(a + b) for a sum."
+        )
+    response = read_factor(text, left, positions)
+    reader = _Reader(text, tokens[tildes[0] + 1 :], positions, unlisted | set(response.slots.values()))
+    terms, intercept = reader.whole()
+    offsets = tuple(term[0] for term in terms.values() if len(term) == 1 and term[0].is_offset)
+    proper = tuple(term for term in terms.values() if len(term) > 1 or term[0] not in offsets)
+    for term in proper:
+        if term == (response,):
+            raise FormulaError(f"The response {response.label!r} is also a predictor. Remove it from the right of '~'.")
+        if any(factor.is_offset for factor in term):
+            raise FormulaError(f"In {term_label(term)!r} an offset is part of an interaction. Add it on its own.")
+    if not proper and intercept is False:
+        raise FormulaError(f"The formula {brief(text)} leaves nothing to estimate. Add a term or the intercept.")
+    mentioned = reader.mentioned | set(response.slots.values())
+    return Formula(
+        text,
+        response,
+        intercept is not False,
+        proper,
+        offsets,
+        tuple(filter(mentioned.__contains__, columns)),
+        unlisted,
+    )
+
+
+class _Reader:
+    """Recursive descent, from the loosest operator to the tightest."""
+
+    def __init__(self, text: str, tokens: list[Token], columns: dict[str, int], unlisted: frozenset[str]) -> None:
+        self.text, self.tokens, self.columns, self.unlisted = text, tokens, columns, unlisted
+        self.at = self.products = 0
+        self.mentioned: set[str] = set()
+
+    def peek(self) -> str:
+        return self.tokens[self.at].text if self.at < len(self.tokens) else ""
+
+    def accept(self, *symbols: str) -> str:
+        symbol = self.peek() if self.peek() in symbols else ""
+        self.at += bool(symbol)
+        return symbol
+
+    def since(self, first: int) -> str:
+        return self.text[self.tokens[first].start : self.tokens[self.at - 1].end]
+
+    def unexpected(self) -> FormulaError:
+        found = f"{self.peek()!r} is not expected" if self.peek() else "a term is missing at the end"
+        return FormulaError(
+            f"In the formula {brief(self.text)}, {found}. Join terms with +, and put arithmetic inside I()."
+        )
+
+    def whole(self) -> tuple[Terms, bool | None]:
+        found = self.sum()
+        if self.peek():
+            raise self.unexpected()
+        return found
+
+    def sum(self) -> tuple[Terms, bool | None]:
+        """The terms, and whether the intercept was last asked for, refused, or (None) not mentioned."""
+        terms: Terms = {}
+        intercept, first = None, self.at
+        while self.at == first or self.peek() in ("+", "-"):
+            adding = True
+            while sign := self.accept("+", "-"):
+                adding ^= sign == "-"
+            more, asked = self.product()
+            intercept = intercept if asked is None else asked == adding
+            for key, term in more.items():
+                if adding:
+                    terms.setdefault(key, term)
+                else:
+                    terms.pop(key, None)
+            check_columns(len(terms), self.since(first) if len(terms) > 1000 else "")
+        return terms, intercept
+
+    def product(self) -> tuple[Terms, bool | None]:
+        first = self.at
+        terms, intercept = self.interaction()
+        while symbol := self.accept("*", "/"):
+            right, asked = self.interaction()
+            self.check_operands(first, terms, right, intercept, asked)
+            if symbol == "*":
+                terms = _union(terms, right, self.cross(terms, right, first))
+            else:
+                outer = tuple(dict.fromkeys(factor for term in terms.values() for factor in term))
+                terms = _union(terms, self.cross(_single(outer), right, first))
+        return terms, intercept
+
+    def interaction(self) -> tuple[Terms, bool | None]:
+        first = self.at
+        terms, intercept = self.power()
+        while self.accept(":", "%in%"):
+            right, asked = self.power()
+            self.check_operands(first, terms, right, intercept, asked)
+            terms = self.cross(terms, right, first)
+        return terms, intercept
+
+    def power(self) -> tuple[Terms, bool | None]:
+        first = self.at
+        base, intercept = self.atom()
+        if not self.accept("**", "^"):
+            return base, intercept
+        if not self.peek():
+            raise self.unexpected()
+        exponent, self.at = self.peek(), self.at + 1
+        if len(base) < 2 or not (exponent.isascii() and exponent.isdecimal() and 0 < float(exponent) < 1e9):
+            spelled = self.since(first)
+            raise FormulaError(
+                f"In a formula {brief(spelled)} means interactions among terms, as in (a + b)^2, not a power. "
+                f"For a power write I({spelled.replace('**', '^')})."
+            )
+        terms = newest = base
+        for _ in range(min(int(exponent), len(base)) - 1):
+            newest = {key: term for key, term in self.cross(base, newest, first).items() if key not in terms}
+            terms = terms | newest
+            check_columns(len(terms), self.since(first))
+        return terms, intercept
+
+    def atom(self) -> tuple[Terms, bool | None]:
+        first = self.at
+        if self.accept("("):
+            found = self.sum()
+            if not self.accept(")"):
+                raise self.unexpected()
+            return found
+        while self.peek() and not self.ends_factor(self.tokens[first].depth):
+            self.at += 1
+        if self.at == first:
+            raise self.unexpected()
+        tokens, spelled = self.tokens[first : self.at], self.since(first)
+        if spelled in ("0", "1"):
+            return {}, spelled == "1"
+        if any(token.text in ("|", "||") and token.depth == tokens[0].depth for token in tokens):
+            raise FormulaError(
+                f"{brief(spelled)} asks for random or absorbed effects, which robustlm lacks. Use factor(g), or cluster='g'."
+            )
+        if len(tokens) == 1 and tokens[0].kind == "number":
+            raise FormulaError(
+                f"The number {spelled} cannot be a term. Put arithmetic inside I(), or a column's name in `backticks`."
+            )
+        if spelled == ".":
+            factors = [column_factor(name, self.columns) for name in self.columns if name not in self.unlisted]
+        else:
+            factors = [read_factor(self.text, tokens, self.columns)]
+        self.mentioned.update(column for factor in factors for column in factor.slots.values())
+        return {frozenset([factor.code]): (factor,) for factor in factors}, None
+
+    def ends_factor(self, depth: int) -> bool:
+        token = self.tokens[self.at]
+        return token.depth < depth or (token.depth == depth and token.text in _OPERATORS)
+
+    def check_operands(self, first: int, left: Terms, right: Terms, *intercepts: bool | None) -> None:
+        if any(intercept is not None for intercept in intercepts) or (len(left) == 1 and left.keys() == right.keys()):
+            spelled = self.since(first)
+            raise FormulaError(
+                f"In a formula {brief(spelled)} is an interaction, and adds nothing. For arithmetic write I({spelled})."
+            )
+
+    def cross(self, left: Terms, right: Terms, first: int) -> Terms:
+        crossed: Terms = {}
+        spelled = self.since(first)
+        for left_key, left_term in left.items():
+            for right_key, right_term in right.items():
+                if (key := left_key | right_key) not in crossed:
+                    crossed[key] = (*left_term, *(factor for factor in right_term if factor.code not in left_key))
+            self.products += len(right) * (1 + len(left_key) // 8)
+            check_columns(len(crossed), spelled)
+            if self.products > _MAX_PRODUCTS:
+                raise LimitError(
+                    f"Expanding {brief(spelled)} takes too many products of terms. Write the terms that you need."
+                )
+        return crossed
+
+
+def _single(term: Term) -> Terms:
+    return {frozenset(factor.code for factor in term): term}
+
+
+def _union(*parts: Terms) -> Terms:
+    """The first spelling of a term stands."""
+    terms: Terms = {}
+    for part in parts:
+        for key, term in part.items():
+            terms.setdefault(key, term)
+    return terms

@@ -1,0 +1,123 @@
+"""The two kinds of value that a factor can take: numbers and levels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustlm.core.matrix import Array
+from robustlm.formula.limits import MAX_COLUMNS
+
+_DAY = pd.Timedelta(days=1)
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
+
+
+def normalise(series: pd.Series) -> pd.Series:
+    """Give a column of Python objects, or of a rare type, the type that its values have."""
+    dtype = series.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return normalise(series.sparse.to_dense())
+    if isinstance(dtype, pd.PeriodDtype):
+        return series.dt.to_timestamp()
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "iufbU":
+        return normalise(series.array.__arrow_array__().to_pandas())
+    if dtype != object:
+        return series
+    held = pd.api.types.infer_dtype(series, skipna=True)
+    if held.startswith("mixed"):  # pd.NA and NaT hide a column's type
+        held = pd.api.types.infer_dtype(series.dropna())
+    if held in _NUMBERS or held == "empty":
+        whole = held == "integer" and series.dropna().abs().max() < 2**63
+        return series.astype("Int64") if whole else series.where(series.notna(), np.nan).astype(float)
+    if held == "boolean":
+        return series.astype("boolean")
+    if held in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(series, utc=getattr(series.dropna().iloc[0], "tzinfo", None) is not None)
+    return pd.to_timedelta(series) if held.startswith("timedelta") else series
+
+
+def as_floats(values: Any) -> Array:
+    """Numbers as floats, dates as days since 1970, and durations as days."""
+    kind = getattr(getattr(values, "dtype", None), "kind", "")
+    if kind in ("M", "m"):
+        values = pd.Series(values)
+        if kind == "M":
+            values = (values.dt.tz_convert(None) if values.dt.tz else values) - pd.Timestamp(0).as_unit("s")
+        values = values / _DAY
+    if kind == "c" or isinstance(values, Coded) or (kind in ("O", "U") and pd.api.types.is_string_dtype(values)):
+        raise TypeError("it needs real numbers, not text or levels; convert the column with pandas.to_numeric")
+    if hasattr(values, "to_numpy"):
+        return values.to_numpy(dtype=float, na_value=np.nan)
+    return np.asarray(values, dtype=float)
+
+
+@dataclass(slots=True)
+class Numbers:
+    """A numeric factor. A plain column is not copied until it is written into the design."""
+
+    values: Any  # (rows,) or (columns, rows)
+    rows: Any = None  # the positions to take, if not all
+
+    @property
+    def width(self) -> int:
+        return 1 if self.values.ndim == 1 else len(self.values)
+
+    def write(self, out: Array) -> None:
+        values = self.values if isinstance(self.values, np.ndarray) else as_floats(self.values)
+        if self.rows is not None and values.dtype == out.dtype and values.ndim == out.ndim:
+            np.take(values, self.rows, axis=-1, out=out, mode="clip")
+        else:
+            out[...] = values if self.rows is None else values[..., self.rows]
+
+    def lines(self) -> Array:
+        out = np.empty((self.width, self.values.shape[-1] if self.rows is None else len(self.rows)))
+        self.write(out)
+        return out
+
+    def take(self, rows: Array) -> Numbers:
+        return Numbers(self.values, rows if self.rows is None else self.rows[rows])
+
+
+@dataclass(slots=True)
+class Coded:
+    """A categorical factor. A code of −1 is missing."""
+
+    codes: Array
+    levels: list[Any]
+    ordered: bool = False  # whether the order of `levels` was given, or is still to be sorted
+    declared: bool = False  # whether the user asked for a factor, or it just holds text
+    contrast: Any = None
+    reference: Any = None
+
+    @staticmethod
+    def of(values: Any) -> Coded:
+        if isinstance(values, Coded):
+            return values
+        series = normalise(values if isinstance(values, pd.Series) else pd.Series(values))
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            return Coded(np.asarray(series.array.codes), series.dtype.categories.tolist(), ordered=True, declared=True)
+        codes, levels = pd.factorize(series.array if series.dtype != object else series.to_numpy())
+        # Past the limit only the number of levels matters, and a sample of them for the message.
+        named = levels[: MAX_COLUMNS + 2].tolist()
+        return Coded(codes, named + [None] * (len(levels) - len(named)), declared=series.dtype.kind in "biufmM")
+
+    def take(self, rows: Array) -> Coded:
+        return replace(self, codes=self.codes[rows])
+
+
+def as_value(result: Any) -> Numbers | Coded:
+    """What an expression gave, as numbers or levels."""
+    if isinstance(result, Coded):
+        return result
+    if np.ndim(result) == 2 and np.shape(result)[1] > 1:
+        return Numbers(as_floats(result).T)
+    series = (
+        result
+        if isinstance(result, pd.Series)
+        else pd.Series(np.asarray(result)[:, 0] if np.ndim(result) == 2 else result)
+    )
+    series = normalise(series)
+    return Numbers(as_floats(series)) if series.dtype.kind in "iufmMc" else Coded.of(series)

@@ -1,0 +1,1 @@
+"""Standard errors, bounds and tests: arrays in, arrays out."""

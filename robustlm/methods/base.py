@@ -1,0 +1,44 @@
+"""What every estimator declares and provides."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from robustlm.core.families import FAMILIES
+from robustlm.core.problem import Problem
+from robustlm.core.solver import Estimate
+from robustlm.errors import OptionError, check_count, listing, suggestion
+
+DefaultFit = Callable[[], Estimate]
+
+
+@dataclass(frozen=True)
+class Method:
+    """A frozen set of options that can fit a problem."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    families: ClassVar[tuple[str, ...]] = tuple(FAMILIES)
+    penalties: ClassVar[tuple[str, ...]] = ("ridge", "lasso")
+    partitioned: ClassVar[bool] = True  # whether it runs on rows that are not in memory
+    baseline: ClassVar[bool] = False  # a baseline reports the usual normal intervals
+    aim: ClassVar[str] = "mean"
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        for option in options:
+            known = list(inspect.signature(cls.__init__).parameters)[1:]
+            if option not in known:
+                raise OptionError(
+                    f"{cls.__name__} has no option {option!r}.{suggestion(option, known)} It has {listing(known, 20)}."
+                )
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        check_count("max_iter", self.max_iter)  # type: ignore[attr-defined]
+
+    def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
+        """Estimate the coefficients. `default()` gives the default method's fit of the same problem."""
+        raise NotImplementedError

@@ -1,0 +1,53 @@
+"""Minsker's estimator: the geometric median of the block fits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robustlm.core.blocks import fit_blocks
+from robustlm.core.medians import geometric_median
+from robustlm.core.problem import Problem
+from robustlm.core.solver import MAX_ITER, Estimate
+from robustlm.errors import check_choice
+from robustlm.methods.base import DefaultFit
+from robustlm.methods.blockwise import BlockMethod, combine
+
+
+@dataclass(frozen=True)
+class GeometricMedian(BlockMethod):
+    """Options of ``"geomed"``, Minsker's geometric median of block fits.
+
+    Parameters
+    ----------
+    blocks : int, optional
+        As for :class:`MedianOfMeans`.
+    metric : {"design", "euclidean"}
+        Measure distances by the change in the fitted values, which no unit affects, or in the coefficients.
+    max_iter : int
+        The most steps, on a block and toward the median.
+
+    Examples
+    --------
+    >>> df = robustlm.datasets.load("randhie")
+    >>> robustlm.fit("meddol ~ xage", df, method=robustlm.GeometricMedian(metric="euclidean")).converged
+    True
+    """
+
+    name = "geomed"
+    title = "geometric median of block fits"
+
+    metric: str = "design"
+    max_iter: int = MAX_ITER
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("metric", self.metric, ("design", "euclidean"))
+
+    def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
+        dealer = self.dealer(problem)
+        fits = fit_blocks(problem, problem.rows.map(dealer.split), dealer.k, default().coef, self.max_iter)
+        place = problem.whiten if self.metric == "design" else problem.to_design
+        weights, converged, steps = geometric_median(np.array([place(coef) for coef in fits.coefs]), self.max_iter)
+        return replace(combine(dealer, fits, weights), converged=converged and fits.converged, n_iter=steps)

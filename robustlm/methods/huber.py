@@ -1,0 +1,68 @@
+"""Huber's M-estimator, as a baseline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from robustlm.core.matrix import Array
+from robustlm.core.problem import Problem
+from robustlm.core.quantiles import quantiles
+from robustlm.core.rows import Rows
+from robustlm.core.solver import MAX_ITER, Estimate, Residuals, Share, plain_fit, solve
+from robustlm.errors import check_number
+from robustlm.methods.base import DefaultFit, Method
+
+NORMAL_MAD = 0.6744897501960817
+
+
+@dataclass(frozen=True)
+class Huber(Method):
+    """Options of ``"huber"``. On skewed data it does not estimate the mean.
+
+    Parameters
+    ----------
+    threshold : float
+        Where the loss turns linear, in median absolute residuals scaled to the normal.
+    max_iter : int
+        The most reweighting steps.
+
+    Examples
+    --------
+    >>> res = robustlm.fit("y ~ 1", {"y": [1, 2, 3, 4, 40] * 200}, method=robustlm.Huber())
+    >>> round(float(res.params["Intercept"]), 2)  # the mean is 10
+    3.0
+    """
+
+    name = "huber"
+    title = "Huber's M-estimator"
+    families = ("gaussian",)
+    baseline = True
+    aim = "a centre between the median and the mean"
+
+    threshold: float = 1.345
+    max_iter: int = MAX_ITER
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("threshold", self.threshold)
+
+    def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
+        # When most responses are 0 the scale tends to 0, and needs a floor in the response's own units.
+        smallest = min(problem.rows.reduce(lambda chunk: [np.abs(chunk.y).min(where=chunk.y != 0, initial=1e100)]))
+        least = 1e-8 * smallest if smallest < 1e100 else 1e-100
+
+        def weigh(residuals: Rows, rounding: float) -> tuple[Share, float]:
+            sizes = residuals.map(lambda part: (np.abs(part.residual), part.chunk.mass))
+            scale = max(quantiles(sizes, [0.5], problem.n)[0] / NORMAL_MAD, least, 100 * rounding)
+            return partial(capped_share, cap=self.threshold * scale), scale
+
+        estimate = solve(problem, problem.rows, plain_fit(problem).coef, weigh, self.max_iter)
+        return replace(estimate, details={"cap": self.threshold * estimate.scale})
+
+
+def capped_share(part: Residuals, cap: float) -> Array:
+    """What is left of each residual when it is cut off at `cap`."""
+    return cap / np.maximum(np.abs(part.residual), cap)

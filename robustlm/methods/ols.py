@@ -1,0 +1,36 @@
+"""The plain fit, as a baseline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from robustlm.core.problem import Problem
+from robustlm.core.solver import MAX_ITER, Estimate, solve
+from robustlm.methods.base import DefaultFit, Method
+
+
+@dataclass(frozen=True)
+class LeastSquares(Method):
+    """Options of ``"ols"``: least squares with HC3 errors, or maximum likelihood with sandwich errors.
+
+    Parameters
+    ----------
+    max_iter : int
+        The most Newton steps.
+
+    Examples
+    --------
+    >>> res = robustlm.fit("y ~ 1", {"y": [1, 2, 3, 14]}, method=robustlm.LeastSquares())
+    >>> round(float(res.params["Intercept"]), 6)
+    5.0
+    """
+
+    name = "ols"
+    title = "least squares or maximum likelihood"
+    baseline = True
+
+    max_iter: int = MAX_ITER
+
+    def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
+        # Under squared loss the start is already the answer, and the step refines its last digits.
+        return solve(problem, problem.rows, problem.start, None, self.max_iter)

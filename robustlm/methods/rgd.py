@@ -1,0 +1,106 @@
+"""Holland's robust gradient descent on a family's loss."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from robustlm.core.descent import DescentOptions, Objective, descend, row_shares
+from robustlm.core.matrix import Array
+from robustlm.core.problem import Problem
+from robustlm.core.rows import Chunk, MemoryRows, gather, times
+from robustlm.core.solver import Estimate, evaluate, plain_fit
+from robustlm.errors import OptionError
+from robustlm.methods.base import DefaultFit, Method
+
+
+@dataclass(frozen=True, kw_only=True)
+class RobustDescent(DescentOptions, Method):
+    """Options of ``"rgd"``, Holland's robust gradient descent, started at the plain fit.
+
+    With no options the steps are preconditioned and run to convergence. The paper's regression
+    settings are ``RobustDescent(step=0.01, max_iter=40)`` with ``delta=0.005``.
+
+    Parameters
+    ----------
+    step : float, optional
+        A fixed step size, in the design's own coordinates.
+    gamma : float, optional
+        Use the step 1/((2 + t)·gamma) at iteration t instead.
+    variance : float or array, optional
+        A bound on the second moment of each gradient coordinate.
+    variance_multiple : float, optional
+        Without `variance`, the bound is this multiple (by default ½) of the sample's second moment.
+    project : callable, optional
+        The Euclidean projection of the coefficients on a convex set, applied after each step.
+    batch_size : int, optional
+        Use a random mini-batch of so many rows in each step.
+    coordinates : int, optional
+        Average only so many random coordinates robustly in each step, and the others plainly.
+    budget : int, optional
+        The most row gradients to evaluate.
+    max_iter : int, optional
+        The most steps; 500 if there is no budget.
+    keep_path : bool
+        Keep the iterates, as ``Results.path``.
+
+    Examples
+    --------
+    >>> df = robustlm.datasets.load("randhie")
+    >>> published = robustlm.RobustDescent(step=0.01, max_iter=40, keep_path=True)
+    >>> robustlm.fit("meddol ~ scale(xage)", df, method=published, delta=0.005).path.shape
+    (41, 2)
+    """
+
+    name = "rgd"
+    title = "robust gradient descent"
+    partitioned = False
+
+    def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
+        rows, start = gather(problem.rows), plain_fit(problem).coef
+        objective, back = _objective(problem, rows), None
+        if not self.whitened and problem.basis.transform is not None:
+            if self.project is not None and problem.width < problem.basis.width:
+                raise OptionError("project= cannot be honoured while columns are aliased. Drop them from the formula.")
+            forth = np.kron(np.eye(problem.family.outputs), problem.basis.transform[problem.basis.kept])
+            back = np.linalg.inv(forth)
+            objective, start = _in_design_coordinates(objective, back), forth @ start
+        run = descend(objective, start, self, problem.delta, problem.seed)
+
+        def working(coef: Array) -> Array:
+            return coef if back is None else back @ coef
+
+        return Estimate(
+            working(run.params),
+            run.converged,
+            run.n_iter,
+            share=lambda part: row_shares(objective, start, run.params, self, problem.delta),
+            rows=MemoryRows([rows]),
+            details={} if run.path is None else {"path": np.array([problem.to_design(working(w)) for w in run.path])},
+        )
+
+
+def _objective(problem: Problem, rows: Chunk) -> Objective:
+    family = problem.family
+
+    def gradients(coef: Array, batch: Any) -> Array:
+        chunk, _, residual = evaluate(rows if batch is None else rows.take(batch), family, coef)
+        return family.row_scores(chunk.X, -times(residual, chunk.weights))
+
+    def hessian(coef: Array) -> Array:
+        if family.linear and problem.gram is not None:
+            return problem.gram / problem.n
+        return family.hessian(rows.X, evaluate(rows, family, coef).mean, rows.mass) / problem.n
+
+    return Objective(gradients, hessian, len(rows.y), rows.counts, problem.penalty)
+
+
+def _in_design_coordinates(working: Objective, back: Array) -> Objective:
+    """A given step, bound or projection refers to the user's coefficients, not to the working ones."""
+    return replace(
+        working,
+        gradients=lambda coef, batch: back.T @ working.gradients(back @ coef, batch),
+        hessian=lambda coef: back.T @ working.hessian(back @ coef) @ back,
+    )

@@ -1,0 +1,52 @@
+"""Numbers as table cells."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import NamedTuple
+
+
+class Number(NamedTuple):
+    """Text of our own making, split where it lines up with the rest of its column."""
+
+    head: str
+    tail: str = ""
+
+    def __str__(self) -> str:
+        return self.head + self.tail
+
+
+Cell = str | Number  # a plain string may be the user's, and is escaped
+
+
+def spell(value: float, digits: int) -> str:
+    """At least `digits` significant digits, with an exponent only where the plain form would be hard to read."""
+    if not math.isfinite(value):
+        return str(value).replace("nan", "NA")
+    if value == 0:
+        return "0"
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    return f"{value:.{max(digits - 1 - exponent, 0)}f}" if -4 <= exponent < 7 else f"{value:.{digits - 1}e}"
+
+
+def aligned(text: str) -> Number:
+    """Split at the decimal point, or where it would be."""
+    point = re.match(r"[^\d]*[\d,]*", text).end()  # type: ignore[union-attr]
+    return Number(text[:point], text[point:])
+
+
+def number(value: float, digits: int, pattern: str = "{}") -> Number:
+    return aligned(pattern.format(spell(value, digits)))
+
+
+def interval(lower: float, upper: float, digits: int) -> Number:
+    return Number(f"[{spell(lower, digits)}", f", {spell(upper, digits)}]")
+
+
+def pvalue(value: float) -> Number:
+    return aligned("NA" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}")
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"

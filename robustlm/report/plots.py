@@ -1,0 +1,128 @@
+"""Plots on matplotlib. Each draws on the axes that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from robustlm.core.matrix import Array
+from robustlm.errors import OptionError, require
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+MARKERS = "osD^vP<>"
+MOST_POINTS = 20_000
+
+
+def axes(ax: Any, count: int, size: tuple[float, float]) -> list[Any]:
+    """The user's axes, or those of a new figure."""
+    if ax is None:
+        columns = count if count < 3 else 2 if count < 5 else 3
+        figure = require("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
+        ax = [figure.add_subplot(-(-count // columns), columns, i + 1) for i in range(count)]
+    given = list(np.ravel(ax))
+    if len(given) < count or not all(hasattr(each, "scatter") for each in given):
+        raise OptionError(f"ax= must be {count} matplotlib axes, one for each panel.")
+    for each in given[:count]:
+        each.spines[["top", "right"]].set_visible(False)
+    return given[:count]
+
+
+def _label(ax: Any, title: str, x: str, y: str = "") -> None:
+    ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", parse_math=False)
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+
+
+def _scatter(ax: Any, x: Array, y: Array, trimmed: Array) -> None:
+    """Of very many rows, draws the extremes and an even sample of the others."""
+    shown = np.arange(len(x))
+    if len(x) > MOST_POINTS:
+        extremes = [np.argpartition(values, 1000)[:1000] for values in (x, -x, y, -y)]
+        shown = np.unique(np.concatenate([shown[:: len(x) // MOST_POINTS + 1], *extremes]))
+    kept, cut = shown[~trimmed[shown]], shown[trimmed[shown]]
+    many = len(shown) > 2000
+    ax.scatter(
+        x[kept],
+        y[kept],
+        s=8 if many else 16,
+        color=COLOURS[0],
+        alpha=0.35 if many else 0.7,
+        linewidths=0,
+        rasterized=many,
+    )
+    if cut.size:
+        size = 22 if cut.size < 200 else 6
+        ax.scatter(
+            x[cut],
+            y[cut],
+            s=size,
+            color=COLOURS[1],
+            marker="D",
+            linewidths=0,
+            label="down-weighted",
+            rasterized=cut.size > 2000,
+        )
+
+
+def residuals(ax: Any, fitted: Array, residual: Array, trimmed: Array) -> None:
+    ax.axhline(0, color="0.5", linewidth=0.8)
+    _scatter(ax, fitted, residual, trimmed)
+    if trimmed.any():
+        ax.legend(loc="upper right", bbox_to_anchor=(1, 1.12), frameon=False, fontsize="small", handletextpad=0.2)
+    _label(ax, "Residuals against fitted", "Fitted value", "Residual")
+
+
+def tail(ax: Any, residual: Array) -> None:
+    """On log scales a power-law tail is a straight line, and a normal one falls off a cliff."""
+    for sign, name, colour, marker in ((1, "above the fit", COLOURS[0], "o"), (-1, "below the fit", COLOURS[2], "s")):
+        sizes = np.sort(sign * residual[sign * residual > 0])[::-1]
+        if sizes.size:
+            ranks = np.unique(np.geomspace(1, max(0.8 * len(sizes), 1), 150).astype(int))
+            ax.loglog(sizes[ranks - 1], ranks / len(residual), marker, color=colour, markersize=3, label=name)
+    if ax.lines:
+        ax.legend(frameon=False, fontsize="small", loc="lower left")
+        ax.xaxis.set_minor_formatter("")
+    _label(ax, "Tails of the residuals", "Size of residual", "Share of rows beyond it")
+
+
+def kept_share(ax: Any, leverage: Array, kept: Array, trimmed: Array) -> None:
+    _scatter(ax, leverage, kept, trimmed)
+    ax.set_ylim(-0.03, 1.05)
+    ax.locator_params(axis="x", nbins=5)
+    _label(ax, "Kept share against leverage", "Leverage", "Kept share")
+
+
+def forest(ax: Any, terms: Sequence[str], series: Mapping[str, Array], x_label: str) -> None:
+    """Each series is (3, terms): estimates, lower bounds and upper bounds."""
+    ax.axvline(0, color="0.5", linewidth=0.8)
+    for i, (name, (estimate, lower, upper)) in enumerate(series.items()):
+        y = np.arange(len(terms)) + 0.7 * (i - (len(series) - 1) / 2) / len(series)
+        ax.hlines(y, lower, upper, color=COLOURS[i % 8], linewidth=1.5)
+        ax.plot(estimate, y, MARKERS[i % 8], color=COLOURS[i % 8], markersize=4.5, label=name)
+    ax.set_yticks(range(len(terms)), terms, parse_math=False)
+    ax.set_ylim(len(terms) - 0.5, -0.5)
+    if len(series) > 1:
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    _label(ax, "Coefficients", x_label)
+
+
+def path(ax: Any, thresholds: Array, terms: Sequence[str], changes: Array, default: float, y_label: str) -> None:
+    """`changes` is (thresholds, terms), and the first threshold is infinite."""
+    steps = np.arange(len(thresholds))
+    ax.axhline(0, color="0.5", linewidth=0.8)
+    ax.axvline(steps[thresholds == default][0], color="0.5", linewidth=0.8, linestyle="--")
+    lines = [
+        ax.plot(steps, change, color=COLOURS[i % 8], marker=MARKERS[i % 7], markersize=3.5)[0]
+        for i, change in enumerate(changes.T)
+    ]
+    ax.set_xticks(
+        steps, ["none", *(f"{value:.2g}" + "\n(default)" * bool(value == default) for value in thresholds[1:])]
+    )
+    for text in ax.legend(
+        lines, terms, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small"
+    ).get_texts():
+        text.set_parse_math(False)
+    _label(ax, "From the plain fit to hard truncation", "Truncation threshold", y_label)

@@ -1,0 +1,52 @@
+"""The table that every summary and comparison is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from robustlm.report import render
+from robustlm.report.cells import Cell
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """A summary or a table of fits. It prints as text, and displays itself in a notebook.
+
+    Examples
+    --------
+    >>> df = robustlm.datasets.load("randhie")
+    >>> table = robustlm.fit("meddol ~ female", df).summary()
+    >>> table.as_csv().splitlines()[0]
+    ',coef,std err,t,p,lower,upper'
+    """
+
+    title: str
+    header: Sequence[str]
+    body: Sequence[Sequence[Cell]]
+    foot: Sequence[Sequence[Cell]] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    notes: Sequence[str] = ()
+
+    def as_text(self) -> str:
+        """Plain text, for a fixed-width font."""
+        return render.text(self)
+
+    def as_html(self) -> str:
+        """An HTML fragment with its own styles."""
+        return render.html(self)
+
+    def as_latex(self) -> str:
+        r"""A ``table`` environment. It needs ``\usepackage{booktabs}``."""
+        return render.latex(self)
+
+    def as_markdown(self) -> str:
+        """A pipe table, with the facts above it and the notes below."""
+        return render.markdown(self)
+
+    def as_csv(self) -> str:
+        """The table first, then the facts and notes. Text that a spreadsheet would run gets a leading apostrophe."""
+        return render.csv(self)
+
+    __str__ = __repr__ = as_text
+    _repr_html_ = as_html

@@ -1,0 +1,1 @@
+"""What a fit returns. This layer labels numbers and hands each job to the layer that does it."""

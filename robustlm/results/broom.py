@@ -1,0 +1,72 @@
+"""A result as plain frames, with the column names of R's broom."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustlm.formula.frames import Frame
+from robustlm.inference.bounds import ratio
+from robustlm.results import rowwise
+from robustlm.results.prediction import predict
+from robustlm.results.record import Record
+
+
+def tidy(record: Record, alpha: float | None) -> pd.DataFrame:
+    bounds, classes = record.bounds, rowwise.class_columns(record)
+    errors, statistics, pvalues = record.spread_out(
+        np.array([bounds.se, ratio(bounds.estimate, bounds.se), bounds.pvalues()])
+    )
+    lower, upper = record.interval(alpha)
+    names = record.spec.names
+    labels = (
+        {"y.level": [each for each in classes[1:] for _ in names], "term": names * (len(classes) - 1)}
+        if classes
+        else {"term": names}
+    )
+    numbers = {
+        "estimate": record.params,
+        "std.error": errors,
+        "statistic": statistics,
+        "p.value": pvalues,
+        "conf.low": lower,
+        "conf.high": upper,
+    }
+    return pd.DataFrame({**labels, **numbers})
+
+
+def glance(result: Any, record: Record) -> pd.DataFrame:
+    totals, by_class = record.totals, rowwise.class_columns(record)
+    row = {
+        "r.squared": result.rsquared,
+        "adj.r.squared": result.rsquared_adj,
+        "sigma": np.sqrt(totals.squares / result.df_resid) if result.df_resid > 0 else np.nan,
+        "df": result.df_model,
+        "df.residual": result.df_resid,
+        "nobs": result.nobs,
+        "method": result.method,
+        "family": result.family,
+        "delta": result.delta,
+        "total.observed": np.nan if by_class else totals.observed,
+        "total.fitted": np.nan if by_class else totals.fitted,
+        "n.trimmed": int(totals.trimmed),
+        "converged": result.converged,
+    }
+    return pd.DataFrame([row])
+
+
+def augment(record: Record, new: Any) -> pd.DataFrame:
+    data = record.design.used_rows() if new is None else Frame(new).to_pandas()
+    fitted = rowwise.fitted(record) if new is None else predict(record, new)
+    if fitted.ndim == 1:
+        added = {".fitted": fitted}
+    else:
+        likeliest = fitted.fillna(0).idxmax(axis=1).where(fitted.notna().all(axis=1))
+        added = {".fitted": likeliest, **{f".prob.{each}": fitted[each] for each in fitted}}
+    if new is None:
+        rows = rowwise.influence(record, ())
+        added |= {".resid": rows["residual"], ".hat": rows["leverage"], ".weight": rows["kept"]}
+        added[".cooksd"] = rows["pull"] ** 2 / len(record.facts.estimable)
+    return data.assign(**{name: column.array for name, column in added.items()})

@@ -1,0 +1,172 @@
+"""Several methods on one design."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustlm.core.rows import total
+from robustlm.errors import OptionError, check_count
+from robustlm.fitting import diagnostics
+from robustlm.fitting.options import Options, Setting
+from robustlm.methods import METHODS, Method, as_method
+from robustlm.report import cells, plots
+from robustlm.report.cells import Cell
+from robustlm.report.table import Table
+from robustlm.results.figures import chosen_terms, forest_label, forest_series
+from robustlm.results.record import Record, row_text
+from robustlm.results.summary import rows_line, total_error
+from robustlm.results.tables import side_by_side
+
+USUAL = ("catoni", "ols", "lad", "huber")
+
+
+def compared_options(methods: Any, base: Options, setting: Setting, cv: int | None) -> dict[str, Options]:
+    """The options of each method by its label. Of the usual methods, those that cannot run here are left out."""
+    if cv is not None:
+        check_count("cv", cv, 2)
+        if setting.partitioned:
+            raise OptionError(
+                "cv= needs all rows in memory, so it does not run on a Dask DataFrame. Compare on a sample."
+            )
+    chosen: dict[str, Options] = {}
+    usual = [base.method, *(name for name in USUAL if name != base.method.name)]
+    for method in map(
+        as_method, usual if methods is None else [methods] if isinstance(methods, str | Method) else methods
+    ):
+        # A baseline is there to show what the user would otherwise get, so it keeps its usual intervals.
+        options = replace(
+            base, method=method, noise_sd=None if method.baseline and method != base.method else base.noise_sd
+        )
+        if methods is None and method != base.method and options.obstacle(setting):
+            continue
+        options.check(setting)
+        if options not in chosen.values():
+            repeats = sum(other.method.name == method.name for other in chosen.values())
+            chosen[method.name + f" ({repeats + 1})" * bool(repeats)] = options
+    if not chosen:
+        raise OptionError(f"methods is empty. Choose from {', '.join(METHODS)}.")
+    return chosen
+
+
+class Comparison:
+    """Several methods fitted to one design. It prints as its summary.
+
+    Attributes
+    ----------
+    results : dict
+        Each method's :class:`Results`.
+
+    Examples
+    --------
+    >>> df = robustlm.datasets.load("randhie")
+    >>> robustlm.compare("meddol ~ 1", df).params.round(0)
+               catoni    ols   lad  huber
+    Intercept   170.0  172.0  35.0   51.0
+    """
+
+    def __init__(self, results: Mapping[str, Any], cv: int | None) -> None:
+        self.results = dict(results)
+        self._records: dict[str, Record] = {name: result._record for name, result in results.items()}
+        self._first = next(iter(self._records.values()))
+        self._held_out = (
+            None if cv is None else diagnostics.held_out([record.fit for record in self._records.values()], cv)
+        )
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """The coefficients, terms by methods."""
+        return pd.DataFrame({name: record.params for name, record in self._records.items()}, self._first.flat_index())
+
+    @cached_property
+    def _removal(self) -> tuple[Any, dict[str, Any]]:
+        number, position, label = diagnostics.most_influential(self._first.fit)
+        changes = {}
+        for name, record in self._records.items():
+            refit = diagnostics.without_row(record.fit, number, position)
+            changes[name] = (np.nan if refit is None else refit.params) - record.facts.params
+        return self._first.design.row_name(label), changes
+
+    @property
+    def influential_row(self) -> Any:
+        """The index label of the row that would pull hardest if nothing were trimmed."""
+        return self._removal[0]
+
+    @property
+    def shifts(self) -> pd.DataFrame:
+        """How each coefficient changes when that row is removed and the method is run again."""
+        return pd.DataFrame(self._removal[1], self._first.flat_index())
+
+    @cached_property
+    def _shift_sizes(self) -> Any:
+        sample, changes = self._first.design.sample, list(self._removal[1].values())
+        shape = sample.family.shape
+        squares = sample.rows.reduce(
+            lambda chunk: np.array([np.sum(total(chunk.X.dot(shape(change)) ** 2, chunk.counts)) for change in changes])
+        )
+        return np.sqrt(squares / self._first.facts.nobs)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each method.
+
+        ``total_error`` is the fitted total over the observed one, less 1. ``shift`` is the length of
+        :attr:`shifts`, as the root mean square change in the linear predictor. With ``cv=`` there are also
+        ``held_out_rmse`` and ``held_out_total_error``.
+        """
+        observed = self._first.totals.observed if self._first.spec.family.name != "multinomial" else 0
+        scale = abs(observed) or np.nan
+        columns = {
+            "total_error": [(record.totals.fitted - observed) / scale for record in self._records.values()],
+            "shift": self._shift_sizes,
+        }
+        if self._held_out is not None:
+            columns |= {
+                "held_out_rmse": self._held_out[:, 0],
+                "held_out_total_error": (self._held_out[:, 1] - observed) / scale,
+            }
+        return pd.DataFrame(columns, list(self._records))
+
+    def summary(self, *, digits: int = 3, labels: Mapping[str, str] | None = None, show: str = "intervals") -> Table:
+        """Coefficients with their intervals, and each method's errors. The options are those of :func:`table`."""
+        first, row = self._first, row_text(self.influential_row)
+        foot: list[list[Cell]] = [["Shift", *(cells.number(size, 2) for size in self._shift_sizes)]]
+        if self._held_out is not None:
+            foot.append(["Held-out RMSE", *(cells.number(value, digits + 1) for value in self._held_out[:, 0])])
+            if first.spec.family.name != "multinomial":
+                foot.append(
+                    ["Held-out total", *(cells.aligned(total_error(value, first)) for value in self._held_out[:, 1])]
+                )
+        facts = [("Formula", first.spec.description), ("Rows", rows_line(first))]
+        what = "fitted values" if first.spec.family.linear else "linear predictor"
+        note = f"Shift: how far the coefficients move without the most influential row, {row}, as the RMS change in the {what}."
+        return side_by_side(
+            self._records,
+            f"Methods compared for {first.spec.response}",
+            digits,
+            labels,
+            show,
+            False,
+            foot,
+            facts,
+            [note],
+        )
+
+    def plot(self, terms: Sequence[str] | None = None, *, ax: Any = None) -> Any:
+        """A forest plot of the given terms (by default all but the intercept). Returns the figure."""
+        shown = chosen_terms(self._first, terms)
+        (ax,) = plots.axes(ax, 1, (7.5, 1.3 + len(shown) * (0.12 + 0.11 * len(self._records))))
+        series = {name: forest_series(record, shown) for name, record in self._records.items()}
+        plots.forest(ax, [self._first.names[j] for j in shown], series, forest_label(self._first))
+        return ax.figure
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()

@@ -1,0 +1,210 @@
+"""Everything that a result reports without the rows. Each part is computed when first needed, or read from a file."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustlm.core.matrix import Array
+from robustlm.errors import OptionError, SavedModelError, check_number
+from robustlm.fitting import diagnostics
+from robustlm.fitting.fit import Fit
+from robustlm.fitting.options import Options
+from robustlm.formula.design import Design, Spec
+from robustlm.inference.bounds import NormalBounds
+from robustlm.inference.certified import contradicts
+from robustlm.inference.prediction import MeanRule, NoiseRule
+from robustlm.inference.rules import excess_risk_bound
+from robustlm.methods import METHODS, Method
+
+
+@dataclass(frozen=True)
+class Facts:
+    method: str
+    delta: float
+    ridge: float
+    lasso: float
+    noise_sd: float | None
+    nobs: int
+    dropped: int
+    unweighted: int
+    clusters: int
+    extra_columns: dict[str, str]
+    has_constant: bool
+    converged: bool
+    n_iter: int
+    blocks: int | None
+    params: Array  # flat, with 0 where aliased
+    estimable: Array
+    null: Array | None
+    path: Array | None
+
+    @staticmethod
+    def of(design: Design, fit: Fit) -> Facts:
+        options, problem, estimate = fit.options, fit.problem, fit.estimate
+        return Facts(
+            method=options.method.name,
+            delta=float(options.delta),
+            ridge=float(options.ridge),
+            lasso=float(options.lasso),
+            noise_sd=options.noise_sd,
+            nobs=int(problem.n),
+            dropped=design.dropped,
+            unweighted=design.unweighted,
+            clusters=problem.census.clusters,
+            extra_columns=design.extra_columns,
+            has_constant=problem.sample.constant is not None,
+            converged=bool(estimate.converged),
+            n_iter=int(estimate.n_iter),
+            blocks=estimate.details.get("blocks"),
+            params=fit.params,
+            estimable=fit.estimable,
+            null=problem.basis.null,
+            path=estimate.details.get("path"),
+        )
+
+    @property
+    def penalised(self) -> bool:
+        return bool(self.ridge or self.lasso)
+
+
+@dataclass(frozen=True)
+class Caveats:
+    errors: str = ""  # the kind of standard error
+    n_alone: int = 0
+    contradicted: bool = False
+
+
+class Record:
+    def __init__(self, spec: Spec, facts: Facts, training: tuple[Design, Options] | None, **known: Any) -> None:
+        self.spec, self.facts, self.training = spec, facts, training
+        vars(self).update(known)
+
+    @staticmethod
+    def of(design: Design, fit: Fit) -> Record:
+        return Record(design.spec, Facts.of(design, fit), (design, fit.options), fit=fit)
+
+    def _rows(self) -> tuple[Design, Options]:
+        if self.training is None:
+            raise SavedModelError(
+                "This needs the training rows, and a model loaded from a file has none. It still gives its summary, "
+                "coefficient bounds and predictions for new data; for the rest, fit again, or keep it with pickle."
+            )
+        return self.training
+
+    @property
+    def design(self) -> Design:
+        return self._rows()[0]
+
+    @cached_property
+    def fit(self) -> Fit:
+        """After unpickling, the rows are fitted again, which gives the same answer."""
+        design, options = self._rows()
+        return Fit.of(design.sample, options)
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.facts.method]
+
+    @cached_property
+    def bounds(self) -> NormalBounds:
+        """Of the estimable coefficients."""
+        if self.facts.penalised:
+            return NormalBounds(self.facts.params[self.facts.estimable], np.full(len(self.facts.estimable), np.nan))
+        return self.fit.bounds(self.fit.coefficient_contrasts, self.fit.coefficient_moments)
+
+    @cached_property
+    def covariance(self) -> Array:
+        if self.facts.penalised:
+            return np.full((len(self.facts.estimable),) * 2, np.nan)
+        return self.fit.covariance(self.fit.coefficient_contrasts, self.fit.coefficient_moments)
+
+    @cached_property
+    def totals(self) -> diagnostics.Totals:
+        totals = diagnostics.totals(self.fit)
+        name = self.design.row_name(totals.largest_row) if totals.largest_share > 0.5 else None
+        return replace(totals, largest_row=None if name is None else row_text(name))
+
+    @cached_property
+    def caveats(self) -> Caveats:
+        if self.facts.penalised:
+            return Caveats()
+        fit, noise_sd = self.fit, self.facts.noise_sd
+        contradicted = noise_sd is not None and contradicts(fit.problem, fit.default().coef, noise_sd)
+        return Caveats(fit.rule.label, fit.coefficient_moments.n_alone, contradicted)
+
+    @cached_property
+    def excess_risk(self) -> float:
+        return math.nan if self.facts.penalised else excess_risk_bound(self.fit.delta_rule)
+
+    @cached_property
+    def mean_rule(self) -> MeanRule | None:
+        return None if self.facts.penalised else MeanRule.of(self.fit.rule)
+
+    @cached_property
+    def noise_rule(self) -> NoiseRule | None:
+        if self.facts.penalised or self.spec.family.classes:
+            return None
+        return NoiseRule.of(self.fit.problem, self.fit.estimate.coef)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the flat coefficients."""
+        if self.spec.family.name != "multinomial":
+            return self.spec.names
+        return [f"{each}: {name}" for each in self.spec.family.classes[1:] for name in self.spec.names]
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return pd.Index(self.spec.names)
+
+    @property
+    def aliased(self) -> list[str]:
+        return [self.spec.names[j] for j in np.setdiff1d(np.arange(len(self.spec.names)), self.facts.estimable)]
+
+    def spread_out(self, values: Any) -> Array:
+        """Values for the estimable coefficients, along the last axis, with NaN put in for the aliased ones."""
+        full = np.full((*np.shape(values)[:-1], len(self.facts.params)), np.nan)
+        full[..., self.facts.estimable] = values
+        return full
+
+    @property
+    def params(self) -> Array:
+        return self.spread_out(self.facts.params[self.facts.estimable])
+
+    def alpha(self, alpha: float | None) -> float:
+        return self.facts.delta if alpha is None else check_number("alpha", alpha, below=1)
+
+    def interval(self, alpha: float | None = None) -> Array:
+        return self.spread_out(np.array(self.bounds.interval(self.alpha(alpha))))
+
+    def labelled(self, flat: Array) -> Any:
+        """A Series by term, or for the multinomial family a DataFrame of terms by classes."""
+        if self.spec.family.name != "multinomial":
+            return pd.Series(flat, self.index.copy())
+        return pd.DataFrame(flat.reshape(-1, len(self.index)).T, self.index.copy(), list(self.spec.family.classes[1:]))
+
+    def flat_index(self) -> pd.Index:
+        if self.spec.family.name != "multinomial":
+            return self.index.copy()
+        return pd.MultiIndex.from_product(
+            [pd.Index(self.spec.family.classes[1:]), self.index], names=[self.spec.response, None]
+        )
+
+    def in_memory(self, what: str) -> None:
+        if not self.design.rows.in_memory:
+            raise OptionError(
+                f"{what} needs all rows in memory, and this fit ran on a Dask DataFrame. Fit a sample for it."
+            )
+
+
+def row_text(name: Any) -> str:
+    """An index entry as the user would write it."""
+    if isinstance(name, tuple):
+        return f"({', '.join(map(row_text, name))})"
+    return repr(str(name)) if isinstance(name, str) else str(name)

@@ -1,0 +1,434 @@
+"""The result of a fit."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from robustlm.errors import ConvergenceWarning, warn
+from robustlm.fitting.fit import Fit
+from robustlm.fitting.options import Options, Setting
+from robustlm.formula.design import Design
+from robustlm.inference.bounds import ratio
+from robustlm.report.table import Table
+from robustlm.results import broom, figures, hypotheses, prediction, rowwise, saving, summary
+from robustlm.results.comparison import Comparison, compared_options
+from robustlm.results.record import Record
+
+
+class Model(NamedTuple):
+    """The names that statsmodels keeps on ``results.model``."""
+
+    endog_names: str
+    exog_names: list[str]
+    formula: str
+
+
+class Results:
+    """A fitted model, with statsmodels' names. It cannot be changed, and hands out copies.
+
+    For the multinomial family, ``params`` and its kin are DataFrames of terms by classes, against the first class.
+    After a fit on a Dask DataFrame, results for each row are lazy Dask collections.
+
+    Examples
+    --------
+    >>> df = robustlm.datasets.load("randhie")
+    >>> res = robustlm.fit("meddol ~ female", df)
+    >>> res.params.round(0).to_dict()
+    {'Intercept': 139.0, 'female': 59.0}
+    >>> res.nobs, res.df_model, res.df_resid, res.method, res.converged, res.certified
+    (20190, 1, 20188, 'catoni', True, False)
+    """
+
+    __slots__ = ("_record",)
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    def __repr__(self) -> str:
+        return f"<robustlm.Results: {self._record.spec.description}, method={self.method!r}, {self.nobs:,} rows; see .summary()>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unpickle, saving.pickled(self._record)
+
+    @property
+    def params(self) -> Any:
+        """The coefficients; NaN where aliased."""
+        return self._record.labelled(self._record.params)
+
+    def _by_term(self, values: Any) -> Any:
+        return self._record.labelled(self._record.spread_out(values))
+
+    @property
+    def bse(self) -> Any:
+        """Their standard errors; NaN for a penalised fit."""
+        return self._by_term(self._record.bounds.se)
+
+    @property
+    def tvalues(self) -> Any:
+        """The coefficients over their standard errors."""
+        return self._by_term(ratio(self._record.bounds.estimate, self._record.bounds.se))
+
+    @property
+    def pvalues(self) -> Any:
+        """The least α at which each interval excludes 0."""
+        return self._by_term(self._record.bounds.pvalues())
+
+    def conf_int(self, alpha: float | None = None) -> pd.DataFrame:
+        """Each coefficient's lower and upper bound, in columns 0 and 1.
+
+        Parameters
+        ----------
+        alpha : float, optional
+            The chance that a bound fails; by default the fit's δ.
+
+        Examples
+        --------
+        >>> res.conf_int().shape
+        (3, 2)
+        """
+        return pd.DataFrame(self._record.interval(alpha).T, self._record.flat_index(), copy=False)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The coefficients' covariance. Its diagonal is the square of ``bse``.
+
+        Examples
+        --------
+        >>> bool(np.allclose(np.diag(res.cov_params()), res.bse**2))
+        True
+        """
+        record = self._record
+        return pd.DataFrame(
+            record.spread_out(record.spread_out(record.covariance).T), record.flat_index(), record.flat_index()
+        )
+
+    @property
+    def nobs(self) -> int:
+        """The rows used, with repeats if there are frequency weights."""
+        return self._record.facts.nobs
+
+    @property
+    def df_model(self) -> int:
+        """The estimated coefficients, not counting an intercept."""
+        facts = self._record.facts
+        return len(facts.estimable) - facts.has_constant * self._record.spec.family.outputs
+
+    @property
+    def df_resid(self) -> int:
+        """The rows less the estimated coefficients."""
+        return self.nobs - len(self._record.facts.estimable)
+
+    @property
+    def rsquared(self) -> float:
+        """The share of the response's variation that the fitted means explain, by untruncated squared error."""
+        return float(self._record.totals.rsquared)
+
+    @property
+    def rsquared_adj(self) -> float:
+        """R², adjusted for the number of coefficients."""
+        rows = self.nobs - self._record.facts.has_constant
+        return 1 - (1 - self.rsquared) * rows / self.df_resid if self.df_resid > 0 else np.nan
+
+    @property
+    def resid(self) -> Any:
+        """The response less the fitted mean, for each row used."""
+        return rowwise.residuals(self._record)
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The fitted mean of each row used, on the response's scale."""
+        return rowwise.fitted(self._record)
+
+    @property
+    def weights(self) -> Any:
+        """Each row's kept share, from 0 to 1. For a block method it is the weight of the row's block."""
+        return rowwise.kept_shares(self._record)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the iteration ended before its limit."""
+        return self._record.facts.converged
+
+    @property
+    def n_iter(self) -> int:
+        """The iterations taken."""
+        return self._record.facts.n_iter
+
+    @property
+    def delta(self) -> float:
+        """δ, the chance that a bound fails."""
+        return self._record.facts.delta
+
+    @property
+    def method(self) -> str:
+        """The method's name."""
+        return self._record.facts.method
+
+    @property
+    def family(self) -> str:
+        """The family's name."""
+        return self._record.spec.family.name
+
+    @property
+    def ridge(self) -> float:
+        """The ridge penalty, as given or as cross-validation chose it."""
+        return self._record.facts.ridge
+
+    @property
+    def lasso(self) -> float:
+        """The lasso penalty, as given or as cross-validation chose it."""
+        return self._record.facts.lasso
+
+    @property
+    def path(self) -> pd.DataFrame | None:
+        """The iterates of ``RobustDescent(keep_path=True)``."""
+        path = self._record.facts.path
+        return None if path is None else pd.DataFrame(path, columns=self._record.flat_index(), copy=True)
+
+    @property
+    def model(self) -> Model:
+        """``endog_names``, ``exog_names`` and ``formula``."""
+        spec = self._record.spec
+        return Model(spec.response, list(spec.names), spec.description)
+
+    @property
+    def certified(self) -> bool:
+        """Whether the bounds are a theorem, given ``noise_sd``, or estimated from the sample."""
+        return self._record.facts.noise_sd is not None
+
+    @property
+    def excess_risk_bound(self) -> float:
+        """An estimated 1 − δ bound on the mean squared distance from the best linear predictor."""
+        return self._record.excess_risk
+
+    def predict(self, new: Any = None) -> Any:
+        """The predicted mean: a probability in the class families, and NaN for an incomplete row.
+
+        Parameters
+        ----------
+        new : table, optional
+            Anything that :func:`fit` takes, or a matrix after :func:`fit_matrix`. By default the training rows.
+
+        Examples
+        --------
+        >>> res.predict({"xage": [30, None], "female": [1, 0]}).isna().tolist()
+        [False, True]
+        """
+        return self.fittedvalues if new is None else prediction.predict(self._record, new)
+
+    def get_prediction(self, new: Any = None) -> prediction.Prediction:
+        """Predictions with bounds for the mean and an interval for a new observation.
+
+        These bounds are always of the estimated kind.
+
+        Examples
+        --------
+        >>> row = res.get_prediction({"xage": [30], "female": [1]}).summary_frame().iloc[0]
+        >>> bool(row.obs_ci_lower < row.mean_ci_lower < row["mean"] < row.mean_ci_upper < row.obs_ci_upper)
+        True
+        """
+        return prediction.Prediction(self._record, new)
+
+    def average(self, new: Any = None, by: Any = None, *, alpha: float | None = None) -> pd.DataFrame:
+        """The mean and the total of the predictions, with bounds that take the rows' covariates as given.
+
+        Parameters
+        ----------
+        new : table, optional
+            The rows to average over. By default the training rows, with their weights.
+        by : str, list of str, Series or array, optional
+            The groups. The column need not be in the formula.
+        alpha : float, optional
+            By default the fit's δ.
+
+        Examples
+        --------
+        >>> res.average(by="female")["rows"].tolist()
+        [9751.0, 10439.0]
+        """
+        return prediction.average(self._record, new, by, alpha)
+
+    def t_test(self, hypothesis: Any) -> hypotheses.TTest:
+        """Test each of some linear hypotheses, given as text, as a matrix R or as a pair (R, q).
+
+        Examples
+        --------
+        >>> bool(np.allclose(res.t_test("female = 0").conf_int(), res.conf_int().loc["female"]))
+        True
+        """
+        return hypotheses.TTest(self._record, hypothesis)
+
+    def wald_test(self, hypothesis: Any) -> Any:
+        """Test several linear hypotheses at once. Returns statsmodels' ``ContrastResults``, with our p-value.
+
+        Examples
+        --------
+        >>> bool(res.wald_test("female = 0, xage = 0").pvalue < 0.001)
+        True
+        """
+        return hypotheses.wald_test(self._record, hypothesis)
+
+    def wald_test_terms(self) -> Any:
+        """Test each term, all its columns at once. Returns statsmodels' ``WaldTestResults``, with our p-values.
+
+        Examples
+        --------
+        >>> res.wald_test_terms().table.index.tolist()
+        ['Intercept', 'xage', 'female']
+        """
+        return hypotheses.wald_test_terms(self._record)
+
+    def summary(self, alpha: float | None = None, *, digits: int = 4, labels: Mapping[str, str] | None = None) -> Table:
+        """The coefficient table with the facts of the fit, and notes where they apply.
+
+        Parameters
+        ----------
+        alpha : float, optional
+            By default the fit's δ.
+        digits : int
+            Significant digits.
+        labels : dict, optional
+            Names to show for some terms.
+
+        Examples
+        --------
+        >>> "Age" in res.summary(labels={"xage": "Age"}).as_latex()
+        True
+        """
+        return summary.summarise(self._record, digits, labels, alpha)
+
+    def compare(self, methods: Sequence[Any] | None = None, *, cv: int | None = None) -> Comparison:
+        """This fit beside other methods on the same rows; see :func:`robustlm.compare`.
+
+        Examples
+        --------
+        >>> list(res.compare().results)
+        ['catoni', 'ols', 'lad', 'huber']
+        """
+        design, fit = self._record.design, self._record.fit
+        census = fit.problem.census
+        setting = Setting(
+            self.family,
+            census.weighted or "freq_weights" in design.extra_columns,
+            bool(census.clusters),
+            not design.rows.in_memory,
+        )
+        return compare_fits(design, fit, compared_options(methods, fit.options, setting, cv), cv, self)
+
+    def influence(self, terms: Sequence[str] = ()) -> Any:
+        """What the fit did with each row, under the frame's index.
+
+        The columns are ``residual``, ``leverage``, ``kept`` (the share), ``trimmed`` (the part of the residual that
+        was cut) and ``pull``: about how many standard errors the row moves the contrast that it moves most.
+
+        Parameters
+        ----------
+        terms : list of str
+            For each, add a column ``pull[term]``: about how much the row adds to that coefficient.
+
+        Examples
+        --------
+        >>> res.influence(["female"]).columns.tolist()
+        ['residual', 'leverage', 'kept', 'trimmed', 'pull', 'pull[female]']
+        """
+        return rowwise.influence(self._record, terms)
+
+    def sensitivity(self) -> figures.Sensitivity:
+        """The default method's coefficients from no truncation to hard truncation, as a DataFrame with a ``plot``.
+
+        Examples
+        --------
+        >>> res.sensitivity().shape
+        (11, 3)
+        """
+        return figures.sensitivity(self._record)
+
+    def plot(self, which: str | None = None, *, terms: Sequence[str] | None = None, ax: Any = None) -> Any:
+        """Draw the diagnostics, and return the matplotlib figure.
+
+        Parameters
+        ----------
+        which : {"residuals", "tail", "leverage", "coefficients"}, optional
+            One panel. By default all four, or the first if `ax` is a single axes.
+        terms : list of str, optional
+            The coefficients to show; by default the first 25 after the intercept.
+        ax : axes or array of axes, optional
+
+        Examples
+        --------
+        >>> len(res.plot().axes)
+        4
+        """
+        return figures.diagnostic_figure(self._record, which, terms, ax)
+
+    def tidy(self, alpha: float | None = None) -> pd.DataFrame:
+        """A row for each coefficient, with broom's column names.
+
+        Examples
+        --------
+        >>> res.tidy().columns.tolist()
+        ['term', 'estimate', 'std.error', 'statistic', 'p.value', 'conf.low', 'conf.high']
+        """
+        return broom.tidy(self._record, alpha)
+
+    def glance(self) -> pd.DataFrame:
+        """One row for the whole fit, with broom's column names.
+
+        Examples
+        --------
+        >>> res.glance()["nobs"].item()
+        20190
+        """
+        return broom.glance(self, self._record)
+
+    def augment(self, new: Any = None) -> pd.DataFrame:
+        """The rows used with ``.fitted``, ``.resid``, ``.hat``, ``.weight`` and ``.cooksd``, or new rows with ``.fitted``.
+
+        Examples
+        --------
+        >>> res.augment().columns[-5:].tolist()
+        ['.fitted', '.resid', '.hat', '.weight', '.cooksd']
+        """
+        return broom.augment(self._record, new)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without the training rows, as versioned JSON; see :func:`robustlm.load`.
+
+        Examples
+        --------
+        >>> res.save(folder / "model.json")
+        """
+        saving.save(self._record, path)
+
+
+def unpickle(*state: Any) -> Results:
+    """Pickles name this function, so it must stay where it is."""
+    return Results(saving.from_state(*state))
+
+
+def wrap(design: Design, fit: Fit, first: bool = True) -> Results:
+    """Label a fit, and warn of what the user should know at once."""
+    record = Record.of(design, fit)
+    if first and len(fit.estimable) < len(fit.params):
+        warn(summary.aliasing(record))
+    if not record.facts.converged:
+        warn(summary.not_converged(record), ConvergenceWarning)
+    if not design.rows.in_memory:
+        record.caveats, record.bounds, record.totals  # noqa: B018 - the cluster may be gone when the summary is asked for
+    return Results(record)
+
+
+def compare_fits(
+    design: Design, fit: Fit, chosen: Mapping[str, Options], cv: int | None, own: Results | None = None
+) -> Comparison:
+    """Fit the other methods to the problem of `fit`, with the penalty that it settled on."""
+    results = {}
+    for name, options in chosen.items():
+        other = fit.with_method(replace(options, ridge=fit.options.ridge, lasso=fit.options.lasso))
+        results[name] = own if own is not None and other is fit else wrap(design, other, own is None and not results)
+    return Comparison(results, cv)

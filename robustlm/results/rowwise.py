@@ -1,0 +1,52 @@
+"""Results for each training row, under the frame's index."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robustlm.core.rows import times
+from robustlm.errors import check_choice
+from robustlm.fitting.diagnostics import Influence
+from robustlm.results.record import Record
+
+MEASURES = ("residual", "leverage", "kept", "trimmed", "pull")
+
+
+def class_columns(record: Record) -> list[Any] | None:
+    family = record.spec.family
+    return list(family.classes) if family.name == "multinomial" else None
+
+
+def fitted(record: Record) -> Any:
+    return record.design.per_row(record.fit.residuals(), lambda part: part.mean, class_columns(record))
+
+
+def residuals(record: Record) -> Any:
+    return record.design.per_row(record.fit.residuals(), lambda part: part.residual, class_columns(record))
+
+
+def kept_shares(record: Record) -> Any:
+    share = record.fit.estimate.share
+    return record.design.per_row(
+        record.fit.residuals(), lambda part: times(np.ones(len(part.chunk.y)), share(part)), None
+    )
+
+
+def influence(record: Record, terms: Sequence[str]) -> Any:
+    fit = record.fit
+    terms = [check_choice("term", term, record.names) for term in ([terms] if isinstance(terms, str) else terms)]
+    width = len(record.names)
+    contrasts = (
+        np.array([fit.problem.to_design(unit) for unit in np.eye(len(fit.estimate.coef))]).T
+        if terms
+        else np.zeros((width, len(fit.estimate.coef)))
+    )
+    contrasts = contrasts[[record.names.index(term) for term in terms]]
+    found = Influence(fit)
+    measure = found.columns()
+    return record.design.per_row(
+        found.residuals, lambda part: measure(part, contrasts), [*MEASURES, *(f"pull[{term}]" for term in terms)]
+    )

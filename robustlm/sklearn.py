@@ -1,0 +1,199 @@
+"""robustlm as scikit-learn estimators."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from robustlm.api.regression import fit_matrix
+from robustlm.core.matrix import Array
+from robustlm.errors import DataError, check_choice, require
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+WIDE_RIDGE = 1e-6
+
+
+class _Estimator(BaseEstimator):
+    method: Any
+    delta: float
+    ridge: Any
+    lasso: Any
+    fit_intercept: bool
+    seed: int
+
+    def _design(self, X: Array) -> Array:
+        return np.column_stack([np.ones(len(X)), X]) if self.fit_intercept else X
+
+    def _fit(self, X: Array, y: Array, sample_weight: Any, family: str) -> Array:
+        """Returns the coefficients, one row for each output, with the intercept first."""
+        design, weights = self._design(X), {}
+        rows: float = len(X)
+        if sample_weight is not None:
+            sample_weight = np.asarray(sample_weight, float)
+            if sample_weight.shape != (len(X),) or not sample_weight.any():
+                raise DataError("sample_weight needs one number for each row, and they must not all be zero.")
+            # scikit-learn means whole-number weights as repeats.
+            repeats = not (sample_weight % 1).any()
+            weights, rows = (
+                {"freq_weights" if repeats else "weights": sample_weight},
+                sample_weight.sum() if repeats else rows,
+            )
+        ridge = WIDE_RIDGE if rows <= design.shape[1] and not (self.ridge or self.lasso) else self.ridge
+        self.results_ = fit_matrix(
+            design,
+            y,
+            method=self.method,
+            family=family,
+            delta=self.delta,
+            ridge=ridge,
+            lasso=self.lasso,
+            seed=self.seed,
+            **weights,
+        )
+        self.n_iter_ = max(self.results_.n_iter, 1)
+        params = np.nan_to_num(np.atleast_2d(self.results_.params.to_numpy().T))
+        return params if self.fit_intercept else np.pad(params, ((0, 0), (1, 0)))
+
+    def _checked(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, dtype=float)
+
+    def _mean(self, X: Any) -> Array:
+        design = self._design(self._checked(X))
+        return self.results_.predict(design).to_numpy(copy=True)
+
+
+class RobustRegressor(RegressorMixin, _Estimator):
+    """Regression for the conditional mean of a heavy-tailed target.
+
+    With no more rows than coefficients and no penalty, a ridge of 1e-6 is used, so that a search never fails on a small fold.
+
+    Parameters
+    ----------
+    method, family, delta, ridge, lasso, seed
+        As for :func:`robustlm.fit`.
+    fit_intercept : bool
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_
+        As in scikit-learn.
+    results_ : Results
+        The full result, with bounds.
+
+    Examples
+    --------
+    >>> from robustlm.sklearn import RobustRegressor
+    >>> RobustRegressor().fit([[0], [1], [2], [3]], [1, 3, 5, 7]).predict([[4]]).round(6)
+    array([9.])
+    """
+
+    def __init__(
+        self,
+        method: Any = "catoni",
+        *,
+        family: str = "gaussian",
+        delta: float = 0.05,
+        ridge: Any = 0.0,
+        lasso: Any = 0.0,
+        fit_intercept: bool = True,
+        seed: int = 0,
+    ) -> None:
+        self.method = method
+        self.family = family
+        self.delta = delta
+        self.ridge = ridge
+        self.lasso = lasso
+        self.fit_intercept = fit_intercept
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit. Whole-number weights count as repeats, and others as sampling weights."""
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        (params,) = self._fit(X, y, sample_weight, check_choice("family", self.family, ("gaussian", "poisson")))
+        self.intercept_, self.coef_ = float(params[0]), params[1:]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The predicted means."""
+        return self._mean(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family == "poisson"
+        return tags
+
+
+class RobustClassifier(ClassifierMixin, _Estimator):
+    """Logistic or multinomial regression with robust gradients.
+
+    Parameters
+    ----------
+    method, delta, ridge, lasso, seed
+        As for :func:`robustlm.fit`. The default light ridge keeps the fit finite when classes are separated.
+    fit_intercept : bool
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_, n_iter_
+        As in scikit-learn. With more than two classes, the first one's coefficients are 0.
+    results_ : Results
+
+    Examples
+    --------
+    >>> from robustlm.sklearn import RobustClassifier
+    >>> RobustClassifier().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"]).predict([[5]]).tolist()
+    ['yes']
+    """
+
+    def __init__(
+        self,
+        method: Any = "catoni",
+        *,
+        delta: float = 0.05,
+        ridge: Any = 1e-3,
+        lasso: Any = 0.0,
+        fit_intercept: bool = True,
+        seed: int = 0,
+    ) -> None:
+        self.method = method
+        self.delta = delta
+        self.ridge = ridge
+        self.lasso = lasso
+        self.fit_intercept = fit_intercept
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit. Whole-number weights count as repeats, and others as sampling weights."""
+        X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
+        check_classification_targets(y)
+        weighted = y[np.asarray(sample_weight) != 0] if np.shape(sample_weight) == y.shape else y
+        self.classes_ = np.unique(weighted if len(weighted) else y)
+        if len(self.classes_) < 2:
+            raise DataError(f"y holds only one class, {self.classes_[0]}, and a classifier needs at least two.")
+        codes = np.minimum(np.searchsorted(self.classes_, y), len(self.classes_) - 1)
+        params = self._fit(X, codes, sample_weight, "binomial" if len(self.classes_) == 2 else "multinomial")
+        params = params if len(self.classes_) == 2 else np.pad(params, ((1, 0), (0, 0)))
+        self.intercept_, self.coef_ = params[:, 0], params[:, 1:]
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds against the first class."""
+        scores = self._checked(X) @ self.coef_.T + self.intercept_
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability."""
+        mean = self._mean(X)
+        return np.column_stack([1 - mean, mean]) if mean.ndim == 1 else mean
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
