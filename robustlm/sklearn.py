@@ -173,7 +173,8 @@ class RobustClassifier(ClassifierMixin, _Estimator):
         """Fit. Whole-number weights count as repeats, and others as sampling weights."""
         X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
         check_classification_targets(y)
-        weighted = y[np.asarray(sample_weight) != 0] if np.shape(sample_weight) == y.shape else y
+        counted = np.asarray(sample_weight) != 0
+        weighted = y[counted] if counted.shape == y.shape else y
         self.classes_ = np.unique(weighted if len(weighted) else y)
         if len(self.classes_) < 2:
             raise DataError(f"y holds only one class, {self.classes_[0]}, and a classifier needs at least two.")

@@ -208,7 +208,7 @@ def compare(
     --------
     >>> df = robustlm.datasets.load("randhie")
     >>> robustlm.compare("meddol ~ xage", df).metrics["total_error"].round(1).abs().to_dict()
-    {'catoni': 0.0, 'ols': 0.0, 'lad': 0.7, 'huber': 0.7}
+    {'catoni': 0.0, 'ols': 0.0, 'lad': 0.8, 'huber': 0.7}
     """
     request, setting = _request(family, missing, weights, freq_weights, cluster, data)
     chosen = compared_options(methods, Options(METHODS["catoni"], delta, ridge, lasso, noise_sd, seed), setting, cv)

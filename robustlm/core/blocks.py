@@ -12,7 +12,6 @@ import numpy as np
 
 from robustlm.core import linalg
 from robustlm.core.families import Family
-from robustlm.core.iteration import Iteration
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, Rows, collect, times
@@ -151,7 +150,7 @@ def fit_blocks(problem: Problem, blocks: Rows, k: int, anchor: Array, max_iter: 
     separated classes; it starts again with a ridge toward the anchor that is worth one average row.
     """
     family = problem.family
-    iterations = [Iteration(anchor, accelerate=False) for _ in range(k)]
+    iterations = [problem.iteration(anchor, accelerate=False) for _ in range(k)]
     moving, tethered = np.ones(k, bool), np.zeros(k, bool)
     rounding, steps_of, tether = problem.rounding(anchor), None, None
     for count in range(1, max_iter + 1):
@@ -165,15 +164,14 @@ def fit_blocks(problem: Problem, blocks: Rows, k: int, anchor: Array, max_iter: 
             if family.linear:  # the quadratic model is exact
                 iterations[j].point, moving[j] = coefs[j] + step, False
             else:
-                moving[j] = not iterations[j].advance(
-                    step, problem.whiten(step), step @ hessians[j] @ step, 1.0, rounding
-                )
+                moving[j] = not iterations[j].advance(step, step @ hessians[j] @ step, 1.0, rounding)
         if not moving.any():
             break
         if count == SEPARATED_AFTER:
             tethered = moving.copy()
             iterations = [
-                Iteration(anchor, False) if again else old for again, old in zip(moving, iterations, strict=True)
+                problem.iteration(anchor, False) if again else old
+                for again, old in zip(moving, iterations, strict=True)
             ]
     return BlockFits(np.array([iteration.point for iteration in iterations]), hessians, masses, not moving.any(), count)
 

@@ -105,7 +105,7 @@ def descend(objective: Objective, start: Array, options: DescentOptions, delta: 
     limit = _step_limit(options, per_step, len(start))
     random = per_step < objective.rows or (options.coordinates or len(start)) < len(start)
     stepper = _Stepper(objective, options, start, random)
-    iteration, path = Iteration(start), [start]
+    iteration, path = Iteration(start, lambda step: stepper.root @ step), [start]
     done, count = False, 0
     lengths: list[Any] = []  # of the first step and the last
     while not done and count < limit:
@@ -120,9 +120,8 @@ def descend(objective: Objective, start: Array, options: DescentOptions, delta: 
             if not random and lengths[-1] > 1e3 * lengths[0]:
                 raise FitError("The descent diverges. Lower step=, raise gamma=, or leave both out.")
         else:
-            whitened = stepper.root @ step
             floor = 8 * linalg.ROUNDING * np.linalg.norm(np.abs(stepper.root) @ np.abs(coef))
-            done = iteration.advance(step, whitened, whitened @ whitened, spread, floor)
+            done = iteration.advance(step, np.sum((stepper.root @ step) ** 2), spread, floor)
             if options.project is not None:
                 iteration.point = stepper.projected(iteration.point)
         if options.keep_path:

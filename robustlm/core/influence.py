@@ -13,7 +13,7 @@ from robustlm.core.matrix import Array
 ROOT2 = math.sqrt(2)
 CEILING = 2 * ROOT2 / 3  # the value of ψ beyond √2
 REACH = 8.0  # a normal variable beyond this many standard deviations is lost in rounding
-NARROW = 0.1  # below this b, the quadrature cannot resolve the normal's edge
+NARROW = 0.1  # below this b, quadrature needs too many nodes to resolve the normal's edge
 
 
 def smoothed_psi(a: Array, b: Array) -> Array:
@@ -27,21 +27,21 @@ def smoothed_psi(a: Array, b: Array) -> Array:
     wide = ~cubic & (b >= NARROW)
     at_kink = ~cubic & ~wide & (x - REACH * b < ROOT2)
     value[cubic] = x[cubic] * (1 - x[cubic] ** 2 / 6 - b[cubic] ** 2 / 2)
-    value[wide] = _by_quadrature(x[wide], b[wide])
+    value[wide] = _by_quadrature(x[wide], b[wide], NARROW)
     value[at_kink] = _by_moments(x[at_kink], b[at_kink])
     return np.sign(a) * value
 
 
 @cache
-def _nodes() -> tuple[Array, Array]:
+def _nodes(count: int) -> tuple[Array, Array]:
     """A rule for integrals against ψ′, which is a parabola on [−√2, √2]."""
-    nodes, weights = np.polynomial.legendre.leggauss(44)
+    nodes, weights = np.polynomial.legendre.leggauss(count)
     weights = weights * (1 - nodes**2)
     return nodes, CEILING * weights / weights.sum()
 
 
-def _by_quadrature(x: Array, b: Array) -> Array:
-    nodes, weights = _nodes()
+def _by_quadrature(x: Array, b: Array, least_b: float) -> Array:
+    nodes, weights = _nodes(math.ceil(6.2 / least_b))
     return erf((x[:, None] / ROOT2 - nodes) / b[:, None]) @ weights
 
 
@@ -66,10 +66,11 @@ def kept_share(squares: Array, delta: float) -> Array:
     beta = math.sqrt(-2 * math.log(delta))
     spread = 1 / math.sqrt(beta)
     share = 1 - (1 + 3 / beta) / 6 * squares
-    large = (squares > 2 / (1 + REACH * spread) ** 2).nonzero()
+    edge = ROOT2 / (1 + REACH * spread)
+    large = (squares > edge * edge).nonzero()
     if large[0].size:
         a = np.sqrt(squares[large])
-        share[large] = _by_quadrature(a, a * spread) / a
+        share[large] = _by_quadrature(a, a * spread, edge * spread) / a
     return share
 
 

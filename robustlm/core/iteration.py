@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg.blas import dnrm2
 
 from robustlm.core.matrix import Array
 
 TOLERANCE = 1e-8  # on the distance still to go, in units of the residual scale
 MEMORY = 5
 SLOW = 0.15  # steps that shrink faster than this need no acceleration
+LONGEST_LINK_STEP = 5.0  # in the linear predictor of a log or logit link
 
 
 class Iteration:
@@ -20,43 +23,56 @@ class Iteration:
     taken back: a mixed one is replaced by the plain step, and a plain one is halved.
     """
 
-    def __init__(self, start: Array, accelerate: bool = True) -> None:
-        self.point = start
-        self.accelerate = accelerate
-        self._base, self._step = start, start
-        self._size = 0.0
-        self._mixed = False
+    def __init__(
+        self, start: Array, whiten: Callable[[Array], Array], accelerate: bool = True, longest: float = math.inf
+    ) -> None:
+        """`whiten` is a linear map, after which steps are measured by their length."""
+        self.point, self.whiten, self.accelerate, self.longest = start, whiten, accelerate, longest
+        self._base, self._step, self._size = start, start, 0.0
         self.forget()
 
     def forget(self) -> None:
         """Drop the history, because the map being iterated has changed."""
-        self._merit = math.inf
+        self._merit, self._trust = math.inf, 0.0  # trust: how many steps ahead the last mixing could reach
         self._targets: list[Array] = []
         self._whitened: list[Array] = []
 
-    def advance(self, step: Array, whitened: Array, merit: float, scale: float, rounding: float) -> bool:
-        """Take `step`, whose length is that of `whitened`. `merit` is the Newton decrement."""
-        length = math.sqrt(whitened @ whitened)
+    def advance(self, step: Array, merit: float, scale: float, rounding: float) -> bool:
+        """Take `step`. `merit` should fall as the iteration proceeds, as the Newton decrement does."""
+        whitened = self.whiten(step)
+        length = dnrm2(whitened)
         size = length / scale if scale else math.inf
         rate = min(max(size / self._size, 0.01), 1.0) if 0 < self._size < math.inf else 1.0
         if length <= rounding or size * rate <= TOLERANCE:
             self.point = self.point + step
             return True
-        if not merit <= self._merit * (1 if self._mixed else 4):
+        if not merit <= self._merit * (1 if self._trust else 4):
             self._retreat()
             return False
+        if length > self.longest:
+            step, whitened, length = step * (self.longest / length), whitened * (self.longest / length), self.longest
         self._base, self._step, self._size, self._merit = self.point, step, size, merit
         self.point = self.point + step
         self._targets = [*self._targets[-MEMORY:], self.point]
         self._whitened = [*self._whitened[-MEMORY:], whitened]
-        self._mixed = self.accelerate and len(self._targets) > 1 and (self._mixed or rate > SLOW)
-        if self._mixed:
-            mix = np.linalg.lstsq(np.diff(self._whitened, axis=0).T, whitened, rcond=1e-8)[0]
-            self.point = self.point - mix @ np.diff(self._targets, axis=0)
+        if self.accelerate and len(self._targets) > 1 and (self._trust or rate > SLOW):
+            self._mix(length)
         return False
 
+    def _mix(self, length: float) -> None:
+        whitened, targets = np.array(self._whitened), np.array(self._targets)
+        mix = np.linalg.lstsq((whitened[1:] - whitened[:-1]).T, whitened[-1], rcond=1e-8)[0]
+        leap = mix @ (targets[:-1] - targets[1:])
+        along = self.whiten(leap)
+        if along @ whitened[-1] <= -length * length:  # uphill, toward a point where the steps only stall
+            self._trust, self._targets, self._whitened = 0.0, self._targets[-1:], self._whitened[-1:]
+            return
+        self._trust = min(4 * self._trust or 4, 1e12)
+        allowed = min(self._trust * length, self.longest)
+        self.point = self.point + leap * (allowed / max(dnrm2(along), allowed))
+
     def _retreat(self) -> None:
-        if not self._mixed:
+        if not self._trust:
             self._step = self._step / 2
-        self.point, self._mixed = self._base + self._step, False
+        self.point, self._trust = self._base + self._step, 0.0
         self._targets, self._whitened = [], []

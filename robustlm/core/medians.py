@@ -26,7 +26,7 @@ def geometric_median(points: Array, max_iter: int) -> tuple[Array, bool, int]:
     nearest = generalized_median(np.array([np.linalg.norm(points - point, axis=1) for point in points]))
     points = points - points[nearest]  # keeps the digits of close points when another is far away
     scale = float(np.median(np.linalg.norm(points, axis=1)))
-    iteration = Iteration(np.eye(1, k, nearest)[0] if k > 2 else np.full(k, 1 / k))
+    iteration = Iteration(np.eye(1, k, nearest)[0] if k > 2 else np.full(k, 1 / k), lambda step: step @ points)
     for count in range(1, max_iter + 1):
         weights = iteration.point
         centre = weights @ points
@@ -37,7 +37,7 @@ def geometric_median(points: Array, max_iter: int) -> tuple[Array, bool, int]:
             return np.eye(1, k, closest)[0], True, count
         target, stay = _pull(points, centre)
         step = (1 - stay) * (target - weights)
-        if iteration.advance(step, step @ points, float(distances.sum()), 0.01 * scale, 1e-14 * scale):
+        if iteration.advance(step, float(distances.sum()), 0.01 * scale, 1e-14 * scale):
             return iteration.point, True, count
     return iteration.point, False, max_iter
 

@@ -13,6 +13,7 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.basis import Basis, condition, gram_of, standardise
 from robustlm.core.families import Family, Multinomial
+from robustlm.core.iteration import LONGEST_LINK_STEP, Iteration
 from robustlm.core.matrix import Array
 from robustlm.core.penalty import Penalty
 from robustlm.core.rows import Chunk, Rows, times, total
@@ -116,6 +117,9 @@ class Problem:
         """Coordinates whose length is the root mean square of the linear predictor."""
         coef = self.family.shape(coef)
         return (coef * self.lengths if self.gram is None else coef @ self.root.T / math.sqrt(self.n)).ravel()
+
+    def iteration(self, start: Array, accelerate: bool) -> Iteration:
+        return Iteration(start, self.whiten, accelerate, math.inf if self.family.linear else LONGEST_LINK_STEP)
 
     def rounding(self, coef: Array) -> float:
         """The size of the rounding error in the linear predictor."""

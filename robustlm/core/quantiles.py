@@ -11,7 +11,7 @@ import numpy as np
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Rows
 
-DIGIT = 16  # bits of a float that one histogram pass settles
+DIGITS = (16, 8, 8, 8, 8, 8, 8)  # bits of a float that each pass settles; few of the first 16 occur
 FEW = 256  # so many candidates for a rank may leave the workers
 _SIGN = np.uint64(1 << 63)
 
@@ -35,12 +35,12 @@ def order_statistics(source: Rows, ranks: Array) -> Array:
     if source.in_memory:
         return _pick(source.reduce(lambda part: [part]), ranks)
     prefixes, settled = np.zeros(len(ranks), np.uint64), 0
-    while settled < 64:
-        found = source.reduce(partial(_Histogram.of, prefixes=prefixes, settled=settled))
-        parents = found.keys >> np.uint64(DIGIT)
+    for digit in DIGITS:
+        found = source.reduce(partial(_Histogram.of, prefixes=prefixes, settled=settled, digit=digit))
+        parents = found.keys >> np.uint64(digit)
         chosen, ranks = _locate(found.counts, np.searchsorted(parents, prefixes), ranks)
-        prefixes, settled = found.keys[chosen], settled + DIGIT
-        if found.sizes[chosen].max() <= FEW:
+        prefixes, settled = found.keys[chosen], settled + digit
+        if found.counts[chosen].max() <= FEW:
             break
     if settled == 64:
         return np.where(prefixes & _SIGN, prefixes ^ _SIGN, ~prefixes).view(float)
@@ -82,17 +82,16 @@ def _within(part: Weighted, prefixes: Array, settled: int) -> Weighted:
 
 
 class _Histogram:
-    """For each key that occurs, the count that it stands for and the number of entries."""
+    """The count of each key that occurs."""
 
-    def __init__(self, keys: Array, counts: Array, sizes: Array) -> None:
+    def __init__(self, keys: Array, counts: Array) -> None:
         self.keys, slot = np.unique(keys, return_inverse=True)
-        self.counts, self.sizes = np.bincount(slot, counts), np.bincount(slot, sizes)
+        self.counts = np.bincount(slot, counts)
 
     @staticmethod
-    def of(part: Weighted, prefixes: Array, settled: int) -> _Histogram:
+    def of(part: Weighted, prefixes: Array, settled: int, digit: int) -> _Histogram:
         values, counts = _within(part, prefixes, settled)
-        return _Histogram(_leading(values, settled + DIGIT), counts, np.ones(len(values)))
+        return _Histogram(_leading(values, settled + digit), counts)
 
     def __add__(self, other: _Histogram) -> _Histogram:
-        fields = ("keys", "counts", "sizes")
-        return _Histogram(*(np.concatenate([getattr(self, name), getattr(other, name)]) for name in fields))
+        return _Histogram(np.concatenate([self.keys, other.keys]), np.concatenate([self.counts, other.counts]))

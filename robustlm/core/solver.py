@@ -12,7 +12,6 @@ import numpy as np
 
 from robustlm.core import linalg
 from robustlm.core.families import Family
-from robustlm.core.iteration import Iteration
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, Rows, times, total
@@ -79,7 +78,7 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh | None, max_i
     """Find the root of Σ share · residual · x = the penalty's gradient, with shares that follow the residuals."""
     family = problem.family
     newton = _Newton(problem, start)
-    iteration = Iteration(start, accelerate=weigh is not None)
+    iteration = problem.iteration(start, accelerate=weigh is not None)
     share: Share = keep_all
     scale, done, count = 0.0, False, 0
     while not done and count < max_iter:
@@ -93,7 +92,7 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh | None, max_i
         step, merit, settled = newton.step(residuals, share, coef)
         if weigh is None and not family.linear and problem.penalty is None and count > 8:
             _refuse_separation(problem, step, coef)
-        done = iteration.advance(step, problem.whiten(step), merit, scale if family.linear else 1.0, rounding)
+        done = iteration.advance(step, merit, scale if family.linear else 1.0, rounding)
         if not settled:
             done = False
             iteration.forget()

@@ -58,6 +58,7 @@ def averages(fit: Fit, rows: Rows, groups: int, alpha: float) -> Array:
     lines[2] = bounds.se.reshape(means.shape) * slopes
     for line, edge in zip(lines[3:], bounds.interval(alpha), strict=True):
         line[:] = family.unlink(family.link(means) + (edge - bounds.estimate).reshape(means.shape))
+    lines[3], lines[4] = np.minimum(lines[3], means), np.maximum(lines[4], means)  # against the link's rounding
     return lines
 
 

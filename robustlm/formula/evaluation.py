@@ -56,6 +56,7 @@ def _floating(value: Any) -> Any:
 
 
 _HELPERS = {
+    "__name__": __name__,  # so that a warning looks past the formula to the user's line
     "_arithmetic": _arithmetic,
     "_and": lambda *values: reduce(operator.and_, values),
     "_or": lambda *values: reduce(operator.or_, values),

@@ -15,8 +15,8 @@ from robustlm.core.rows import PER_ROW, Chunk, MemoryRows, gather
 from robustlm.errors import SavedModelError, listing
 from robustlm.formula.design import Design, Spec
 from robustlm.formula.distributed import PartitionedDesign, partitioned_design
-from robustlm.formula.frames import Frame
 from robustlm.formula.factors import Factor
+from robustlm.formula.frames import Frame
 from robustlm.formula.functions import ELEMENTWISE, FALLBACKS, FUNCTIONS
 from robustlm.formula.layout import Coding, Piece
 from robustlm.formula.matrices import MatrixSpec

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from robustlm.errors import FormulaError, LimitError
-from robustlm.formula.factors import Factor, column_factor, read_factor
+from robustlm.formula.factors import Factor, column_factor, read_factor, unknown_name
 from robustlm.formula.limits import brief, check_columns
 from robustlm.formula.tokens import Token, tokenize
 
@@ -129,8 +129,8 @@ class _Reader:
             for key, term in more.items():
                 if adding:
                     terms.setdefault(key, term)
-                else:
-                    terms.pop(key, None)
+                elif terms.pop(key, None) is None and term[0].code in term[0].names:
+                    raise unknown_name(term[0].label, self.columns)
             check_columns(len(terms), self.since(first) if len(terms) > 1000 else "")
         return terms, intercept
 

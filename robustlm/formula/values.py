@@ -99,7 +99,7 @@ class Coded:
         series = normalise(values if isinstance(values, pd.Series) else pd.Series(values))
         if isinstance(series.dtype, pd.CategoricalDtype):
             return Coded(np.asarray(series.array.codes), series.dtype.categories.tolist(), ordered=True, declared=True)
-        codes, levels = pd.factorize(series.array if series.dtype != object else series.to_numpy())
+        codes, levels = pd.factorize(series.values if series.dtype.kind not in "mM" else series.array)
         # Past the limit only the number of levels matters, and a sample of them for the message.
         named = levels[: MAX_COLUMNS + 2].tolist()
         return Coded(codes, named + [None] * (len(levels) - len(named)), declared=series.dtype.kind in "biufmM")

@@ -115,7 +115,9 @@ def median_rule(problem: Problem, estimate: Estimate) -> NormalRule:
     reach = min((ndtri(0.975) ** 2 * 0.75 / math.pi / n) ** (1 / 3), 0.499)
     width = max(min(y_sd, (high - low) / 1.34) * 2 * ndtri(0.5 + reach), 1e-6 * estimate.scale)
     density = max(0.75 * mass @ (1 - np.minimum(np.abs(residual) / width, 1) ** 2), 0.75) / (n * width)
-    sandwich = Sandwich(problem, estimate.coef, False, lambda residual: np.copysign(0.5 / density, residual))
+    # The rows that the fit passes through have no sign, which matters only when they are summed by cluster.
+    zero = 1e-5 * estimate.scale if problem.census.clusters else -1.0
+    sandwich = Sandwich(problem, estimate.coef, False, lambda r: np.copysign(0.5 / density, r) * (np.abs(r) > zero))
     return _usual(problem, estimate.coef, sandwich, "kernel density")
 
 

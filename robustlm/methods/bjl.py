@@ -51,7 +51,9 @@ class RobustLoss(Method):
         options = {"maxiter": self.max_iter, "gtol": 1e-8, "ftol": 0}
         found = minimize(risk, np.zeros(len(plain.coef)), jac=True, method="L-BFGS-B", options=options)
         shares = risk.shares(risk.coef(found.x))
-        converged = bool(np.abs(found.jac).max() < 1e-5)  # the line search may give up at the rounding level
+        converged = bool(
+            np.abs(found.jac).max() < (1e-5 if found.nit < self.max_iter else 1e-8)
+        )  # the line search may give up at the rounding level
         return Estimate(risk.coef(found.x), converged, found.nit, lambda part: shares, MemoryRows([risk.rows]))
 
 

@@ -52,7 +52,7 @@ class Huber(Method):
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         # When most responses are 0 the scale tends to 0, and needs a floor in the response's own units.
         smallest = min(problem.rows.reduce(lambda chunk: [np.abs(chunk.y).min(where=chunk.y != 0, initial=1e100)]))
-        least = 1e-8 * smallest if smallest < 1e100 else 1e-100
+        least = 1e-13 * smallest if smallest < 1e100 else 1e-100
 
         def weigh(residuals: Rows, rounding: float) -> tuple[Share, float]:
             sizes = residuals.map(lambda part: (np.abs(part.residual), part.chunk.mass))

@@ -86,4 +86,4 @@ def _distances(problem: Problem, fits: BlockFits, hessians: Array, masses: Array
 
 def _euclidean(problem: Problem, fits: BlockFits) -> Array:
     standardised = fits.coefs * np.tile(problem.lengths, problem.family.outputs)
-    return np.array([np.linalg.norm(standardised - point, axis=1) for point in standardised])
+    return np.array([((standardised - point) ** 2).sum(axis=1) for point in standardised])

@@ -67,7 +67,7 @@ class Comparison:
     >>> df = robustlm.datasets.load("randhie")
     >>> robustlm.compare("meddol ~ 1", df).params.round(0)
                catoni    ols   lad  huber
-    Intercept   170.0  172.0  35.0   51.0
+    Intercept   171.0  172.0  35.0   59.0
     """
 
     def __init__(self, results: Mapping[str, Any], cv: int | None) -> None:

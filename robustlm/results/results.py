@@ -40,7 +40,7 @@ class Results:
     >>> df = robustlm.datasets.load("randhie")
     >>> res = robustlm.fit("meddol ~ female", df)
     >>> res.params.round(0).to_dict()
-    {'Intercept': 139.0, 'female': 59.0}
+    {'Intercept': 141.0, 'female': 58.0}
     >>> res.nobs, res.df_model, res.df_resid, res.method, res.converged, res.certified
     (20190, 1, 20188, 'catoni', True, False)
     """

@@ -1,0 +1,1 @@
+"""Benchmarks. Run one with `make speed`, or `python -m benchmarks.speed --help`."""

@@ -1,0 +1,133 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics.pairwise import pairwise_kernels
+
+import robustlm
+from tests import published
+from tests.data import design, lognormal, mixed
+from tests.inference.test_certified import NOISES
+from tests.methods.test_papers import blocks_of
+
+CERTIFIED = {"catoni": {"sd": 1}, "mom": {"sd": 1}, "smoothed": {"second_moment": 2}}
+
+
+def test_means_follow_their_definitions():
+    x = lognormal(np.random.default_rng(1), 280) + 1
+    res = robustlm.fit("x ~ 1", {"x": x})
+    assert_allclose(robustlm.mean(np.append(x, np.nan))[:3], [res.params.item(), *res.conf_int().iloc[0]])
+    assert robustlm.mean(x, method="smoothed", second_moment=50).estimate == pytest.approx(
+        published.robust_mean(x, 50, 0.05)
+    )
+    mom = robustlm.mean(x, method="mom", sd=3)
+    assert mom.estimate == pytest.approx(
+        np.median(np.random.default_rng(0).permutation(x).reshape(14, 20).mean(axis=1))
+    )
+    assert mom.upper - mom.estimate == pytest.approx(3 * np.sqrt(6 / 20))
+
+
+@pytest.mark.parametrize("method", CERTIFIED)
+@pytest.mark.parametrize("noise", ["gaussian", "lognormal", "two-point"])
+def test_certified_means_cover(method, noise):
+    rng = np.random.default_rng(0)
+    means = [robustlm.mean(1 + NOISES[noise](rng, 200), method=method, **CERTIFIED[method]) for _ in range(200)]
+    assert np.mean([each.certified and each.lower <= 1 <= each.upper for each in means]) >= 0.95
+    assert max(each.upper - each.lower for each in means) < 1.5
+
+
+def test_select_ignores_a_minority_in_any_metric():
+    words = ["claims", "clams", "claim", "xxxxxxxxx", "claimz"]
+    assert words[robustlm.select(words, lambda a, b: len(set(enumerate(a)) ^ set(enumerate(b))))] == "claim"
+    assert robustlm.select([4], lambda a, b: 0) == 0
+
+
+def test_covariance_is_the_median_block_in_spectral_norm():
+    data = np.random.default_rng(0).normal(size=(700, 3)) * [3, 1, 0.5]
+    data[0] = 1e6
+    blocks = [np.cov(data[block].T) for block in blocks_of(700)]
+    expected = blocks[robustlm.select(blocks, lambda a, b: np.linalg.norm(a - b, 2))]
+    assert_allclose(robustlm.covariance(data), expected)
+    assert_allclose(np.diag(expected), [9, 1, 0.25], rtol=0.4)
+    shrunk = robustlm.covariance(pd.DataFrame(data, columns=list("abc")), shrink=2)
+    assert_allclose(
+        np.linalg.eigvalsh(shrunk.loc[list("abc")]), np.maximum(np.linalg.eigvalsh(expected) - 2, 0), atol=1e-12
+    )
+
+
+def test_descend_needs_no_options_on_a_badly_scaled_loss():
+    rng = np.random.default_rng(0)
+    X = design(rng, 2000, 3) * [1, 1e3, 1e-3]
+    y = rng.random(2000) < expit(X @ [0.5, 1e-3, -1e3])
+    run = robustlm.descend(lambda w: (expit(X @ w) - y)[:, None] * X, np.zeros(3))
+    assert run.converged
+    assert_allclose(run.params, robustlm.fit_matrix(X, y, family="binomial", method="ols").params, rtol=0.02)
+
+
+def test_projected_descent_reaches_the_constrained_solution():
+    rng = np.random.default_rng(0)
+    X = design(rng, 3000, 3)
+    y = X @ [1, -1, 2] + rng.normal(size=3000)
+    res = robustlm.fit_matrix(X, y, method=robustlm.RobustDescent(project=lambda w: np.maximum(w, 0)))
+    assert_allclose(res.params, np.insert(np.linalg.lstsq(X[:, [0, 2]], y, rcond=None)[0], 1, 0), atol=0.01)
+
+
+def curve(n, seed=0):
+    rng = np.random.default_rng(seed)
+    df = pd.DataFrame(rng.normal(size=(n, 2)), columns=["a", "b"])
+    df = (df - df.mean()) / df.std(ddof=0)
+    return df.assign(y=5 + 3 * np.sin(2 * df.a) + df.b + lognormal(rng, n, 1.0))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "metric"),
+    [
+        ("rbf", "rbf"),
+        ("linear", "linear"),
+        ("polynomial", "poly"),
+        (lambda A, B: pairwise_kernels(A, B, "laplacian"), "laplacian"),
+    ],
+)
+def test_kernel_ridge_against_a_transcription(kernel, metric):
+    df = curve(140)
+    K = pairwise_kernels(df[["a", "b"]], metric=metric)
+    duals, values = [], []
+    for block in blocks_of(140):
+        # A huge constant in the kernel leaves the intercept free.
+        model = KernelRidge(alpha=0.05 * len(block), kernel="precomputed").fit(
+            K[np.ix_(block, block)] + 1e7, df.y[block]
+        )
+        duals.append(np.bincount(block, model.dual_coef_, 140))
+        values.append(model.predict(K[:, block] + 1e7))
+    chosen = robustlm.select(
+        range(7),
+        lambda i, j: np.mean((values[i] - values[j]) ** 2) + 0.05 * (duals[i] - duals[j]) @ K @ (duals[i] - duals[j]),
+    )
+    assert_allclose(
+        robustlm.kernel_ridge("y ~ a + b", df, kernel=kernel, ridge=0.05).predict(df), values[chosen], atol=1e-4
+    )
+
+
+def test_kernel_ridge_learns_a_curve_despite_giants():
+    df, new = curve(2100), curve(300, seed=1)
+    df.loc[:1, "y"] = 1e8
+    fitted = robustlm.kernel_ridge("y ~ a + b", df)
+    assert np.mean((fitted.predict(new) - 5 - 3 * np.sin(2 * new.a) - new.b) ** 2) < 1
+    assert_allclose(fitted.resid + fitted.fittedvalues, df.y)
+    assert robustlm.kernel_ridge("y ~ x + g", mixed()).predict({"x": [0, None], "g": ["a", "b"]}).isna().tolist() == [
+        False,
+        True,
+    ]
+
+
+def test_kernel_ridge_holds_no_square_matrix():
+    df = curve(7000)
+    tracemalloc.start()
+    robustlm.kernel_ridge("y ~ a + b", df, ridge=0.01)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 7000**2 / 5

@@ -1,0 +1,149 @@
+import os
+import pickle
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+
+import robustlm
+from robustlm.formula import partitions
+from tests.data import RESPONSES, mixed
+
+
+def frames(n=3000):
+    """Sorted by a factor, with gaps, an empty partition and one that has no complete row."""
+    df = mixed(n).sort_values(["g", "x"]).reset_index(drop=True)
+    df.loc[:9, "x"] = np.nan
+    edges = [0, 0, 10, n // 4, n // 4, n // 2, n]
+    return df, dd.from_delayed([dask.delayed(df[a:b]) for a, b in zip(edges, edges[1:], strict=False)], meta=df[:0])
+
+
+@pytest.fixture
+def client():
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize(
+    ("method", "family"), [*((m, f) for m in ("catoni", "ols") for f in RESPONSES), ("huber", "gaussian")]
+)
+@pytest.mark.parametrize("extras", [{}, {"weights": "w", "freq_weights": "f"}], ids=["plain", "weighted"])
+def test_equals_the_fit_in_memory(method, family, extras):
+    df, ddf = frames()
+    spread, local = (
+        robustlm.fit(f"{RESPONSES[family]} ~ x + z + g", data, method=method, family=family, **extras)
+        for data in (ddf, df)
+    )
+    assert_allclose(spread.params, local.params, rtol=1e-6)
+    assert_allclose(spread.conf_int(), local.conf_int(), rtol=1e-6)
+    assert str(spread.summary()) == str(local.summary())
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "scale(x) + poly(z, 3)",
+        "ns(log(z), 3):h + bs(center(x), df=4)",
+        "C(f, Sum) + relevel(g, ref='c') + I(scale(z) > 0)",
+        "I(z + 1e9) + offset(x)",
+    ],
+)
+def test_levels_and_transforms_are_learned_over_all_partitions(terms):
+    df, ddf = frames()
+    spread, local = (robustlm.fit(f"y ~ {terms}", data) for data in (ddf, df))
+    pd.testing.assert_frame_equal(spread.conf_int(), local.conf_int(), rtol=1e-6)
+
+
+def test_results_for_each_row_are_lazy():
+    df, ddf = frames()
+    spread, local = (robustlm.fit("y ~ x + g", data) for data in (ddf, df))
+    pairs = [
+        (spread.resid, local.resid),
+        (spread.weights, local.weights),
+        (spread.influence(["x"]), local.influence(["x"])),
+        (spread.predict(ddf), local.predict(df)),
+        (spread.get_prediction(ddf).summary_frame(), local.get_prediction(df).summary_frame()),
+        (pickle.loads(pickle.dumps(spread)).fittedvalues, local.fittedvalues),
+    ]
+    for lazy, expected in pairs:
+        assert dask.is_dask_collection(lazy)
+        computed = lazy.compute()
+        assert_allclose(computed, expected, rtol=1e-6, atol=1e-9)
+        assert list(computed.index) == list(expected.index)
+    assert_allclose(spread.average(), local.average(), rtol=1e-6)
+    assert_allclose(spread.compare().metrics, local.compare(["catoni", "ols", "huber"]).metrics, rtol=1e-4, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["mom", "geomed"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_blocks_are_random_and_not_partitions(method, family):
+    df, ddf = frames()
+    formula = f"{RESPONSES[family]} ~ x + g"
+    res, default = robustlm.fit(formula, ddf, method=method, family=family), robustlm.fit(formula, df, family=family)
+    assert (np.abs(res.params - default.params) < 5 * default.bse).all()
+    shares = res.weights.compute().groupby(df.g).mean()
+    assert shares.max() - shares.min() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "name"),
+    [
+        *(("y ~ x", {"method": method}, method) for method in ("lad", "rgd", "bjl")),
+        ("y ~ x", {"cluster": "id"}, "cluster="),
+        ("y ~ x", {"lasso": "cv"}, "lasso="),
+        ("y ~ x", {"weights": np.ones(3000)}, "weights="),
+        *(
+            (f"y ~ {term}", {}, term[:4])
+            for term in ("I(x - x.mean())", "z.shift(1)", "z.rank()", "z.cumsum()", "cr(z, df=3)")
+        ),
+    ],
+)
+def test_what_cannot_run_is_refused_by_name(formula, options, name):
+    with pytest.raises(robustlm.RobustlmError, match="Dask") as caught:
+        robustlm.fit(formula, frames()[1], **options)
+    assert name in str(caught.value)
+
+
+@pytest.mark.parametrize("method", ["catoni", "huber", "mom"])
+def test_only_small_summaries_leave_a_partition(method, monkeypatch, capsys):
+    sizes, summarise = [], partitions._summarise
+
+    def measured(*args):
+        summary = summarise(*args)
+        sizes.append(len(pickle.dumps(summary)))
+        return summary
+
+    monkeypatch.setattr(partitions, "_summarise", measured)
+    robustlm.fit("y ~ x + ns(z, 2) + g", frames(200_000)[1], method=method)
+    assert 0 < max(sizes) < 30_000  # one column of the largest partition takes 800,000
+    assert capsys.readouterr().err == ""
+
+
+def test_on_a_cluster_that_loses_a_worker(client, tmp_path):
+    df, ddf = frames()
+    assert len(client.scheduler_info()["workers"]) == 2
+
+    def fail_once(partition, folder=tmp_path):
+        """Ends the worker's process on the fifteenth read, in the middle of the fit."""
+        with (folder / "reads").open("a") as reads:
+            reads.write(".")
+        if len((folder / "reads").read_text()) >= 15 and not (folder / "lost").exists():
+            (folder / "lost").touch()
+            os._exit(1)
+        return partition
+
+    res = robustlm.fit("y ~ scale(x) + g", ddf.map_partitions(fail_once, meta=ddf._meta))
+    assert (tmp_path / "lost").exists()
+    assert_allclose(res.conf_int(), robustlm.fit("y ~ scale(x) + g", df).conf_int(), rtol=1e-6)
+    assert_allclose(
+        robustlm.fit("y ~ x + g", ddf, method="ols").conf_int(),
+        robustlm.fit("y ~ x + g", df, method="ols").conf_int(),
+        rtol=1e-6,
+    )

@@ -1,0 +1,208 @@
+"""Awkward columns, containers and gaps, each with its right result."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import robustlm
+from tests.data import eight_rows, mixed, with_gap
+
+LINE, SLOPE_WITH_GAP = [-4.96429, 3.96429], 4.01087
+
+
+def ols(formula, data, **options):
+    return robustlm.fit(formula, data, method="ols", **options)
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    ["Int64", "UInt8", "Float32", "Float64", "int64[pyarrow]", "double[pyarrow]", object, "Sparse[float]", "float16"],
+)
+def test_missing_numbers_of_any_type(dtype):
+    res = ols("y ~ x", with_gap().astype({"x": dtype}))
+    assert (res.nobs, res.params["x"]) == (7, pytest.approx(SLOPE_WITH_GAP, rel=1e-5))
+    assert "7 used, 1 dropped" in str(res.summary())
+
+
+@pytest.mark.parametrize(
+    "dtype", ["boolean", "bool[pyarrow]", "string", "string[pyarrow]", pd.ArrowDtype(pa.string()), "category", object]
+)
+@pytest.mark.parametrize("gap", [None, pd.NA])
+def test_missing_levels_of_any_type(dtype, gap):
+    levels = [False, True] if "bool" in str(dtype) else ["a", "b"]
+    values = [gap if i == 2 else levels[i % 2] for i in range(8)]
+    res = ols("y ~ x + k", eight_rows().assign(k=pd.Series(values, dtype=dtype)))
+    assert_allclose(
+        res.params[["x", f"k[T.{levels[1]}]"]], ols("y ~ x + k", with_gap().assign(k=np.arange(8) % 2)).params[1:]
+    )
+
+
+@pytest.mark.parametrize("kind", [int, float, Decimal, np.float32])
+def test_numbers_in_an_object_column(kind):
+    df = eight_rows().assign(x=pd.Series(map(kind, range(1, 9)), dtype=object))
+    assert_allclose(ols("y ~ x", df).params, LINE, rtol=1e-5)
+
+
+@pytest.mark.parametrize("levels", [["1", "2", "3", "1"], ["nan", "NA", "None", ""], [1, "a", 2.5, "b"]])
+def test_text_that_is_just_a_factor(levels):
+    res = ols("y ~ g", eight_rows().assign(g=pd.Series(levels * 2, dtype=object)))
+    assert (res.nobs, len(res.params)) == (8, len(set(levels)))
+
+
+DAYS = pd.Series(pd.date_range("2024-03-27", periods=8))
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        DAYS,
+        DAYS.dt.as_unit("s"),
+        DAYS.dt.tz_localize("UTC").dt.tz_convert("Europe/Paris"),
+        DAYS.dt.date,
+        DAYS.dt.to_period("D"),
+        DAYS - DAYS[0],
+        (DAYS - DAYS[0]).astype(object),
+        DAYS.astype("timestamp[us][pyarrow]"),
+        DAYS.dt.date.astype("date32[pyarrow]"),
+    ],
+)
+def test_dates_and_durations_are_days(x):
+    assert ols("y ~ x", eight_rows().assign(x=x)).params["x"] == pytest.approx(LINE[1], rel=1e-5)
+    assert ols("y ~ center(x)", eight_rows().assign(x=x.drop(2))).params.iloc[1] == pytest.approx(
+        SLOPE_WITH_GAP, rel=1e-5
+    )
+
+
+def test_dates_in_expressions():
+    df = eight_rows().assign(end=DAYS, start=DAYS[0])
+    assert ols("y ~ I(end - start)", df).params.iloc[1] == pytest.approx(LINE[1], rel=1e-5)
+    assert list(ols("y ~ C(end.dt.month)", df).params.index) == ["Intercept", "C(end.dt.month)[T.4]"]
+
+
+@pytest.mark.parametrize(("dtype", "unit"), [("int8", 15), ("uint8", 30), ("int64", 10**12), ("float16", 1000)])
+@pytest.mark.parametrize("term", ["I(x**2)", "I(x * x)", "I(-x * x)", "x:I(x + 0)"])
+def test_small_types_do_not_overflow(dtype, unit, term):
+    df = eight_rows()
+    assert_allclose(
+        ols(f"y ~ {term}", df.assign(x=(df.x * unit).astype(dtype))).fittedvalues, ols("y ~ I(x^2)", df).fittedvalues
+    )
+
+
+def test_a_boolean_response():
+    df = eight_rows()
+    expected = ols("y ~ x", df.assign(y=1.0 * (df.y > 9))).params
+    assert_allclose(ols("y ~ x", df.assign(y=df.y > 9)).params, expected)
+    assert_allclose(ols("y > 9 ~ x", df).params, expected)
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        pl.from_pandas,
+        lambda df: pl.from_pandas(df).lazy(),
+        pa.Table.from_pandas,
+        pa.RecordBatch.from_pandas,
+        lambda df: df.to_dict("list"),
+        lambda df: df.to_dict("records"),
+    ],
+)
+def test_containers(container):
+    df = (
+        mixed()
+        .assign(when=pd.date_range("2020", periods=600, tz="Asia/Tokyo"), flag=lambda df: df.z > 2)
+        .astype({"f": "Int64"})
+    )
+    df.loc[1, "x"] = df.loc[2, "g"] = df.loc[3, "f"] = None
+    formula = "y ~ x + g + when + flag"
+    expected, res = robustlm.fit(formula, df, weights="w"), robustlm.fit(formula, container(df), weights="w")
+    assert_frame_equal(res.conf_int(), expected.conf_int())
+    pd.testing.assert_series_equal(res.predict(container(df)), expected.predict(df))
+    assert_allclose(ols("y ~ C(f)", container(df)).conf_int(), ols("y ~ C(f)", df).conf_int())
+
+
+def test_the_index_is_kept_and_the_frame_unchanged():
+    df = with_gap().set_axis([5, 5, 1, 9, 9, 0, 3, 3])
+    before = df.copy()
+
+    def careless(values):
+        values[:] = values * 2
+        return values
+
+    res = robustlm.fit("y ~ careless(x)", df, weights=df.y)
+    assert list(res.resid.index) == [5, 5, 9, 9, 0, 3, 3]
+    assert_frame_equal(df, before)
+
+
+@pytest.mark.parametrize("term", ["center(x)", "scale(x)", "bs(x, df=3)", "I(x > 2)", "C(x > 4)", "poly(x, 2)"])
+def test_gaps_are_dropped_before_transforms(term):
+    df = with_gap().assign(unused=np.nan).reindex(range(10))
+    assert_allclose(ols(f"y ~ {term}", df).params, ols(f"y ~ {term}", with_gap().dropna()).params)
+
+
+def test_a_term_that_handles_gaps_keeps_the_row():
+    assert ols("y ~ x.fillna(0) + is.na(x)", with_gap()).nobs == 8
+
+
+def test_weights_and_clusters_follow_the_rows_that_are_kept():
+    df = mixed().set_axis(np.arange(600) * 3)
+    df.loc[0, "x"] = df.loc[3, "w"] = df.loc[6, "id"] = np.nan
+    df.loc[9, "w"] = 0
+    expected = robustlm.fit("y ~ x", df[4:], weights="w", cluster="id").conf_int()
+    for weights, cluster in [
+        ("w", "id"),
+        (df.w[::-1], df.id.sample(frac=1, random_state=0)),
+        (df.w.to_numpy(), list(df.id)),
+    ]:
+        res = robustlm.fit("y ~ x", df, weights=weights, cluster=cluster)
+        assert_frame_equal(res.conf_int(), expected)
+        assert "596 used, 3 dropped for missing values, 1 dropped for weight 0" in str(res.summary())
+
+
+def test_unused_levels_go():
+    df = eight_rows().astype({"g": "category"})
+    assert_allclose(ols("y ~ g", df[df.g != "a"]).params, [8.5, 3.5, 19])
+    assert_allclose(ols("y ~ g", df.assign(y=df.y.where(df.g != "a"))).params, [8.5, 3.5, 19])
+
+
+def test_prediction_keeps_incomplete_rows():
+    res, new = ols("y ~ x", eight_rows()), with_gap().set_axis(list("stuvwxyz"))
+    for predicted in (res.predict(new), res.get_prediction(new).summary_frame()["mean_ci_lower"]):
+        assert predicted.isna().to_dict() == {label: label == "u" for label in "stuvwxyz"}
+    assert res.predict(new[:0]).empty
+    assert res.predict({"x": [None]}).isna().all()
+    assert ols("y ~ 1", eight_rows()).predict(new[:3]).tolist() == pytest.approx([12.875] * 3)
+
+
+def test_prediction_with_other_types_and_fewer_levels():
+    df = mixed().assign(flag=lambda df: df.z > 2, dummy=lambda df: 1 * (df.w > 2))
+    res = ols("y ~ x + g + C(f) + flag + dummy", df)
+    for new in (
+        df[:1].astype({"g": "category", "f": float, "flag": int, "dummy": bool}),
+        df[:1].astype({"f": str}),
+        df.iloc[0].to_dict(),
+        df.iloc[0],
+    ):
+        assert_allclose(res.predict(new), res.fittedvalues[:1])
+
+
+def test_fit_matrix_takes_x_as_given():
+    df = mixed()
+    df.loc[4, "x"] = np.nan
+    expected = robustlm.fit("y ~ 0 + x + z", df, weights="w")
+    for X, y in [
+        (df[["x", "z"]], df.y[::-1]),
+        (df[["x", "z"]].to_numpy(), df.y.to_numpy()),
+        (pl.from_pandas(df[["x", "z"]]), list(df.y)),
+    ]:
+        res = robustlm.fit_matrix(X, y, weights=df.w)
+        assert_allclose(res.conf_int(), expected.conf_int())
+        assert_allclose(res.predict(X), expected.predict(df))
+    assert_allclose(
+        robustlm.fit_matrix(df[["x", "z"]], df.y, weights=df.w).predict(df[["z", "g", "x"]]), expected.predict(df)
+    )

@@ -1,0 +1,117 @@
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import robustlm
+from tests import published
+from tests.data import RAND_FORMULA, RESPONSES, design, lognormal, mixed
+
+
+def mean_of(values, **options):
+    return robustlm.fit("y ~ 1", {"y": values}, **options).params["Intercept"]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "binomial"])
+@pytest.mark.parametrize("n", [60, 250])
+def test_solves_its_estimating_equation(family, n):
+    df = mixed(n)
+    res = robustlm.fit(f"{RESPONSES[family]} ~ x + z + g", df, family=family)
+    X = np.asarray(patsy.dmatrix("x + z + g", df))
+    shares = published.default_shares(X, df[RESPONSES[family]].to_numpy(), res.resid.to_numpy())
+    assert_allclose(res.weights, shares, atol=1e-5)
+    assert_allclose(X.T @ (shares * res.resid) / n, 0, atol=1e-6)
+
+
+@given(st.integers(0, 10_000), st.sampled_from([15, 40, 300]), st.floats(1e-6, 1e6), st.floats(-1e4, 1e4))
+def test_fitted_values_are_equivariant(seed, n, unit, shift):
+    df = mixed(n, seed)
+    fitted = robustlm.fit("y ~ x + C(h)", df).fittedvalues
+    changed = df.assign(y=df.y * unit, x=(df.x + shift) / unit).sample(frac=1, random_state=seed)
+    again = robustlm.fit("y ~ C(h, Sum) + x", changed).fittedvalues.sort_index() / unit
+    assert_allclose(again, fitted, atol=1e-6 * np.abs(fitted).max())
+
+
+def squared_errors(noise, draws=1000):
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(draws):
+        X, y = design(rng, 500, 5), noise(rng, 500)
+        errors.append(
+            [np.sum(robustlm.fit_matrix(X, y).params ** 2), np.sum(np.linalg.lstsq(X, y, rcond=None)[0] ** 2)]
+        )
+    return np.transpose(errors)
+
+
+def test_as_good_as_least_squares_on_gaussian_noise():
+    ours, plain = squared_errors(lambda rng, n: rng.normal(size=n))
+    assert ours.mean() <= 1.03 * plain.mean()
+
+
+def test_a_far_lighter_error_tail_on_lognormal_noise():
+    ours, plain = np.quantile(squared_errors(lognormal, 3000), 0.99, axis=1)
+    assert plain >= 3 * ours
+
+
+def test_the_log_link_beats_plain_poisson_on_zero_heavy_costs():
+    rng, errors = np.random.default_rng(0), []
+    truth = np.array([1, 0.3, -0.3, 0.2, 0])
+    for _ in range(1000):
+        X = design(rng, 500, 5)
+        y = np.exp(X @ truth) * (rng.random(500) < 0.2) / 0.2 * rng.lognormal(-(1.75**2) / 2, 1.75, 500)
+        errors.append(
+            [
+                np.sum((robustlm.fit_matrix(X, y, family="poisson", method=m).params - truth) ** 2)
+                for m in ("catoni", "ols")
+            ]
+        )
+    ours, plain = np.quantile(errors, 0.99, axis=0)
+    assert plain >= 1.5 * ours
+
+
+def test_it_estimates_the_mean_of_skewed_data():
+    assert mean_of([1, 2, 3, 4, 40] * 200) == pytest.approx(10, rel=0.01)
+    assert mean_of([0] * 998 + [500, 1500]) == pytest.approx(2, rel=0.05)
+    arms = {"y": [0] * 8 + [10, 30] + [0] * 7 + [20, 40, 60], "arm": [0] * 10 + [1] * 10}
+    assert 6 <= robustlm.fit("y ~ arm", arms).params["arm"] <= 10
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_rare_events_are_not_outliers(family):
+    y = np.concatenate([np.zeros(497), [300, 500, 800], np.random.default_rng(0).gamma(5, 1, 500)])
+    res = robustlm.fit("y ~ arm", {"y": y, "arm": np.repeat(["a", "b"], 500)}, family=family)
+    assert res.fittedvalues[0] == pytest.approx(3.2, rel=0.02)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_one_giant_among_zeros_and_claims(family):
+    y = np.concatenate([np.zeros(900), np.random.default_rng(0).normal(10, 1, 100), [1e12]])
+    assert 0.8 <= robustlm.fit("y ~ 1", {"y": y}, family=family).fittedvalues[0] <= 1.5
+
+
+def test_one_giant_is_resisted_and_named():
+    y = pd.Series(np.append(np.random.default_rng(0).normal(size=500), 1e12), index=[*range(500), "claim-7"])
+    res = robustlm.fit("y ~ 1", {"y": y})
+    assert abs(res.params["Intercept"]) < 0.3
+    assert "Row 'claim-7' dominates" in str(res.summary())
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("n", [200, 20_000])
+@pytest.mark.parametrize("giant", [1e6, 1e12])
+@pytest.mark.parametrize("row", [0, 5, 11])
+def test_one_giant_in_a_regression(family, n, giant, row):
+    df = mixed(n)
+    df.loc[:3, "g"] = "0"  # a thin reference level
+    clean = robustlm.fit("cost ~ x + g", df.assign(cost=df.cost + df.z), family=family)
+    spoiled = robustlm.fit("cost ~ x + g", df.assign(cost=(df.cost + df.z).mask(df.index == row, giant)), family=family)
+    assert abs(spoiled.params["x"] - clean.params["x"]) < 3 * clean.bse["x"]
+
+
+def test_the_rand_totals(randhie):
+    errors = robustlm.fit(RAND_FORMULA, randhie).compare().metrics["total_error"]
+    assert abs(errors["catoni"]) < 0.03
+    assert errors["lad"] < -0.6
+    assert errors["huber"] < -0.6
