@@ -63,3 +63,7 @@ def show(title, frame, digits=3):
         *(map(spell, row) for row in frame.itertuples(index=False)),
     ]
     print(f"\n{title}\n", *("| " + " | ".join(line) + " |" for line in lines), sep="\n", flush=True)
+
+
+def verdict(claim, held):
+    print(f"\n{claim}: {'held' if held else 'did not hold'}.", flush=True)

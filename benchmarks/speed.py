@@ -200,6 +200,7 @@ def resources(scale, timed):
 def main(argv=None):
     args = arguments(__doc__, ["default", "methods", "others", "calls", "resources"]).parse_args(argv)
     warnings.filterwarnings("ignore", module="statsmodels")
+    sys.setrecursionlimit(10_000)  # statsmodels needs it to read a formula of 500 terms
     scale, timed = (50, partial(milliseconds, budget=0)) if args.quick else (1, milliseconds)
     parts = {
         "default": lambda: default(SHAPES[:1] if args.quick else SHAPES, timed),

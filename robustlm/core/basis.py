@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -69,48 +68,33 @@ def condition(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) 
     return _with_matrix(rows, lambda X: X.columns(kept)), gram[np.ix_(kept, kept)], basis.then(inner)
 
 
-def standardise(rows: Rows, width: int, dense_at: Array, mass: float) -> tuple[Rows, Basis, Array]:
+def standardise(
+    rows: Rows, means: Array, dense_at: Array, constant: Array | None, mass: float
+) -> tuple[Rows, Basis, Array]:
     """Centre the columns for a penalised fit, and give their standard deviations (0 for the intercept).
 
     Constant columns beside the intercept are aliased.
     """
-    means = rows.reduce(lambda chunk: chunk.X.tdot(_mass_or_ones(chunk))) / mass
-    squares = rows.reduce(partial(_squared_deviations, means=means))
-    spread = np.sqrt(np.maximum(squares, 0) / mass)
-    spread[spread <= 100 * ROUNDED * np.abs(means)] = 0
-    flat = np.flatnonzero(spread == 0)
-    intercept = flat[means[flat] != 0][:1]
-    kept = np.union1d(np.flatnonzero(spread), intercept)
-    shift = np.zeros(width)
+    d = len(means)
+    intercept = np.flatnonzero(constant) if constant is not None and np.count_nonzero(constant) == 1 else np.arange(0)
+    shift = np.zeros(d)
     if intercept.size:
-        shift[dense_at] = means[dense_at] * (spread[dense_at] > 0)
-    transform, null = np.zeros((width, len(kept))), np.zeros((len(flat) - len(intercept), width))
-    transform[kept, np.arange(len(kept))] = 1
-    null[np.arange(len(null)), flat[~np.isin(flat, intercept)]] = 1
-    if intercept.size:
-        transform[intercept] -= shift[kept] / means[intercept]
-        null[:, intercept] = -(null @ means)[:, None] / means[intercept]
-
-    def centred(X: Matrix) -> Matrix:
-        X = X.with_dense(X.dense - shift[X.dense_at, None])
-        return X if len(kept) == width else X.columns(kept)
-
-    return _with_matrix(rows, centred), Basis(width, kept, transform, null), spread[kept]
-
-
-def _mass_or_ones(chunk: Chunk) -> Array:
-    return np.ones(len(chunk.y)) if chunk.mass is None else chunk.mass
-
-
-def _squared_deviations(chunk: Chunk, means: Array) -> Array:
-    X, mass = chunk.X, _mass_or_ones(chunk)
-    squares = np.zeros(X.width)
-    if not X.is_dense:
-        raw = np.bincount(X.codes.ravel(), (X.values**2 * mass[:, None]).ravel(), X.width)
-        squares = raw - 2 * means * X.tdot(mass) + means**2 * mass.sum()
-    deviations = X.dense - means[X.dense_at, None]
-    squares[X.dense_at] = np.square(deviations, out=deviations) @ mass
-    return squares
+        shift[dense_at] = means[dense_at]
+        shift[intercept] = 0
+        rows = _with_matrix(rows, lambda X: X.with_dense(X.dense - shift[X.dense_at, None]))
+    squares = rows.reduce(lambda chunk: chunk.X.squares(chunk.mass)) / mass
+    spread = np.sqrt(np.maximum(squares - (means - shift) ** 2, 0))
+    spread[intercept] = 0
+    flat = np.setdiff1d(np.flatnonzero(spread <= 100 * ROUNDED * np.abs(means)), intercept)
+    kept = np.delete(np.arange(d), flat)
+    transform, null = np.zeros((d, len(kept))), np.zeros((len(flat), d))
+    transform[kept, np.arange(len(kept))] = null[np.arange(len(flat)), flat] = 1
+    for j in intercept:
+        transform[j] -= shift[kept] / means[j]
+        null[:, j] = -means[flat] / means[j]
+    if flat.size:
+        rows = _with_matrix(rows, lambda X: X.columns(kept))
+    return rows, Basis(d, kept, transform, null), spread[kept]
 
 
 def _with_matrix(rows: Rows, change: Callable[[Matrix], Matrix]) -> Rows:
@@ -136,7 +120,9 @@ def _orthogonalise(rows: Rows, gram: Array, dense_at: Array, constant: Array | N
         centring -= np.outer(constant, shift)
 
     def triangle(chunk: Chunk) -> _Triangle:
-        return _Triangle(((chunk.X.dense - shift[dense_at, None]) * np.sqrt(_mass_or_ones(chunk))).T)
+        return _Triangle(
+            ((chunk.X.dense - shift[dense_at, None]) * (1 if chunk.mass is None else np.sqrt(chunk.mass))).T
+        )
 
     root = rows.reduce(triangle).root
     floors = np.maximum(ALIASED * np.linalg.norm(root, axis=0), ROUNDED * np.sqrt(gram.diagonal()[dense_at]))

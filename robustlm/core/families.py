@@ -163,7 +163,9 @@ class Multinomial(Binomial):
         hessian = np.empty((self.outputs, d, self.outputs, d))
         for j in range(self.outputs):
             for k in range(j + 1):
-                hessian[j, :, k] = hessian[k, :, j] = X.gram(times(weights, shares[j] * ((j == k) - shares[k])))
+                hessian[j, :, k] = hessian[k, :, j] = X.gram(
+                    times(weights, shares[j] * np.abs((j == k) - shares[k]))
+                ) * (1 if j == k else -1)
         return hessian.reshape(self.outputs * d, -1)
 
     def gradients(self, X: Matrix, mean: Array) -> list[tuple[Matrix, Array]]:

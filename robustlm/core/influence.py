@@ -37,12 +37,12 @@ def _nodes(count: int) -> tuple[Array, Array]:
     """A rule for integrals against ψ′, which is a parabola on [−√2, √2]."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     weights = weights * (1 - nodes**2)
-    return nodes, CEILING * weights / weights.sum()
+    return ROOT2 * nodes, CEILING * weights / weights.sum()
 
 
 def _by_quadrature(x: Array, b: Array, least_b: float) -> Array:
     nodes, weights = _nodes(math.ceil(6.2 / least_b))
-    return erf((x[:, None] / ROOT2 - nodes) / b[:, None]) @ weights
+    return np.dot(erf((x[:, None] - nodes) / (ROOT2 * b)[:, None]), weights)
 
 
 def _by_moments(x: Array, b: Array) -> Array:

@@ -10,7 +10,7 @@ from scipy.linalg.blas import dnrm2
 
 from robustlm.core.matrix import Array
 
-TOLERANCE = 1e-8  # on the distance still to go, in units of the residual scale
+TOLERANCE = 1e-8  # on the distance still to go, in units of the scale that the caller gives
 MEMORY = 5
 SLOW = 0.15  # steps that shrink faster than this need no acceleration
 LONGEST_LINK_STEP = 5.0  # in the linear predictor of a log or logit link

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack
 
+from robustlm.core import threads
 from robustlm.core.matrix import Array
 from robustlm.errors import FitError
 
 ROUNDING = float(np.finfo(float).eps)
 
 
+def _factorise(routine: Callable[[Array], Any], matrix: Array) -> Any:
+    """NumPy and SciPy each bring a BLAS whose idle threads spin. At middling sizes, waking both costs tenfold."""
+    if not 48 < len(matrix) < 2000:
+        return routine(matrix)
+    with threads.borrow_cores():
+        return routine(matrix)
+
+
 def cholesky(matrix: Array) -> Array:
     """The upper triangular R with RᵀR = matrix. One that rounding left indefinite gets the least ridge that helps."""
-    root, failed = lapack.dpotrf(matrix)
+    root, failed = _factorise(lapack.dpotrf, matrix)
     if not failed:
         return root
     diagonal = np.abs(matrix.diagonal())
     diagonal = np.where(diagonal > 0, diagonal, diagonal.max() or 1.0)
     for ridge in 10.0 ** np.arange(-14, 1, 2):
-        root, failed = lapack.dpotrf(matrix + np.diag(ridge * diagonal))
+        root, failed = _factorise(lapack.dpotrf, matrix + np.diag(ridge * diagonal))
         if not failed:
             return root
     raise FitError("The fit overflowed. Rescale the response or the columns that hold extreme values.")
@@ -32,7 +44,7 @@ def solve(root: Array, right: Array) -> Array:
 
 def invert_root(root: Array) -> Array:
     """R⁻¹. Its columns are directions that the matrix RᵀR makes orthonormal."""
-    return lapack.dtrtri(root)[0]
+    return _factorise(lapack.dtrtri, root)[0]
 
 
 def invert(root: Array) -> Array:
@@ -47,7 +59,7 @@ def well_conditioned(gram: Array) -> bool:
     if not lengths.all():
         return False
     scaled = gram / lengths / lengths[:, None]
-    root, failed = lapack.dpotrf(scaled)
+    root, failed = _factorise(lapack.dpotrf, scaled)
     return not failed and lapack.dpocon(root, lapack.dlange("1", scaled))[0] > 1e-7
 
 

@@ -18,6 +18,8 @@ class Matrix:
     `dense` is stored transposed, one contiguous line for each column, and `dense_at` says which
     design columns those are. The other columns belong to wide factors: row i has `values[i, k]` in
     column `codes[i, k]` for each such factor k. Per-row results likewise run along the last axis.
+
+    Products with a small result use `np.dot` or `np.einsum`: `@` would hold the GIL, and stall the other threads.
     """
 
     def __init__(
@@ -53,7 +55,7 @@ class Matrix:
 
     def tdot(self, rowwise: Array) -> Array:
         """Xᵀ @ rowwise, for one vector (m,) or several (k, m)."""
-        dense = rowwise @ self.dense.T
+        dense = np.einsum("ji,i->j", self.dense, rowwise) if rowwise.ndim == 1 else rowwise @ self.dense.T
         if self.is_dense:
             return dense
         product = (self._sparse.T @ rowwise.T).T
@@ -67,14 +69,18 @@ class Matrix:
         return sums
 
     def gram(self, weights: Array | None = None) -> Array:
-        """Xᵀ diag(weights) X."""
-        weighted = self.dense if weights is None else self.dense * weights
+        """Xᵀ diag(weights) X, for weights of at least 0."""
         if self.is_dense:
-            return weighted @ self.dense.T
+            gram: Any = 0.0
+            for some in self.slices(self.width, least=8 * self.width):
+                tile = self.dense[:, some]
+                tile = np.ascontiguousarray(tile) if weights is None else tile * np.sqrt(weights[some])
+                gram += np.dot(tile, tile.T)
+            return gram
+        weighted = self.dense if weights is None else self.dense * weights
         d = self.width
-        gram = np.zeros((d, d))
+        gram = np.diag(self.squares(weights))
         values = self.values if weights is None else self.values * weights[:, None]
-        np.fill_diagonal(gram, np.bincount(self.codes.ravel(), (values * self.values).ravel(), d))
         for a, b in self._factor_pairs():
             cells = self.codes[:, a].astype(np.intp) * d + self.codes[:, b]
             crossed = np.bincount(cells, values[:, a] * self.values[:, b], d * d).reshape(d, d)
@@ -84,10 +90,25 @@ class Matrix:
         gram[:, self.dense_at] = lines.T
         return gram
 
+    def squares(self, weights: Array | None = None) -> Array:
+        """The diagonal of `gram`."""
+        squares = np.zeros(self.width)
+        if not self.is_dense:
+            squares = np.bincount(
+                self.codes.ravel(), (self.values.T**2 * (1 if weights is None else weights)).T.ravel(), self.width
+            )
+        squares[self.dense_at] = np.einsum(
+            "ji,ji->j", self.dense if weights is None else self.dense * weights, self.dense
+        )
+        return squares
+
     def quadratic(self, form: Array) -> Array:
         """xᵀ form x for every row x, with `form` symmetric."""
         if self.is_dense:
-            return np.einsum("ji,ji->i", form @ self.dense, self.dense)
+            total = np.empty(self.length)
+            for some in self.slices(self.width, least=8 * self.width):
+                np.einsum("ji,ji->i", form @ self.dense[:, some], self.dense[:, some], out=total[some])
+            return total
         lines = 2 * form[self.dense_at]
         lines[:, self.dense_at] /= 2
         total = np.einsum("ji,ji->i", self.dot(lines), self.dense)
@@ -126,10 +147,10 @@ class Matrix:
         full[self.dense_at] = self.dense
         return full
 
-    def slices(self, lines: int, cells: int = 2**17) -> list[slice]:
+    def slices(self, lines: int, cells: int = 2**17, least: int = 256) -> list[slice]:
         """Row ranges on which a product with so many lines stays in the cache."""
-        step = max(cells // max(lines, 1), 256)
-        return [slice(start, start + step) for start in range(0, self.length, step)]
+        step = max(cells // max(lines, 1), least, 1)
+        return [slice(start, start + step) for start in range(0, self.length or 1, step)]
 
     @staticmethod
     def stack(parts: Sequence[Matrix]) -> Matrix:

@@ -116,14 +116,18 @@ class Problem:
     def whiten(self, coef: Array) -> Array:
         """Coordinates whose length is the root mean square of the linear predictor."""
         coef = self.family.shape(coef)
-        return (coef * self.lengths if self.gram is None else coef @ self.root.T / math.sqrt(self.n)).ravel()
+        return (coef * self.lengths if self.gram is None else np.dot(coef, self._whitening)).ravel()
+
+    @cached_property
+    def _whitening(self) -> Array:
+        return self.root.T / math.sqrt(self.n)
 
     def iteration(self, start: Array, accelerate: bool) -> Iteration:
         return Iteration(start, self.whiten, accelerate, math.inf if self.family.linear else LONGEST_LINK_STEP)
 
     def rounding(self, coef: Array) -> float:
         """The size of the rounding error in the linear predictor."""
-        return 4 * linalg.ROUNDING * float((np.abs(self.family.shape(coef)) @ self.lengths).sum())
+        return 4 * linalg.ROUNDING * sum(np.dot(np.abs(coef).reshape(-1, self.width), self.lengths).tolist())
 
     @cached_property
     def leveraged(self) -> Rows:
@@ -152,52 +156,46 @@ class Problem:
 
 def prepare(sample: Sample, delta: float, seed: int, penalised: bool = False) -> Problem:
     """Survey the rows in one pass and choose working coordinates."""
-    family, d = sample.family, len(sample.names)
-    census, gram, moment = sample.rows.reduce(partial(_survey, family=family, with_gram=not penalised))
+    family = sample.family
+    census, gram, moment = sample.rows.reduce(partial(_survey, family=family, penalised=penalised))
     _check(sample, census, gram, penalised)
     rows, spread = sample.rows, None
     if census.weighted:
         rows, gram, moment, census = _with_unit_weights(rows, gram, moment, census)
     if penalised:
-        rows, basis, spread = standardise(rows, d, sample.dense_at, census.n)
+        rows, basis, spread = standardise(rows, moment / census.n, sample.dense_at, sample.constant, census.n)
         gram = rows.reduce(gram_of) if len(spread) <= min(WIDE, census.n / 2) else None
-        if family.name == "multinomial" and len(family.classes) > 2:
+        if len(family.classes) > 2:
             family = Multinomial(family.classes, symmetric=True)
     else:
         rows, gram, basis = condition(rows, gram, sample.dense_at, sample.constant)
     if not len(basis.kept):
         raise DataError(f"Every column ({listing(sample.names)}) is 0 in all rows, so there is nothing to fit.")
-    if basis.transform is not None:
-        moment = rows.reduce(partial(_moment, family=family))
-    problem = Problem(
-        sample, rows, family, basis, census, gram, np.zeros(len(moment) * family.outputs), delta, seed, spread
-    )
-    _set_start(problem, moment)
+    # Class models start at 0, the others at least squares or, where that is out of reach, the best constant.
+    start = np.zeros(len(basis.kept) * family.outputs)
+    problem = Problem(sample, rows, family, basis, census, gram, start, delta, seed, spread)
+    if family.classes:
+        return problem
+    if spread is not None:
+        start[spread == 0] = census.n / moment[basis.kept][spread == 0]
+    else:
+        moment = moment if basis.transform is None else rows.reduce(partial(_moment, of_response=family.linear))
+        start[:] = linalg.solve(problem.root, moment)
+    if penalised or not family.linear:
+        start *= family.link(np.asarray(census.y_sum / census.exposure))
     return problem
 
 
-def _survey(chunk: Chunk, family: Family, with_gram: bool) -> tuple[Census, Array | None, Array]:
+def _survey(chunk: Chunk, family: Family, penalised: bool) -> tuple[Census, Array | None, Array]:
     with np.errstate(over="ignore", invalid="ignore"):  # `_check` reports overflow
-        return Census.of(chunk, family), gram_of(chunk) if with_gram else None, _moment(chunk, family)
+        gram = None if penalised else gram_of(chunk)
+        return Census.of(chunk, family), gram, _moment(chunk, family.linear and not penalised)
 
 
-def _moment(chunk: Chunk, family: Family) -> Array:
-    """Xᵀ times what the first guess regresses on X: the response, or a constant on the link's scale."""
-    if not family.linear:
-        return chunk.X.tdot(times(np.ones(len(chunk.y)), chunk.mass))
-    return chunk.X.tdot(times(chunk.y if chunk.offset is None else chunk.y - chunk.offset, chunk.mass))
-
-
-def _set_start(problem: Problem, moment: Array) -> None:
-    """Least squares, or the best constant where that is out of reach. Class models start at 0."""
-    if problem.family.classes:
-        return
-    if problem.spread is None:
-        problem.start[:] = linalg.solve(problem.root, moment)
-    else:
-        problem.start[:] = moment / (problem.n * problem.lengths**2) * (problem.spread == 0)
-    if not problem.family.linear:
-        problem.start[:] *= math.log(problem.census.y_sum / problem.census.exposure)
+def _moment(chunk: Chunk, of_response: bool) -> Array:
+    """XᵀW times the response less its offset, or times ones."""
+    target = np.ones(len(chunk.y)) if not of_response else chunk.y if chunk.offset is None else chunk.y - chunk.offset
+    return chunk.X.tdot(times(target, chunk.mass))
 
 
 def _with_unit_weights(rows: Rows, gram: Any, moment: Array, census: Census) -> tuple[Rows, Any, Array, Census]:

@@ -11,7 +11,7 @@ import numpy as np
 from robustlm.core import threads
 from robustlm.core.matrix import Array, Matrix
 
-CHUNK_ROWS = 2**15
+CHUNK_ROWS = 2**16
 PER_ROW = ("y", "offset", "weights", "counts", "clusters", "leverage", "floor", "labels")
 
 
@@ -77,7 +77,7 @@ def times(left: Any, right: Any) -> Any:
 
 def total(values: Array, mass: Array | None) -> Any:
     """The weighted sum over rows."""
-    return values.sum(axis=-1) if mass is None else values @ mass
+    return values.sum(axis=-1) if mass is None else np.dot(values, mass)
 
 
 def add(left: Any, right: Any) -> Any:
@@ -113,11 +113,15 @@ class MemoryRows:
         self.chunks = chunks
 
     def map(self, change: Callable[[Any], Any]) -> MemoryRows:
+        if len(self.chunks) == 1:
+            return MemoryRows([change(self.chunks[0])])
         changed: list[Any] = []
         threads.each(change, self.chunks, changed.append)
         return MemoryRows(changed)
 
     def reduce(self, summarise: Callable[[Any], Any]) -> Any:
+        if len(self.chunks) == 1:
+            return summarise(self.chunks[0])
         merged = None
 
         def merge(summary: Any) -> None:

@@ -20,7 +20,7 @@ class Largest:
 
     z: float
     squares: Array
-    counts: Array
+    counts: Array | None
     rest: float
 
     @staticmethod
@@ -28,19 +28,26 @@ class Largest:
         cut = max(len(squares) - math.ceil(z), 0)
         if counts is None:
             squares = np.partition(squares, cut)
-            return Largest(z, squares[cut:].copy(), np.ones(len(squares) - cut), rest + squares[:cut].sum())
+            return Largest(z, squares[cut:].copy(), None, rest + squares[:cut].sum())
         order = np.argpartition(squares, cut)
         top, others = order[cut:], order[:cut]
         return Largest(z, squares[top], counts[top], rest + total(squares[others], counts[others]))
 
     def __add__(self, other: Largest) -> Largest:
         squares = np.concatenate([self.squares, other.squares])
-        return Largest.of(squares, np.concatenate([self.counts, other.counts]), self.z, self.rest + other.rest)
+        counts = (
+            None if self.counts is None and other.counts is None else np.concatenate([self._counts(), other._counts()])
+        )
+        return Largest.of(squares, counts, self.z, self.rest + other.rest)
+
+    def _counts(self) -> Array:
+        return np.ones(len(self.squares)) if self.counts is None else self.counts
 
     def level(self) -> float:
         """t. Each guess at how many values are clipped bounds t² from above, and the right one is tight."""
-        below, room, least = self.rest, self.z - self.counts.sum(), math.inf
-        for square, count in sorted(zip(self.squares.tolist(), self.counts.tolist(), strict=True)):
+        counts = [1] * len(self.squares) if self.counts is None else self.counts.tolist()
+        below, room, least = float(self.rest), self.z - sum(counts), math.inf
+        for square, count in sorted(zip(self.squares.tolist(), counts, strict=True)):
             below += square * count
             room += count
             if room > 1e-9:

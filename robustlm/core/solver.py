@@ -29,7 +29,9 @@ class Residuals(NamedTuple):
 
 
 Share = Callable[[Residuals], Any]  # each row's kept share, or None for all of it
-Weigh = Callable[[Rows, float], tuple[Share, float]]  # (residuals, their rounding) -> (share, their scale)
+Weigh = Callable[
+    [Rows, float], tuple[Share, float]
+]  # (residuals, their rounding) -> (share, the scale for the tolerance)
 
 
 def keep_all(residuals: Residuals) -> None:
@@ -87,12 +89,13 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh | None, max_i
         residuals, rounding = residuals_at(rows, family, coef), problem.rounding(coef)
         if weigh is not None:
             share, scale = weigh(residuals, rounding)
-        elif family.linear and not scale:
+        elif family.linear and problem.penalty is None and not scale:
             scale = math.sqrt(residuals.reduce(lambda part: total(part.residual**2, part.chunk.mass)) / problem.n)
         step, merit, settled = newton.step(residuals, share, coef)
         if weigh is None and not family.linear and problem.penalty is None and count > 8:
             _refuse_separation(problem, step, coef)
         done = iteration.advance(step, merit, scale if family.linear else 1.0, rounding)
+        done |= weigh is None and family.linear and problem.penalty is not None  # the quadratic model is exact
         if not settled:
             done = False
             iteration.forget()
@@ -168,7 +171,7 @@ def _refuse_separation(problem: Problem, *directions: Array) -> None:
 def _separation_message(problem: Problem, direction: Array) -> str:
     sample = problem.sample
     d = len(sample.names)
-    lengths = np.sqrt(sample.rows.reduce(lambda chunk: chunk.X.gram().diagonal()))
+    lengths = np.sqrt(sample.rows.reduce(lambda chunk: chunk.X.squares()))
     effect = np.abs(problem.to_design(direction)).reshape(-1, d).max(axis=0) * lengths
     names = [sample.names[j] for j in np.argsort(-effect) if effect[j] > 1e-4 * effect.max()]
     names = [name for name in names if name != "Intercept"] or names

@@ -17,7 +17,7 @@ def library(data: Any) -> str:
 
 
 def is_partitioned(data: Any) -> bool:
-    return hasattr(data, "npartitions") and hasattr(data, "map_partitions")
+    return hasattr(type(data), "map_partitions")
 
 
 class Frame:

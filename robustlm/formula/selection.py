@@ -98,6 +98,6 @@ def _cleaned(column: Any) -> Any:
 
 def _numeric_array(column: Any) -> Any:
     """The column's own storage, if it holds plain numbers."""
-    if not isinstance(column, pd.Series) or (dtype := column.dtype).kind not in "iuf":
+    if not isinstance(column, pd.Series) or column.dtype.kind not in "iuf":
         return None
-    return column.values if isinstance(dtype, np.dtype) else column.array
+    return column.values

@@ -130,12 +130,12 @@ def _moments(units: Units, directions: Array) -> Array:
     for some in X.slices(len(directions)):
         reach = X.take(some).dot(directions)
         squares = reach * reach
-        sums[0] += squares @ second[some]
-        sums[1] += np.multiply(reach, squares, out=reach) @ third[some]
+        sums[0] += np.dot(squares, second[some])
+        sums[1] += np.dot(np.multiply(reach, squares, out=reach), third[some])
         sums[2] += (
             np.einsum("ji,ji->j", squares, squares)
             if fourth is None
-            else np.square(squares, out=squares) @ fourth[some]
+            else np.dot(np.square(squares, out=squares), fourth[some])
         )
     return sums
 

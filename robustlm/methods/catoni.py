@@ -77,7 +77,8 @@ class _Truncation:
         noise = 100 * rounding if family.linear else 0.0  # residuals this small are not outliers
         scale = max(self.threshold * max(level, self.least), noise, 1e-150)
         share = partial(_share, family=family, scale=scale, delta=problem.delta)
-        return share, level * math.sqrt(self.clipped / problem.width)
+        # Ten robust residual deviations: the steps then stop within 1e-7 of one.
+        return share, 10 * level * math.sqrt(self.clipped / problem.width)
 
 
 def _squared_lengths(part: Residuals, family: Family) -> Array:

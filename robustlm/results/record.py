@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -159,9 +159,10 @@ class Record:
             return self.spec.names
         return [f"{each}: {name}" for each in self.spec.family.classes[1:] for name in self.spec.names]
 
-    @cached_property
+    @property
     def index(self) -> pd.Index:
-        return pd.Index(self.spec.names)
+        """Of the design's columns. It is a fresh view, since some table packages rename what they are given."""
+        return _index(tuple(self.spec.names)).view()
 
     @property
     def aliased(self) -> list[str]:
@@ -186,12 +187,12 @@ class Record:
     def labelled(self, flat: Array) -> Any:
         """A Series by term, or for the multinomial family a DataFrame of terms by classes."""
         if self.spec.family.name != "multinomial":
-            return pd.Series(flat, self.index.copy())
-        return pd.DataFrame(flat.reshape(-1, len(self.index)).T, self.index.copy(), list(self.spec.family.classes[1:]))
+            return pd.Series(flat, self.index)
+        return pd.DataFrame(flat.reshape(-1, len(self.index)).T, self.index, list(self.spec.family.classes[1:]))
 
     def flat_index(self) -> pd.Index:
         if self.spec.family.name != "multinomial":
-            return self.index.copy()
+            return self.index
         return pd.MultiIndex.from_product(
             [pd.Index(self.spec.family.classes[1:]), self.index], names=[self.spec.response, None]
         )
@@ -201,6 +202,11 @@ class Record:
             raise OptionError(
                 f"{what} needs all rows in memory, and this fit ran on a Dask DataFrame. Fit a sample for it."
             )
+
+
+@lru_cache(maxsize=64)
+def _index(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)  # at 200 rows this would be a tenth of a fit
 
 
 def row_text(name: Any) -> str:

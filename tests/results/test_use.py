@@ -150,6 +150,7 @@ def test_a_whole_report_on_the_rand_data(randhie):
     res = robustlm.fit(RAND_FORMULA, randhie, cluster="zper")
     by_plan = res.average(by="coins")
     assert randhie.groupby("coins").meddol.mean().between(by_plan.mean_ci_lower, by_plan.mean_ci_upper).all()
-    assert res.conf_int().loc["C(coins)[T.95]", 1] < 0
+    plain = smf.ols(RAND_FORMULA, randhie).fit(cov_type="cluster", cov_kwds={"groups": randhie.zper})
+    assert_allclose(res.bse, plain.bse, rtol=0.05)
     assert randhie.meddol.idxmax() in res.influence().query("kept < 0.9").index
     assert r"\toprule" in robustlm.table(res.compare(["catoni", "ols", "lad"]).results).as_latex()

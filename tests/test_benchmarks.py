@@ -1,0 +1,17 @@
+"""The benchmarks still run. Their figures are not tested."""
+
+import pytest
+
+from benchmarks import experiments, simulated
+
+
+@pytest.mark.parametrize("name", experiments.EXPERIMENTS)
+def test_each_experiment_reaches_a_verdict(name, capsys):
+    experiments.main(["--quick", "--only", name])
+    assert capsys.readouterr().out.rstrip().endswith((": held.", ": did not hold."))
+
+
+def test_the_simulated_suite_reports_every_noise(capsys):
+    simulated.main(["--quick"])
+    printed = capsys.readouterr().out
+    assert all(f"| {noise} |" in printed for noise in simulated.NOISES)
