@@ -19,7 +19,7 @@ def arguments(description, parts=()):
 def milliseconds(job, budget=1.0):
     """The median time over as many runs as fit the budget, in seconds. A quick job is warmed up first."""
     times = []
-    while sum(times) < budget * 1000 and len(times) < 500 or (len(times) < 3 and sum(times) < 5000):
+    while (sum(times) < budget * 1000 and len(times) < 500) or (len(times) < 3 and sum(times) < 5000):
         start = time.perf_counter()
         job()
         times.append(1000 * (time.perf_counter() - start))

@@ -62,9 +62,7 @@ def default(shapes, timed):
     rows = {}
     for shape in tqdm(shapes, "default", disable=None):
         df, formula = workload(*shape)
-        gappy = df.astype({name: "Float64" for name in df.columns[:2]}).assign(
-            x0=lambda df: df.x0.mask(df.index % 50 == 0)
-        )
+        gappy = df.astype(dict.fromkeys(df.columns[:2], "Float64")).assign(x0=lambda df: df.x0.mask(df.index % 50 == 0))
         row = {"robustlm": timed(partial(ours, formula, df)), "statsmodels OLS": timed(partial(ols, formula, df))}
         row["R lm"], row["R rlm"] = in_r(df)
         row["× statsmodels"], row["× R lm"] = row["statsmodels OLS"] / row["robustlm"], row["R lm"] / row["robustlm"]

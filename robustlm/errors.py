@@ -104,7 +104,7 @@ def listing(items: Iterable[Any], most: int = 8) -> str:
     return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
-def counted(count: float, noun: str) -> str:
+def counted(count: Any, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 

@@ -72,7 +72,8 @@ class _Estimator(BaseEstimator):
 class RobustRegressor(RegressorMixin, _Estimator):
     """Regression for the conditional mean of a heavy-tailed target.
 
-    With no more rows than coefficients and no penalty, a ridge of 1e-6 is used, so that a search never fails on a small fold.
+    With no more rows than coefficients and no penalty, a ridge of 1e-6 is used, so that a search never fails
+    on a small fold.
 
     Parameters
     ----------

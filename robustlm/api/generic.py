@@ -135,6 +135,7 @@ def _checked_gradients(function: Callable[..., Any], rows: int | None, coef: Arr
     )
     if values.ndim != 2 or values.shape[1] != len(coef) or not len(values):
         raise DataError(
-            f"row_gradients must return a row for each observation and {counted(len(coef), 'column')}, not shape {values.shape}."
+            f"row_gradients must return a row for each observation and {counted(len(coef), 'column')}, "
+            f"not shape {values.shape}."
         )
     return (values if rows is not None or batch is None else values[batch]).T

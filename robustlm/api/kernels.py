@@ -166,7 +166,8 @@ def _block_count(asked: int | None, delta: float, n: int) -> int:
     k = k if asked else max(k, -(-n // BLOCK_ROWS) | 1)
     if n > MAX_ROWS or n > k * BLOCK_ROWS:
         raise LimitError(
-            f"kernel_ridge takes {MAX_ROWS:,} rows, and {BLOCK_ROWS:,} in a block; here are {n:,} in {k}. Use more blocks or a sample."
+            f"kernel_ridge takes {MAX_ROWS:,} rows, and {BLOCK_ROWS:,} in a block; here are {n:,} in {k}. "
+            "Use more blocks or a sample."
         )
     return k
 

@@ -89,8 +89,8 @@ def fit(
     data : table
         A pandas, polars, Arrow or Dask table, or a dict of columns. It is not changed.
     method : str or options object
-        ``"catoni"``, ``"mom"``, ``"geomed"``, ``"rgd"`` or ``"bjl"``; the baselines ``"ols"``, ``"lad"`` or ``"huber"``;
-        or an object such as ``MedianOfMeans(blocks=9)``.
+        ``"catoni"``, ``"mom"``, ``"geomed"``, ``"rgd"`` or ``"bjl"``; the baselines ``"ols"``, ``"lad"`` or
+        ``"huber"``; or an object such as ``MedianOfMeans(blocks=9)``.
     family : {"gaussian", "poisson", "binomial", "multinomial"}
         ``"poisson"`` is a log link for any response of at least 0, counts or not.
     delta : float
@@ -102,8 +102,8 @@ def fit(
     cluster : str, Series or array, optional
         Labels of groups whose rows may be dependent.
     ridge, lasso : float or "cv"
-        Add ½·ridge·‖w‖² and lasso·‖w‖₁ to the mean loss, for the coefficients w of the standardised columns. The intercept
-        is free. ``"cv"`` chooses by cross-validation. A penalised fit has no bounds.
+        Add ½·ridge·‖w‖² and lasso·‖w‖₁ to the mean loss, for the coefficients w of the standardised columns.
+        The intercept is free. ``"cv"`` chooses by cross-validation. A penalised fit has no bounds.
     noise_sd : float, optional
         A known limit on the noise's standard deviation in every row. It makes the bounds certified.
     missing : {"drop", "raise"}

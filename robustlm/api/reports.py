@@ -66,10 +66,11 @@ def table(
     foot: list[list[Cell]] = [
         ["Response", *(each.model.endog_names for each in fits)],
         ["Method", *(each.method for each in fits)],
-        *([["Family", *(each.family for each in fits)]] if any(each.family != "gaussian" for each in fits) else []),
         ["Rows", *(cells.Number(str(each.nobs)) for each in fits)],
         ["R-squared", *(cells.aligned(f"{each.rsquared:.3f}") for each in fits)],
     ]
+    if any(each.family != "gaussian" for each in fits):
+        foot.insert(2, ["Family", *(each.family for each in fits)])
     return side_by_side(
         {name: each._record for name, each in zip(names, fits, strict=True)}, title, digits, labels, show, stars, foot
     )

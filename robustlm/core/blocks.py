@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -29,7 +30,7 @@ def default_count(delta: float) -> int:
 
 def block_count(asked: int | None, delta: float, n: float, rows_each: int, clusters: int = 0) -> int:
     """The number asked for, or the default shrunk until every block has `rows_each` rows."""
-    room = min(int(n // rows_each), clusters or math.inf)
+    room = int(min(n // rows_each, clusters or math.inf))
     k = asked or min(default_count(delta), (room - 1) | 1)
     if k > MAX_BLOCKS:
         raise LimitError(f"blocks={k:,} is past the limit of {MAX_BLOCKS:,}. Ask for fewer.")
@@ -78,7 +79,7 @@ class Dealer:
         positions, counts = generator.permutation(len(chunk.y)), chunk.counts
         if chunk.levels:
             positions = positions[np.argsort(_rarest_level(chunk.levels)[positions], kind="stable")]
-        first = generator.integers(k)
+        first = int(generator.integers(k))
         if self.block_of_cluster is not None:
             blocks = self.block_of_cluster[chunk.clusters[positions]]
             counts = None if counts is None else counts[positions]
@@ -94,7 +95,7 @@ class Dealer:
         """The chunk's part of each block."""
         dealt = self.deal(chunk)
         ordered = replace(replace(chunk, labels=None, levels=()).take(dealt.positions), counts=dealt.counts)
-        return [ordered.take(slice(start, stop)) for start, stop in zip(dealt.edges, dealt.edges[1:], strict=False)]
+        return [ordered.take(slice(start, stop)) for start, stop in itertools.pairwise(dealt.edges)]
 
     def per_row(self, chunk: Chunk, per_block: Array) -> Array:
         """A value for each block as one for each row, averaged over a row's copies."""

@@ -83,6 +83,6 @@ def _solve(
         room += primal_step * d_room
         parts += dual_step * d_parts
         coef, unmet = coef + dual_step * move, unmet * (1 - primal_step)
-        if unmet > 0.5 and count > 12:  # the rows in hand cannot balance the others
+        if unmet > 1e-9 and primal_step < 1e-5:  # the rows in hand cannot balance the others
             break
     return coef, False, max_iter

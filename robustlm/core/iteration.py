@@ -46,9 +46,12 @@ class Iteration:
         if length <= rounding or size * rate <= TOLERANCE:
             self.point = self.point + step
             return True
+        merit = abs(merit)  # rounding can make a decrement near 0 negative
         if not merit <= self._merit * (1 if self._trust else 4):
             self._retreat()
             return False
+        if length > self.longest / 2 and self._whitened and whitened @ self._whitened[-1] < 0:
+            self.longest /= 2  # long steps to and fro could go on for ever
         if length > self.longest:
             step, whitened, length = step * (self.longest / length), whitened * (self.longest / length), self.longest
         self._base, self._step, self._size, self._merit = self.point, step, size, merit

@@ -30,7 +30,7 @@ def cholesky(matrix: Array) -> Array:
         return root
     diagonal = np.abs(matrix.diagonal())
     diagonal = np.where(diagonal > 0, diagonal, diagonal.max() or 1.0)
-    for ridge in 10.0 ** np.arange(-14, 1, 2):
+    for ridge in 10.0 ** np.arange(-14, 20, 2):
         root, failed = _factorise(lapack.dpotrf, matrix + np.diag(ridge * diagonal))
         if not failed:
             return root

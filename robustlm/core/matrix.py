@@ -92,7 +92,7 @@ class Matrix:
 
     def squares(self, weights: Array | None = None) -> Array:
         """The diagonal of `gram`."""
-        squares = np.zeros(self.width)
+        squares: Array = np.zeros(self.width)
         if not self.is_dense:
             squares = np.bincount(
                 self.codes.ravel(), (self.values.T**2 * (1 if weights is None else weights)).T.ravel(), self.width

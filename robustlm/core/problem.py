@@ -50,7 +50,9 @@ class Census:
     def of(chunk: Chunk, family: Family) -> Census:
         y, counts, mass = chunk.y, chunk.counts, chunk.mass
         values = {float(y.min()), float(y.max()), 0.0, *range(len(family.classes))}
-        tally = {value: np.count_nonzero(y == value) if counts is None else counts @ (y == value) for value in values}
+        tally: dict[float, Any] = {
+            value: np.count_nonzero(y == value) if counts is None else counts @ (y == value) for value in values
+        }
         n = len(y) if counts is None else counts.sum()
         mass_sum = n if chunk.weights is None else mass.sum()
         exposed = chunk.offset is not None and family.name == "poisson"

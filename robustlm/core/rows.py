@@ -95,7 +95,8 @@ class Rows(Protocol):
     The functions given to it may travel to workers, so they must close over small things only.
     """
 
-    in_memory: bool
+    @property
+    def in_memory(self) -> bool: ...
 
     def map(self, change: Callable[[Any], Any]) -> Rows:
         """A source of the changed chunks. It may be computed now, or again in every pass."""

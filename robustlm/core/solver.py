@@ -18,6 +18,7 @@ from robustlm.core.rows import Chunk, Rows, times, total
 from robustlm.errors import FitError, listing
 
 MAX_ITER = 500
+SATURATED_AFTER = 80  # plain Newton steps; by then separated probabilities have rounded to 0 and 1
 
 
 class Residuals(NamedTuple):
@@ -94,6 +95,8 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh | None, max_i
         step, merit, settled = newton.step(residuals, share, coef)
         if weigh is None and not family.linear and problem.penalty is None and count > 8:
             _refuse_separation(problem, step, coef)
+            if family.classes and count > SATURATED_AFTER:
+                raise FitError(_separation_message(problem, coef))
         done = iteration.advance(step, merit, scale if family.linear else 1.0, rounding)
         done |= weigh is None and family.linear and problem.penalty is not None  # the quadratic model is exact
         if not settled:

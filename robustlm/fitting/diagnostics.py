@@ -82,7 +82,8 @@ class Influence:
 
     def __init__(self, fit: Fit, share: Share | None = None) -> None:
         problem = fit.problem
-        self.family, self.share = family, share = problem.family, share or fit.estimate.share
+        self.family = family = problem.family
+        self.share = share = fit.estimate.share if share is None else share
         self.residuals = fit.residuals()
 
         def sums(part: Residuals) -> tuple[Array, float, float]:
@@ -106,6 +107,7 @@ def _influence(part: Residuals, contrasts: Array, family: Family, share: Share, 
     """Lines of residual, leverage, kept share, amount trimmed, pull, and the shift in each contrast."""
     chunk, mean, residual = part
     kept = times(np.ones(len(chunk.y)), share(part))
+    force: Any
     if mean.ndim == 1:
         direction, force, reach = chunk.X, residual, chunk.X.quadratic(inverse)
         leverage = times(reach, times(family.slope(mean), chunk.weights))

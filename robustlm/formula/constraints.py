@@ -20,7 +20,8 @@ def read_constraint(hypothesis: Any, names: list[str]) -> tuple[Array, Array, li
     except (patsy.PatsyError, ValueError, TypeError, KeyError) as error:
         cause = getattr(error, "message", str(error))
         raise OptionError(
-            f"Cannot read the hypothesis {str(hypothesis)[:80]!r}: {cause}. Write it like 'x1 = x2', with the names {listing(names, 20)}."
+            f"Cannot read the hypothesis {str(hypothesis)[:80]!r}: {cause}. Write it like 'x1 = x2', "
+            f"with the names {listing(names, 20)}."
         ) from None
     contrasts, null = constraint.coefs, constraint.constants.ravel()
     return contrasts, null, [_in_words(row, value, names) for row, value in zip(contrasts, null, strict=True)]

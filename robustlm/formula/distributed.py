@@ -112,7 +112,8 @@ def _chunks(spec: FormulaSpec, partition: pd.DataFrame, number: int) -> list[Chu
 
 def _needs_whole_column(factor: Factor) -> OptionError:
     return OptionError(
-        f"{factor.label!r} needs a whole column at once, so it does not run on a Dask DataFrame. Compute it as a column "
+        f"{factor.label!r} needs a whole column at once, so it does not run on a Dask DataFrame. "
+        "Compute it as a column "
         "first, or use center, scale, poly, bs or ns, which are learned over all partitions."
     )
 

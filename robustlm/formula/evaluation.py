@@ -28,13 +28,13 @@ States = dict[str, State]  # what each call in a factor learned, by the call's n
 def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
     """As R: booleans count as 0 and 1, whole numbers never wrap round, and text is not repeated."""
     left, right = (side.astype(np.int64) if _kind(side) == "b" else side for side in (left, right))
-    if symbol in ("add", "sub"):
-        return getattr(operator, symbol)(left, right)
-    if symbol == "pow" or _kind(left) not in "mf" and _kind(right) not in "mf" or "O" in (_kind(left), _kind(right)):
-        exact = getattr(operator, symbol)(*(_floating(side) for side in (left, right)))
-        whole = _kind(left) == _kind(right) == "i" and np.all(np.abs(exact) < 2**53) and np.all(exact % 1 == 0)
-        return exact.astype(np.int64) if whole else exact
-    return left * right
+    operation, kinds = getattr(operator, symbol), {_kind(left), _kind(right)}
+    if symbol in ("add", "sub") or (symbol == "mul" and "m" in kinds):
+        return operation(left, right)
+    result = operation(_floating(left), _floating(right))
+    # Whole numbers stay whole where that is exact, since they may go on to name levels.
+    whole = kinds == {"i"} and np.all(np.abs(result) < 2**53) and np.all(result % 1 == 0)
+    return result.astype(np.int64) if whole else result
 
 
 def _kind(value: Any) -> str:
@@ -218,6 +218,7 @@ def _check_finite(factor: Factor, values: Array) -> None:
             else "division by zero, overflow or a root of a negative number"
         )
         raise DataError(
-            f"{factor.label!r} is infinite or undefined in {counted(count, 'row')}, as from {cause}. Drop those rows or change "
+            f"{factor.label!r} is infinite or undefined in {counted(count, 'row')}, as from {cause}. "
+            "Drop those rows or change "
             "the term; for a response with zeros, family='poisson' gives a log link."
         )

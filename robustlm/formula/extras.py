@@ -80,10 +80,11 @@ def drop_unweighted(selection: Selection, columns: dict[str, str]) -> None:
             )
         if role == "freq_weights" and (count := np.count_nonzero(weights % 1)):
             raise DataError(
-                f"freq_weights count repeats, but {columns[role]!r} is not whole in {counted(count, 'row')}. Use weights= for those."
+                f"freq_weights count repeats, but {columns[role]!r} is not whole in "
+                f"{counted(count, 'row')}. Use weights= for those."
             )
         if not weights.all():
-            selection.unweighted += np.count_nonzero(weights == 0)
+            selection.unweighted += int(np.count_nonzero(weights == 0))
             selection.keep(weights > 0)
 
 
@@ -102,7 +103,8 @@ def read_clusters(selection: Selection, columns: dict[str, str]) -> Any:
     codes, labels = pd.factorize(selection.operand(columns["cluster"]))
     if len(labels) < 2:
         raise DataError(
-            f"All rows are in one cluster of {columns['cluster']!r}, and bounds need at least two. Cluster at a finer level."
+            f"All rows are in one cluster of {columns['cluster']!r}, and bounds need at least two. "
+            "Cluster at a finer level."
         )
     return codes
 
@@ -111,14 +113,16 @@ def check_rows(request: Request, rows: int, dropped: int, unweighted: int, gaps:
     where = ", ".join(f"{count:,} in {name!r}" for name, count in list(gaps.items())[:8])
     if dropped and request.missing == "raise":
         raise DataError(
-            f"{counted(dropped, 'row')} with missing values ({where}), and missing='raise'. Fill them, or use missing='drop'."
+            f"{counted(dropped, 'row')} with missing values ({where}), and missing='raise'. Fill them, "
+            "or use missing='drop'."
         )
     if not rows:
         causes = [f"{dropped:,} have missing values ({where})"] * bool(dropped) + [
             f"{unweighted:,} have weight 0"
         ] * bool(unweighted)
         raise DataError(
-            f"There are 0 usable rows of {dropped + unweighted:,}, for at least 1 coefficient: {' and '.join(causes) or 'the table is empty'}. "
+            f"There are 0 usable rows of {dropped + unweighted:,}, for at least 1 coefficient: "
+            f"{' and '.join(causes) or 'the table is empty'}. "
             "Check the columns and any filter."
         )
 
@@ -142,13 +146,15 @@ def choose_family(name: str, label: str, seen: Seen | None) -> Family:
         return make_family(name)
     if name not in ("binomial", "multinomial"):
         raise DataError(
-            f"The response {label!r} holds text or categories, such as {listing(seen.used, 3)}. If these are numbers, convert "
+            f"The response {label!r} holds text or categories, such as {listing(seen.used, 3)}. "
+            "If these are numbers, convert "
             "them with pandas.to_numeric; if classes, use family='binomial' or 'multinomial'."
         )
     if not 2 <= seen.count <= (2 if name == "binomial" else MAX_CLASSES):
         needs = "exactly 2; for more use family='multinomial'" if name == "binomial" else f"from 2 to {MAX_CLASSES}"
         raise DataError(
-            f"The response {label!r} has {seen.count:,} class{'es' * (seen.count > 1)} ({listing(seen.used, 5)}), and the {name} family needs {needs}."
+            f"The response {label!r} has {seen.count:,} class{'es' * (seen.count > 1)} "
+            f"({listing(seen.used, 5)}), and the {name} family needs {needs}."
         )
     classes = seen.levels(label)
     warn_of_twins(label, classes)
@@ -166,7 +172,8 @@ def encode_response(value: Numbers | Coded, label: str, family: Family) -> Array
             else ("0 or more", "Use family='gaussian'")
         )
         raise DataError(
-            f"The {family.name} family needs a response that is {allowed}, but {label!r} is not in {counted(count, 'row')}. {remedy}."
+            f"The {family.name} family needs a response that is {allowed}, "
+            f"but {label!r} is not in {counted(count, 'row')}. {remedy}."
         )
     return y
 

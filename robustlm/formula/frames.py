@@ -47,7 +47,8 @@ class Frame:
             return self.extra[name]
         if name not in self.keys:
             raise DataError(
-                f"The data have no column {name!r}.{suggestion(name, self.names)} The columns are {listing(self.names, 30)}."
+                f"The data have no column {name!r}.{suggestion(name, self.names)} The columns are "
+                f"{listing(self.names, 30)}."
             )
         if len(self.keys) < len(self.names) and self.names.count(name) > 1:
             raise DataError(
@@ -86,7 +87,8 @@ class Frame:
             raise DataError(f"{what} shares no index label with the data. Give it the data's index, or pass an array.")
         if absent:
             warn(
-                f"The index of {what} lacks {counted(absent, 'row')} of the data, which count as missing. To match by position, pass an array."
+                f"The index of {what} lacks {counted(absent, 'row')} of the data, which count as missing. "
+                "To match by position, pass an array."
             )
         return values.reindex(self.index)
 

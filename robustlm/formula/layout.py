@@ -102,13 +102,14 @@ def lay_out(
         check_columns(math.prod(least[factor][0] for factor in term), term_label(term))
         if sum(least[factor][1] for factor in term) > MAX_FACTORS_IN_TERM:
             raise LimitError(
-                f"{brief(term_label(term))} crosses more than {MAX_FACTORS_IN_TERM} categorical factors. Use lower-order interactions."
+                f"{brief(term_label(term))} crosses more than {MAX_FACTORS_IN_TERM} categorical factors. "
+                "Use lower-order interactions."
             )
     plan = _plan(formula, categorical)
     sizes = [math.prod(widths[i] - (categorical[i] and not full) for i, full in factors) for _, factors in plan]
     check_columns(sum(sizes), plan[sizes.index(max(sizes))][0], max(sizes))
     pieces = []
-    for term, factors in plan:
+    for label, factors in plan:
         codings = [
             _categorical_coding(i, formula.predictors[i].label, levels[i], contrasts[i], full)
             if categorical[i]
@@ -116,11 +117,12 @@ def lay_out(
             for i, full in factors
         ]
         cells = math.prod(len(coding.suffixes) for coding in codings if coding.indicators is not None)
-        pieces.append(Piece(term, codings, cells >= SPARSE_FROM and cells * rows >= SPARSE_CELLS))
+        pieces.append(Piece(label, codings, cells >= SPARSE_FROM and cells * rows >= SPARSE_CELLS))
     for factor, each in zip(formula.predictors, levels, strict=True):
         if each is not None and len(each) == 1:
             warn(
-                f"{factor.label!r} is {each[0]!r} in every row used, so its effect cannot be estimated. Drop the term, or check any filter."
+                f"{factor.label!r} is {each[0]!r} in every row used, so its effect cannot be estimated. "
+                "Drop the term, or check any filter."
             )
     return [piece for piece in pieces if piece.width]
 

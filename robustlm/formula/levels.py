@@ -22,7 +22,8 @@ _NUMBER = re.compile(
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
-    rf"\s*(?:\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})(?:[T ]\d.*)?\s*",
+    rf"\s*(?:\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{2,4}}"
+    rf"|{_MONTH} \d{{1,2}},? \d{{4}})(?:[T ]\d.*)?\s*",
     re.IGNORECASE,
 )
 
@@ -69,7 +70,8 @@ class Seen:
             at = _position(plain(reference), _lookup(levels))
             if at < 0:
                 raise FormulaError(
-                    f"In {label!r}, {reference!r} is not a level.{suggestion(reference, levels)} The levels are {listing(levels)}."
+                    f"In {label!r}, {reference!r} is not a level.{suggestion(reference, levels)} The "
+                    f"levels are {listing(levels)}."
                 )
             levels.insert(0, levels.pop(at))
         return levels
@@ -95,11 +97,13 @@ def check_text(label: str, seen: Seen, rows: int) -> None:
     if len(numbers) > len(sample) / 2 and not few_codes:
         odd = [text for text in texts if not re.fullmatch(r"-?\d+(\.\d+)?", text)]
         raise DataError(
-            f"{label!r} holds numbers as text, such as {listing(odd or numbers, 3)}. Convert it with pandas.to_numeric, {remedy}"
+            f"{label!r} holds numbers as text, such as {listing(odd or numbers, 3)}. "
+            f"Convert it with pandas.to_numeric, {remedy}"
         )
     if distinct:
         raise DataError(
-            f"{label!r} has {seen.count:,} different values in {rows:,} rows, like an identifier. Leave it out, convert it to numbers, {remedy}"
+            f"{label!r} has {seen.count:,} different values in {rows:,} rows, like an identifier. "
+            f"Leave it out, convert it to numbers, {remedy}"
         )
 
 

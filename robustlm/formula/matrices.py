@@ -45,7 +45,8 @@ class MatrixSpec:
         frame, lines, _ = read_matrix(data, self.names if self.named else None)
         if len(lines) != len(self.names):
             raise DataError(
-                f"The new rows have {counted(len(lines), 'column')}, but the fit had {len(self.names)}: {listing(self.names)}."
+                f"The new rows have {counted(len(lines), 'column')}, but the fit had {len(self.names)}: "
+                f"{listing(self.names)}."
             )
         lines, positions = complete_rows(lines, self.names)
         return NewRows(Chunk(Matrix(lines), np.empty(lines.shape[1])), positions, frame)
@@ -99,7 +100,8 @@ def find_gaps(lines: Array, names: list[str]) -> dict[str, Array]:
     for j in np.flatnonzero(~np.isfinite(lines).all(axis=1)):
         if count := np.count_nonzero(np.isinf(lines[j])):
             raise DataError(
-                f"The column {names[j]!r} of X is infinite in {counted(count, 'row')}. Drop them, or replace the values with NaN."
+                f"The column {names[j]!r} of X is infinite in {counted(count, 'row')}. Drop them, "
+                "or replace the values with NaN."
             )
         gaps[names[j]] = np.isnan(lines[j])
     return gaps
@@ -115,7 +117,7 @@ def complete_rows(lines: Array, names: list[str]) -> tuple[Array, Array | None]:
 
 def find_constant(lines: Array) -> Array | None:
     """Coefficients that give 1 on every row, if some column is constant."""
-    for j in np.flatnonzero((lines[:, 0] == lines[:, -1]) & (lines[:, 0] != 0)):
+    for j in np.flatnonzero((lines[:, 0] == lines[:, -1]) & (lines[:, 0] != 0)).tolist():
         if (lines[j] == lines[j, 0]).all():
             return np.eye(1, len(lines), j)[0] / lines[j, 0]
     return None

@@ -55,7 +55,8 @@ def bind(formula: Formula, variables: Mapping[str, Any], columns: Iterable[str])
         if name in FUNCTIONS and (called or name not in variables or name[0].isupper()):
             if inspect.isfunction(value) and value.__module__.partition(".")[0] not in ("numpy", "patsy"):
                 warn(
-                    f"Your function {name!r} clashes with the formula's own {name}(), which is used. Rename yours to use it."
+                    f"Your function {name!r} clashes with the formula's own {name}(), which is used. "
+                    "Rename yours to use it."
                 )
         elif name in variables and (callable(value) or not called or name not in FALLBACKS):
             # Constants are copied, so that changing them later does not change the predictions.

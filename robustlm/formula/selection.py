@@ -61,7 +61,7 @@ class Selection:
         """Drop the rows flagged in any mask. Returns the positions, among those so far kept, that remain."""
         if not missing:
             return None
-        self.gaps.update({name: np.count_nonzero(mask) for name, mask in missing.items()})
+        self.gaps.update({name: int(np.count_nonzero(mask)) for name, mask in missing.items()})
         before, remaining = self.length, self.keep(~np.logical_or.reduce(list(missing.values())))
         self.dropped += before - self.length
         return remaining

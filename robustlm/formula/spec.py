@@ -84,7 +84,7 @@ class Reader:
         return values
 
 
-def _gaps(factor: Factor, value: Numbers | Coded) -> Array | None:
+def _gaps(factor: Factor, value: Numbers | Coded) -> Any:
     if isinstance(value, Coded):
         return value.codes < 0
     return np.isnan(value.lines()).any(axis=0) if factor.makes_missing else None
@@ -185,5 +185,6 @@ def _as_trained(factor: Factor, value: Numbers | Coded, levels: Any) -> Any:
     if all(isinstance(level, int | float) for level in value.levels):
         return Numbers(np.array(value.levels, float)[value.codes])
     raise DataError(
-        f"{factor.label!r} must be numbers, but holds {listing(value.levels, 3)}. Convert it with pandas.to_numeric or to_datetime."
+        f"{factor.label!r} must be numbers, but holds {listing(value.levels, 3)}. "
+        "Convert it with pandas.to_numeric or to_datetime."
     )

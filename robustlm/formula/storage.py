@@ -88,7 +88,8 @@ def check_storable(state: Mapping[str, Any]) -> None:
     for factor in _formula(state).factors:
         if (culprit := _forbidden(factor, allowed, modules, state["functions"])) is not None:
             raise SavedModelError(
-                f"A saved model cannot hold {culprit} in {factor.label!r}, because loading never runs code from the file. "
+                f"A saved model cannot hold {culprit} in {factor.label!r}, "
+                "because loading never runs code from the file. "
                 "Compute the term as a column, or put it in a function of your own and pass that to load."
             )
     if unknown := set(modules.values()) - set(_MODULES):
@@ -104,10 +105,11 @@ def _forbidden(factor: Factor, allowed: set[str], modules: Mapping[str, str], ow
         if not isinstance(node, _SYNTAX) or (isinstance(node, ast.keyword) and node.arg is None):
             return f"the syntax {type(node).__name__}"
         if isinstance(node, ast.Name) and node.id not in factor.slots:
-            if node.id not in allowed or node.id.startswith("_") or (node.id in modules and id(node) not in dotted):
+            bare_module = node.id in modules and id(node) not in dotted
+            if node.id not in allowed or node.id.startswith("_") or bare_module:
                 return f"the name {node.id!r}"
         if isinstance(node, ast.Attribute):
-            owner = getattr(node.value, "id", None)
+            owner = getattr(node.value, "id", "")
             if owner in own or node.attr not in (_MODULES.get(modules[owner], ()) if owner in modules else _ATTRIBUTES):
                 return f"'.{node.attr}'"
     return None

@@ -59,7 +59,8 @@ def parse(text: str, columns: tuple[str, ...], unlisted: frozenset[str] = frozen
     left, positions = tokens[: tildes[0]], {name: i for i, name in enumerate(columns)}
     if any(token.text in ("+", ",") and not token.depth for token in left) or left[0].text == "cbind":
         raise FormulaError(
-            f"The formula {brief(text)} has more than one response. Fit them one at a time, or write I(a + b) for a sum."
+            f"The formula {brief(text)} has more than one response. Fit them one at a time, "
+            "or write I(a + b) for a sum."
         )
     response = read_factor(text, left, positions)
     reader = _Reader(text, tokens[tildes[0] + 1 :], positions, unlisted | set(response.slots.values()))
@@ -193,7 +194,8 @@ class _Reader:
             return {}, spelled == "1"
         if any(token.text in ("|", "||") and token.depth == tokens[0].depth for token in tokens):
             raise FormulaError(
-                f"{brief(spelled)} asks for random or absorbed effects, which robustlm lacks. Use factor(g), or cluster='g'."
+                f"{brief(spelled)} asks for random or absorbed effects, which robustlm lacks. "
+                "Use factor(g), or cluster='g'."
             )
         if len(tokens) == 1 and tokens[0].kind == "number":
             raise FormulaError(

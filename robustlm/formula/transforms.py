@@ -159,7 +159,8 @@ class BasisSpline(Transform):
         allocate(len(knots), len(x), label)
         if outside := np.count_nonzero((x < knots[0]) | (x > knots[-1])):
             warn(
-                f"{label!r} is extrapolated as a polynomial in {counted(outside, 'row')} beyond its knots. ns() extrapolates more safely."
+                f"{label!r} is extrapolated as a polynomial in {counted(outside, 'row')} beyond its "
+                "knots. ns() extrapolates more safely."
             )
         return _spline(knots, state["degree"])(x)[:, state["first"] :]
 

@@ -24,7 +24,7 @@ def normalise(series: pd.Series) -> pd.Series:
         return series.dt.to_timestamp()
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "iufbU":
         return normalise(series.array.__arrow_array__().to_pandas())
-    if dtype != object:
+    if not isinstance(dtype, np.dtypes.ObjectDType):
         return series
     held = pd.api.types.infer_dtype(series, skipna=True)
     if held.startswith("mixed"):  # pd.NA and NaT hide a column's type

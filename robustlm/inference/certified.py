@@ -58,7 +58,7 @@ class CertifiedBounds(NormalBounds):
     def interval(self, alpha: float) -> tuple[Array, Array]:
         alphas = np.full(len(self.plain), alpha)
         reach = np.full((2, len(alphas)), 1 / math.sqrt(alpha))
-        for contrast in np.flatnonzero(~self._chebyshev_is_narrower(alphas)):
+        for contrast in np.flatnonzero(~self._chebyshev_is_narrower(alphas)).tolist():
             reach[:, contrast] = [self._edge(contrast, side, alphas) for side in (-1, 1)]
         return (
             np.minimum(self.plain - self.sd * reach[0], self.estimate),

@@ -96,8 +96,10 @@ def html(table: Any) -> str:
         '<div class="robustlm tex2jax_ignore mathjax_ignore" style="overflow-x:auto">\n'
         f'<p style="margin:0.3em 0;font-weight:bold;font-size:110%">{escape(table.title)}</p>\n'
         + (f'<p style="margin:0.3em 0">{facts}</p>\n' if facts else "")
-        + '<table style="border-collapse:collapse;border-top:2px solid;border-bottom:2px solid;margin:0.5em 0;table-layout:auto">\n'
-        f"<thead>{line(list(map(escape, table.header)), 'th')}</thead>\n{section('tbody', body)}{section('tfoot', foot)}</table>\n{notes}</div>"
+        + '<table style="border-collapse:collapse;border-top:2px solid;border-bottom:2px solid;'
+        'margin:0.5em 0;table-layout:auto">\n'
+        f"<thead>{line(list(map(escape, table.header)), 'th')}</thead>\n"
+        f"{section('tbody', body)}{section('tfoot', foot)}</table>\n{notes}</div>"
     )
 
 
@@ -111,8 +113,8 @@ _LATEX = str.maketrans(
         **{
             letter: f"$\\{name}$"
             for letter, name in zip(
-                "αβγδεθλμπρστφχωΔΣΩ",
-                "alpha beta gamma delta epsilon theta lambda mu pi rho sigma tau phi chi omega Delta Sigma Omega".split(),
+                "αβγδθλμπρστφχωΔΣΩ",
+                "alpha beta gamma delta theta lambda mu pi rho sigma tau phi chi omega Delta Sigma Omega".split(),
                 strict=True,
             )
         },

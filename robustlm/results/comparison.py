@@ -35,7 +35,7 @@ def compared_options(methods: Any, base: Options, setting: Setting, cv: int | No
                 "cv= needs all rows in memory, so it does not run on a Dask DataFrame. Compare on a sample."
             )
     chosen: dict[str, Options] = {}
-    usual = [base.method, *(name for name in USUAL if name != base.method.name)]
+    usual: list[Any] = [base.method, *(name for name in USUAL if name != base.method.name)]
     for method in map(
         as_method, usual if methods is None else [methods] if isinstance(methods, str | Method) else methods
     ):
@@ -144,7 +144,10 @@ class Comparison:
                 )
         facts = [("Formula", first.spec.description), ("Rows", rows_line(first))]
         what = "fitted values" if first.spec.family.linear else "linear predictor"
-        note = f"Shift: how far the coefficients move without the most influential row, {row}, as the RMS change in the {what}."
+        note = (
+            f"Shift: how far the coefficients move without the most influential row, {row}, "
+            f"as the RMS change in the {what}."
+        )
         return side_by_side(
             self._records,
             f"Methods compared for {first.spec.response}",

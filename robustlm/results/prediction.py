@@ -44,7 +44,8 @@ class Predictor:
             sizes = X.with_dense(np.abs(X.dense)).dot(np.abs(self.null))
             if doubtful := np.count_nonzero((np.abs(X.dot(self.null)) > 1e-6 * np.abs(sizes) + 1e-9).any(axis=0)):
                 warn(
-                    f"The predictions for {counted(doubtful, 'row')} depend on aliased coefficients, which count as 0. The training rows cannot tell them."
+                    f"The predictions for {counted(doubtful, 'row')} depend on aliased coefficients, "
+                    "which count as 0. The training rows cannot tell them."
                 )
         return rows
 

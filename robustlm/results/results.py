@@ -51,7 +51,10 @@ class Results:
         self._record = record
 
     def __repr__(self) -> str:
-        return f"<robustlm.Results: {self._record.spec.description}, method={self.method!r}, {self.nobs:,} rows; see .summary()>"
+        return (
+            f"<robustlm.Results: {self._record.spec.description}, method={self.method!r}, {self.nobs:,} rows; "
+            "see .summary()>"
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickle, saving.pickled(self._record)
@@ -387,7 +390,7 @@ class Results:
         return broom.glance(self, self._record)
 
     def augment(self, new: Any = None) -> pd.DataFrame:
-        """The rows used with ``.fitted``, ``.resid``, ``.hat``, ``.weight`` and ``.cooksd``, or new rows with ``.fitted``.
+        """The rows used, with broom's columns added. New rows get ``.fitted`` alone.
 
         Examples
         --------
@@ -427,7 +430,7 @@ def compare_fits(
     design: Design, fit: Fit, chosen: Mapping[str, Options], cv: int | None, own: Results | None = None
 ) -> Comparison:
     """Fit the other methods to the problem of `fit`, with the penalty that it settled on."""
-    results = {}
+    results: dict[str, Results] = {}
     for name, options in chosen.items():
         other = fit.with_method(replace(options, ridge=fit.options.ridge, lasso=fit.options.lasso))
         results[name] = own if own is not None and other is fit else wrap(design, other, own is None and not results)

@@ -78,7 +78,8 @@ def _check_version(version: Any) -> None:
             else "no robustlm; it is damaged"
         )
         raise SavedModelError(
-            f"This model has format version {version!r}, and this release reads up to {VERSION}. It was saved by {cause}."
+            f"This model has format version {version!r}, and this release reads up to {VERSION}. "
+            f"It was saved by {cause}."
         )
 
 
@@ -153,7 +154,8 @@ def _encode(value: Any) -> Any:
             return {key: _encode(item) for key, item in value.items()}
         return {"$pairs": [[_encode(key), _encode(item)] for key, item in value.items()]}
     raise SavedModelError(
-        f"The formula uses a {type(value).__name__}, which a file cannot hold. Use numbers, text or lists, or keep the model with pickle."
+        f"The formula uses a {type(value).__name__}, which a file cannot hold. Use numbers, "
+        "text or lists, or keep the model with pickle."
     )
 
 

@@ -56,7 +56,10 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
     elif family.classes:
         yield (
             "Family",
-            f"{family.name}, log odds {f'of {family.classes[1]!r} ' * (family.name == 'binomial')}against {family.classes[0]!r}",
+            (
+                f"{family.name}, log odds {f'of {family.classes[1]!r} ' * (family.name == 'binomial')}against "
+                f"{family.classes[0]!r}"
+            ),
         )
     if facts.penalised:
         yield (
@@ -122,7 +125,10 @@ def notes(record: Record) -> Iterator[str]:
         yield aliasing(record)
     if totals.largest_row is not None and facts.nobs - len(facts.estimable) >= 4:
         kept = "" if facts.blocks else f", and {totals.largest_kept:.0%} of it was kept"
-        yield f"Row {totals.largest_row} dominates: it has {totals.largest_share:.0%} of the squared residuals{kept}. Check its value."
+        yield (
+            f"Row {totals.largest_row} dominates: it has {totals.largest_share:.0%} of the squared "
+            f"residuals{kept}. Check its value."
+        )
     if caveats.n_alone:
         who = (
             "Some coefficients rest on a single cluster"
@@ -134,7 +140,7 @@ def notes(record: Record) -> Iterator[str]:
         yield f"With only {facts.clusters} clusters the bounds are rough."
     if totals.negative and record.spec.family.linear:
         yield (
-            f"The response is never negative, but the fitted value is in {counted(totals.negative, 'row')}. "
+            f"The response is never negative, but {totals.negative:,.0f} of the fitted values are. "
             "family='poisson' (a log link) keeps predictions positive."
         )
     if facts.noise_sd is not None:
@@ -143,12 +149,21 @@ def notes(record: Record) -> Iterator[str]:
             f"deviation is at most {facts.noise_sd:g} in every row."
         )
     if caveats.contradicted:
-        yield f"The data contradict noise_sd = {facts.noise_sd:g}: the residuals are plainly larger. Do not rely on these bounds."
+        yield (
+            f"The data contradict noise_sd = {facts.noise_sd:g}: the residuals are plainly larger. "
+            "Do not rely on these bounds."
+        )
 
 
 def not_converged(record: Record) -> str:
-    return f"The fit did not converge in {counted(record.facts.n_iter, 'iteration')}. Raise max_iter, as in robustlm.{type(record.method).__name__}(max_iter=2000)."
+    return (
+        f"The fit did not converge in {counted(record.facts.n_iter, 'iteration')}. Raise max_iter, "
+        f"as in robustlm.{type(record.method).__name__}(max_iter=2000)."
+    )
 
 
 def aliasing(record: Record) -> str:
-    return f"Not estimated (aliased), being constant or a combination of earlier columns: {listing(record.aliased)}. Drop or recode them."
+    return (
+        "Not estimated (aliased), being constant or a combination of earlier columns: "
+        f"{listing(record.aliased)}. Drop or recode them."
+    )

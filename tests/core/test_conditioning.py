@@ -42,7 +42,7 @@ def test_the_later_column_is_aliased(method, extra):
 
 @pytest.mark.parametrize("method", UNSPLIT_METHODS)
 def test_large_offsets_do_no_harm(method):
-    df = eight_rows().assign(y=lambda df: df.y + [0.1, 0, 0.3, 0, 0, 0.2, 0, 0])
+    df = eight_rows().assign(y=lambda df: df.y.add([0.1, 0, 0.3, 0, 0, 0.2, 0, 0]))
     slope = robustlm.fit("y ~ x", df, method=method).params["x"]
     assert robustlm.fit("y ~ x", df.assign(x=1.7e12 + 86400 * df.x), method=method).params[
         "x"

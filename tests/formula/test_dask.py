@@ -1,3 +1,4 @@
+import itertools
 import os
 import pickle
 
@@ -19,7 +20,7 @@ def frames(n=3000):
     df = mixed(n).sort_values(["g", "x"]).reset_index(drop=True)
     df.loc[:9, "x"] = np.nan
     edges = [0, 0, 10, n // 4, n // 4, n // 2, n]
-    return df, dd.from_delayed([dask.delayed(df[a:b]) for a, b in zip(edges, edges[1:], strict=False)], meta=df[:0])
+    return df, dd.from_delayed([dask.delayed(df[a:b]) for a, b in itertools.pairwise(edges)], meta=df[:0])
 
 
 @pytest.fixture

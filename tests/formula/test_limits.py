@@ -9,7 +9,8 @@ import numpy as np, pandas as pd, robustlm
 
 n = 400_000
 row = np.arange(n)
-df = pd.DataFrame({"y": row % 7 * 1.0, "x": np.sqrt(row), "id": row, "a": row % 100, "b": row // 100 % 100, "k": row % 2000})
+df = pd.DataFrame({"y": row % 7 * 1.0, "x": np.sqrt(row), "id": row, "a": row % 100, "b": row // 100 % 100})
+df["k"] = row % 2000
 wide = pd.DataFrame(np.ones((3, 6000))).add_prefix("v")
 flags = pd.DataFrame(np.eye(14, dtype=bool)).add_prefix("v").assign(y=1.0)
 many = " + ".join(wide.columns[1:200])

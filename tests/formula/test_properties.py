@@ -44,9 +44,9 @@ def test_only_our_own_errors_are_raised(text, start):
         assert len(robustlm.fit(start + text, SMALL).params) > 0
 
 
-AWKWARD = st.text(
-    st.sampled_from([*"xz^.~+-*:()|&!%'\"\\ #,1é", "TRUE", "is.na"][:-2]), min_size=1, max_size=8
-) | st.sampled_from(["TRUE", "is.na", "%in%"])
+AWKWARD = st.text(st.sampled_from("xz^.~+-*:()|&!%'\"\\ #,1é"), min_size=1, max_size=8) | st.sampled_from(
+    ["TRUE", "is.na", "%in%"]
+)
 
 
 @given(AWKWARD)
@@ -78,7 +78,6 @@ def test_the_algebra_of_terms_is_patsys(terms):
         assume("adds nothing" not in str(error))
         raise
     theirs = patsy.ModelDesc.from_formula(f"y ~ {terms}").rhs_termlist[1:]
-    assume("()" not in terms and "/" not in terms or "-" not in terms)
     assert {frozenset(factor.label for factor in term) for term in ours} == {
         frozenset(factor.code for factor in term.factors) for term in theirs
     }

@@ -33,14 +33,14 @@ def test_the_p_value_is_where_the_interval_reaches_zero(options):
 
 @pytest.mark.parametrize("clusters", [8, 200])
 def test_cluster_errors_are_leave_one_out_changes(clusters):
-    """On light tails nothing is trimmed, so the changes are those of least squares."""
+    """With so high a threshold nothing is trimmed, so the changes are those of least squares."""
     rng = np.random.default_rng(0)
     X, labels = design(rng, 700, 4), rng.integers(0, clusters, 700)
     y = rng.normal(size=700) + 3 * rng.normal(size=clusters)[labels]
     res = robustlm.fit_matrix(X, y, cluster=labels, method=robustlm.Catoni(threshold=1e6))
     fit = res._record.fit
     changes = [np.linalg.lstsq(X[labels != g], y[labels != g], rcond=None)[0] - res.params for g in np.unique(labels)]
-    moments = type(fit.rule.sandwich)(fit.problem, fit.estimate.coef, True).moments(np.eye(4))
+    moments = fit.rule.sandwich.moments(np.eye(4))
     assert_allclose(moments.variance, np.sum(np.square(changes), axis=0), rtol=1e-7)
 
 

@@ -66,5 +66,8 @@ def test_pipelines_and_grid_searches():
 
 
 def test_importing_loads_no_heavy_neighbour():
-    script = "import sys, robustlm; print([m for m in ('statsmodels', 'sklearn', 'matplotlib', 'dask', 'scipy.stats') if m in sys.modules])"
+    script = (
+        "import sys, robustlm; print([m for m in ('statsmodels', 'sklearn', 'matplotlib', 'dask', "
+        "'scipy.stats') if m in sys.modules])"
+    )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"

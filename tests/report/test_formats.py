@@ -21,13 +21,13 @@ NAMES = ["<b>&_%|", "=1+1", r"$\bad{^~#", "*a* [b](c)", '-2,"x"', "@SUM(1)"]
 
 @pytest.fixture(scope="module")
 def tables():
-    df = mixed().assign(g=np.resize(["!", *NAMES], 600)).rename(columns={"x": NAMES[0], "y": NAMES[1], "z": "z"})
+    df = mixed().assign(g=np.resize(["!", *NAMES], 600)).rename(columns={"x": NAMES[0], "y": NAMES[1]})
     res = robustlm.fit(f"`{NAMES[1]}` ~ I(1e9 * `{NAMES[0]}`) + I(z / 1e9) + g", df)
     return [
         res.summary(),
         res.compare(cv=2).summary(),
         robustlm.table(
-            {name: res for name in NAMES[:2]}, title=NAMES[2], stars=True, show="errors", labels={"Intercept": NAMES[5]}
+            dict.fromkeys(NAMES[:2], res), title=NAMES[2], stars=True, show="errors", labels={"Intercept": NAMES[5]}
         ),
     ]
 
@@ -57,7 +57,8 @@ def test_names_stay_text_in_csv(tables):
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX")
 def test_latex_compiles_and_names_stay_text(tables, tmp_path):
     body = "\n\\clearpage\n".join(table.as_latex() for table in tables)
-    preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{lmodern,booktabs}\usepackage[landscape,margin=1cm]{geometry}"
+    preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{lmodern,booktabs}"
+    preamble += r"\usepackage[landscape,margin=1cm]{geometry}"
     (tmp_path / "t.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
     subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, check=True, capture_output=True)
     text = subprocess.run(["pdftotext", "t.pdf", "-"], cwd=tmp_path, check=True, capture_output=True, text=True).stdout

@@ -16,7 +16,10 @@ from robustlm.results import saving
 from tests.data import mixed
 
 SAVED = Path(__file__).with_name("saved")
-STATEFUL = "y ~ scale(x) + poly(z, 2):h + ns(w, 3) + bs(id, df=4) + cr(x, df=3, constraints='center'):z + C(g, Sum) + np.log(f) + I(x > x.median())"
+STATEFUL = (
+    "y ~ scale(x) + poly(z, 2):h + ns(w, 3) + bs(id, df=4) + cr(x, df=3, constraints='center'):z + C(g, "
+    "Sum) + np.log(f) + I(x > x.median())"
+)
 
 
 def halve(values):
@@ -30,7 +33,8 @@ def test_a_new_process_gives_the_same_answers(tmp_path):
     df.to_pickle(tmp_path / "new.pickle")
     script = (
         "import pandas as pd, robustlm; res = robustlm.load('model.json'); print(res.summary());"
-        "pd.to_pickle((res.conf_int(0.01), res.get_prediction(pd.read_pickle('new.pickle')).summary_frame()), 'out.pickle')"
+        "pd.to_pickle((res.conf_int(0.01), "
+        "res.get_prediction(pd.read_pickle('new.pickle')).summary_frame()), 'out.pickle')"
     )
     printed = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
@@ -116,7 +120,7 @@ def test_loading_runs_no_code_from_the_file(term, change, tmp_path, monkeypatch)
     document = json.loads(Path("model.json").read_text())
     document["model"]["spec"].update(formula=f"y ~ {term}", **change)
     Path("model.json").write_text(json.dumps({**document, "sha256": saving._digest(document["model"])}))
-    with pytest.raises(robustlm.RobustlmError, match="code|module"):
+    with pytest.raises(robustlm.RobustlmError, match=r"code|module"):
         robustlm.load("model.json").predict(mixed())
     assert os.listdir() == ["model.json"]
 

@@ -1,0 +1,68 @@
+# %% [markdown]
+# # What δ buys
+#
+# **How often do the bounds hold?** δ is the chance of failure that you accept. No finite interval for a mean can be
+# guaranteed when nothing limits the variance, so there are two kinds of bound, and every summary says which it shows.
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import robustlm
+
+spending = robustlm.datasets.load("randhie")["meddol"]
+rng = np.random.default_rng(0)
+sample = {"y": rng.choice(spending, 2000)}
+
+# %% [markdown]
+# *Estimated* bounds, the default, take the variance from the sample. *Certified* bounds take a limit on the noise's
+# standard deviation from you, and are then a theorem. Asking for more confidence costs little, because both grow with
+# the logarithm of 1/δ. Chebyshev's guarantee for the plain average grows with its square root.
+
+# %%
+deltas = np.geomspace(0.1, 1e-4, 13)
+widths = pd.DataFrame(
+    {
+        "estimated": [np.ptp(robustlm.mean(sample["y"], delta=delta)[1:3]) for delta in deltas],
+        "certified": [np.ptp(robustlm.mean(sample["y"], delta=delta, sd=spending.std())[1:3]) for delta in deltas],
+        "Chebyshev": 2 * spending.std() / np.sqrt(2000 * deltas),
+    },
+    index=deltas,
+)
+widths.plot(loglog=True, figsize=(7, 3.5), xlabel="δ", ylabel="Width of the interval (dollars)").invert_xaxis()
+plt.show()
+
+# %%
+robustlm.fit("y ~ 1", sample, noise_sd=spending.std()).summary()
+
+# %% [markdown]
+# ## Measured coverage
+#
+# Draw small samples from a population, and count how often each 95% interval holds its mean.
+
+
+# %%
+def coverage(population, rows=200, draws=1000):
+    kinds = {"OLS": {"method": "ols"}, "estimated": {}, "certified": {"noise_sd": population.std()}}
+    held, truth = [], population.mean()
+    for _ in range(draws):
+        data = {"y": rng.choice(population, rows)}
+        bounds = {name: robustlm.fit("y ~ 1", data, **options).conf_int().iloc[0] for name, options in kinds.items()}
+        held.append({name: lower <= truth <= upper for name, (lower, upper) in bounds.items()})
+    return pd.DataFrame(held).mean()
+
+
+coverage(spending.to_numpy())
+
+# %% [markdown]
+# ## Where estimated bounds fail
+#
+# Add one **invented** claim, as large as all other spending together. Nearly every sample misses it, and no method can
+# estimate a variance from rows that it has not seen. Only the certified bound, which is told the variance, still holds.
+
+# %%
+coverage(np.append(spending, spending.sum()))
+
+# %% [markdown]
+# If such a claim is possible in your data, and a policy limit or long experience bounds its effect, pass `noise_sd`.

@@ -1,0 +1,76 @@
+# %% [markdown]
+# # Why not OLS, and why not Huber or LAD
+#
+# **Do people spend less on health care when they pay a share of the bill?** The RAND Health Insurance Experiment gave
+# families plans at random. `coins` is the percentage that they paid, and `meddol` is a person's spending in a year.
+
+# %%
+import matplotlib.pyplot as plt
+import pandas as pd
+
+import robustlm
+
+df = robustlm.datasets.load("randhie")
+top = df["meddol"].nlargest(len(df) // 100).sum() / df["meddol"].sum()
+print(f"The costliest 1% of person-years hold {top:.0%} of all spending.")
+
+# %% [markdown]
+# ## Four answers
+#
+# Each person appears in several years, so the rows are clustered by person.
+
+# %%
+formula = "meddol ~ C(coins) + xage + female + disea + physlm + linc"
+res = robustlm.fit(formula, df, cluster="zper")
+comparison = res.compare()
+comparison.plot([term for term in res.params.index if "coins" in term])
+plt.show()
+comparison.metrics.round(3)
+
+# %% [markdown]
+# LAD and Huber have short intervals around the wrong quantity: a budget built on them would miss most of the spending.
+# Least squares aims at the right one, but a single person-year moves it. Here is how each coefficient changes when the
+# most influential row goes:
+
+# %%
+comparison.shifts.round(1)
+
+# %% [markdown]
+# ## In a smaller study
+#
+# With fewer rows, one hospital stay matters more. Treat the full data as the truth, and repeat a small study.
+
+# %%
+truth = robustlm.fit(formula, df, method="ols").predict(df)
+errors = []
+for seed in range(300):
+    fits = robustlm.compare(formula, df.sample(500, replace=True, random_state=seed)).results
+    errors.append({name: ((fit.predict(df) - truth) ** 2).mean() ** 0.5 for name, fit in fits.items()})
+ax = pd.DataFrame(errors).plot.box(logy=True, figsize=(7, 3.5), ylabel="Error of the predictions (RMS, dollars)")
+plt.show()
+
+# %% [markdown]
+# ## What was trimmed
+#
+# Nothing is hidden: these are the rows whose pull was cut most, and the dollars that were set aside.
+
+# %%
+res.influence().join(df["meddol"]).nsmallest(4, "kept").round(3)
+
+# %% [markdown]
+# ## The log link
+#
+# A linear model can predict negative spending, and the summary says so when it does. `family="poisson"` models the log
+# of the mean instead. It needs no counts and accepts zeros, and unlike a regression of `log(meddol)` it still estimates
+# the mean. Its coefficients are log ratios.
+
+# %%
+log_link = robustlm.fit(formula, df, family="poisson", cluster="zper")
+log_link.average(by="coins")[["rows", "mean", "mean_ci_lower", "mean_ci_upper"]].round(0)
+
+# %% [markdown]
+# Those are the people who were in each plan. To compare plans on the same people, put everyone in each plan in turn:
+
+# %%
+everyone = pd.concat([df.assign(coins=rate) for rate in (0, 25, 95)])
+log_link.average(everyone, by="coins")[["mean", "mean_ci_lower", "mean_ci_upper"]].round(0)

@@ -1,0 +1,79 @@
+# %% [markdown]
+# # Penalties, kernels and classification
+#
+# **What can a small sample predict about a person's health care?** When the aim is prediction, trade some bias for
+# steadiness.
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import robustlm
+
+df = robustlm.datasets.load("randhie")
+small = df.query("year == 1").sample(600, random_state=0)
+others = df[~df["zper"].isin(small["zper"])]
+
+# %% [markdown]
+# ## Ridge and lasso
+#
+# All pairs of a dozen terms are too many for this sample. Penalties act on the standardised columns, and `"cv"` picks
+# their strength by a robust mean of the held-out losses, so that one giant does not decide it.
+
+# %%
+formula = "meddol ~ (xage + female + disea + physlm + linc + coins + num + black + hlthg + hlthf + idp)^2 - coins:idp"
+penalties = {"none": {}, "ridge": {"ridge": "cv"}, "lasso": {"lasso": "cv"}}
+fits = {name: robustlm.fit(formula, small, **penalty) for name, penalty in penalties.items()}
+pd.DataFrame(
+    {
+        "coefficients used": {name: (fit.params != 0).sum() for name, fit in fits.items()},
+        "RMS error on other people": {
+            name: np.sqrt(((fit.predict(others) - others["meddol"]) ** 2).mean()) for name, fit in fits.items()
+        },
+    }
+).round(0)
+
+# %% [markdown]
+# A penalised fit is biased, so it reports no bounds.
+#
+# ## A curve without a formula for it
+#
+# `kernel_ridge` fits a smooth curve on each of several blocks and keeps the most central one.
+
+# %%
+ages = pd.DataFrame({"xage": np.linspace(1, 62, 100)})
+curve = robustlm.kernel_ridge("meddol ~ xage", df)
+bands = df.groupby(df["xage"] // 4)[["xage", "meddol"]].mean()
+
+figure, ax = plt.subplots(figsize=(7, 3.5), layout="constrained")
+ax.plot(bands["xage"], bands["meddol"], "o", label="observed mean in an age band")
+ax.plot(ages["xage"], curve.predict(ages), label="kernel ridge")
+ax.set(xlabel="Age", ylabel="Spending (dollars)")
+ax.legend(frameon=False)
+plt.show()
+
+# %% [markdown]
+# ## Classes
+#
+# `family="binomial"` takes 0 and 1, booleans or two labels, and `"multinomial"` any number of labels. Predictions are
+# probabilities.
+
+# %%
+df["care"] = np.select([df["inpdol"] > 0, df["meddol"] > 0], ["hospital", "outpatient"], "none")
+care = robustlm.fit("care ~ ns(xage, 4) + female + C(coins)", df, family="multinomial")
+shares = care.predict(ages.assign(female=1, coins=0)).set_index(ages["xage"])
+shares.plot.area(figsize=(7, 3.5), xlabel="Age of a woman with free care", ylabel="Probability", ylim=(0, 1))
+plt.show()
+
+# %% [markdown]
+# ## In scikit-learn
+
+# %%
+from sklearn.model_selection import GroupKFold, cross_val_score  # noqa: E402
+
+from robustlm.sklearn import RobustClassifier  # noqa: E402
+
+features = df[["xage", "female", "disea", "physlm", "coins"]]
+options = {"scoring": "roc_auc", "cv": GroupKFold(), "groups": df["zper"]}
+cross_val_score(RobustClassifier(), features, df["care"] == "hospital", **options).round(2)
