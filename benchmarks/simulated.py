@@ -76,7 +76,7 @@ def bounds(quick):
         rng, trials = np.random.default_rng(0), []
         for _ in range(3 if quick else 2000):
             X, y = draw(rng, 500, noise)
-            new, future = draw(rng, 100, noise)
+            new, future = draw(rng, 500, noise)
             res = robustlm.fit_matrix(X, y)
             frame, certified = (
                 res.get_prediction(new).summary_frame(),

@@ -30,6 +30,7 @@ def assert_names(caught, words):
         ("y ~ x", B.assign(x=["2024-01-05", "03/02/2024"] * 4), ["dates as text", "to_datetime"]),
         ("y ~ log(x)", B.assign(x=MONEY), ["log(x)", "'x' holds text", "to_numeric"]),
         ("y ~ I(x * 2)", B.assign(x=B.x.astype(str)), ["I(x * 2)", "holds text"]),
+        ("y ~ x", B.assign(y=[*"1234567", "#DIV/0!"]), ["'y'", "'#DIV/0!'", "to_numeric"]),
         ("g ~ x", B, ["'g'", "binomial"]),
         ("log(y - 4) ~ x", B, ["log(y - 4)", "2 rows", "log of zero"]),
         ("y ~ sqrt(x - 2)", B, ["sqrt(x - 2)", "1 row"]),
@@ -161,6 +162,7 @@ def scale(values):
     ("call", "words"),
     [
         (lambda: robustlm.fit("y ~ g", B.assign(g=["a", "A", "b", "b "] * 2)), ["'g'", "'A', 'a'", "'b', 'b '"]),
+        (lambda: robustlm.fit("y ~ g", B.assign(g=["\u00e9", "e\u0301", "b", "b."] * 2)), ["'\u00e9'", "'b', 'b.'"]),
         (lambda: robustlm.compare("y ~ x + z", B.assign(z=2 * B.x)), ["'z'", "aliased"]),
         (lambda: robustlm.fit("y ~ x + g", B.assign(g="a")), ["'g'", "every row"]),
         (lambda: robustlm.fit("y ~ scale(x)", B), ["'scale'", "clashes"]),

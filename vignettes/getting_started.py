@@ -42,7 +42,7 @@ res.compare()
 # %% [markdown]
 # ## Predict
 #
-# Delay builds up through the day and eases at night, so use a spline. `get_prediction` gives bounds for the mean, and
+# Delay need not grow in a straight line, so try a spline. `get_prediction` gives bounds for the mean, and
 # an interval for a single flight that follows the skew of the data.
 
 # %%

@@ -20,7 +20,8 @@ from robustlm.errors import ConvergenceWarning, DataError, OptionError, check_co
 def select(candidates: Sequence[Any], distance: Callable[[Any, Any], float]) -> int:
     """The generalized median: the candidate whose median distance to the others is least.
 
-    If more than half of the candidates are within ε of a target in some metric, the chosen one is within 3ε.
+    If more than half of the candidates are within ε of a target in some metric, the chosen one is within 5ε
+    (3ε if their number is even, so that no median is an average of two).
 
     Parameters
     ----------

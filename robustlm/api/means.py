@@ -12,12 +12,10 @@ from robustlm.api.regression import public
 from robustlm.core.blocks import default_count
 from robustlm.core.influence import smoothed_mean
 from robustlm.core.matrix import Array
-from robustlm.core.rows import gather
 from robustlm.errors import DataError, OptionError, check_choice, check_count, check_number
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
-from robustlm.formula.design import from_formula
-from robustlm.formula.extras import Request, one_column
+from robustlm.fitting.tuning import mean_sample
 from robustlm.formula.matrices import complete_rows, read_matrix
 from robustlm.inference.certified import certified_mean
 from robustlm.methods import METHODS
@@ -77,8 +75,11 @@ def mean(
     limit = None if limit is None else check_number(name, limit)
     if not hasattr(x, "__len__") or isinstance(x, str):
         raise DataError(f"x must be an array or a Series of numbers, not {x!r}.")
-    design = from_formula("x ~ 1", {"x": one_column(x, "x")}, Request())
-    values, default = gather(design.rows).y, Fit.of(design.sample, options)
+    lines = read_matrix(x)[1]
+    values = complete_rows(lines, ["x"] * len(lines))[0][0]
+    if len(lines) > 1 or len(values) < 2:
+        raise DataError(f"x must be one column with at least 2 values, but has {len(lines)} with {len(values)}.")
+    default = Fit.of(mean_sample(values), options)
     estimate, n, L = float(default.params[0]), len(values), -math.log(delta)
     if method == "mom":
         estimate, rows_each = _median_of_means(values, L, seed, limit is not None)

@@ -18,15 +18,16 @@ from robustlm.inference.bounds import NormalBounds
 from robustlm.inference.certified import Certificate
 from robustlm.inference.rules import BASELINE_RULES, DeltaRule, NormalRule, certify
 from robustlm.inference.sandwich import Moments
-from robustlm.methods import METHODS
+from robustlm.methods import Catoni
 
 
 class Fit:
     def __init__(self, problem: Problem, options: Options, default: Estimate | None = None) -> None:
         self.problem, self.options, self._default = problem, options, default
-        self.estimate = (
-            self.default() if options.method == METHODS["catoni"] else options.method.fit(problem, self.default)
-        )
+        method = options.method
+        is_default = isinstance(method, Catoni) and method.threshold == Catoni.threshold
+        self._default_method = method if is_default else Catoni()
+        self.estimate = self.default() if is_default else method.fit(problem, self.default)
 
     @staticmethod
     def of(sample: Sample, options: Options) -> Fit:
@@ -46,7 +47,7 @@ class Fit:
 
     def default(self) -> Estimate:
         if self._default is None:
-            self._default = METHODS["catoni"].fit(self.problem, self.default)
+            self._default = self._default_method.fit(self.problem, self.default)
         return self._default
 
     @cached_property

@@ -65,12 +65,13 @@ def make_reader(text: Any, frame: Frame, request: extras.Request) -> Reader:
         raise FormulaError(
             f"The formula must be text such as 'y ~ x', not {type(text).__name__}. It comes first, then the data."
         )
-    extra_columns, unlisted = request.attach(frame), request.named_columns()
-    formula = parse(text, frame.names, unlisted)
+    extra_columns, unlisted = request.attach(frame), request.named_columns().union(frame.index_names)
+    columns = frame.names + frame.index_names
+    formula = parse(text, columns, unlisted)
     variables = scope.caller_variables(formula)
     if variables and (per_row := scope.per_row_variables(formula, variables, frame.length)):
         frame.extra.update({name: frame.aligned(value, repr(name)) for name, value in per_row.items()})
-        formula = parse(text, (*frame.names, *per_row), unlisted.union(per_row))
+        formula = parse(text, (*columns, *per_row), unlisted.union(per_row))
     variables = scope.bind(formula, variables, frame.names) if formula.names else {}
     return Reader(formula, variables, [{} for _ in formula.factors], extra_columns, request.family)
 

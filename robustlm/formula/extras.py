@@ -13,7 +13,7 @@ from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import Chunk
 from robustlm.errors import DataError, counted, listing
 from robustlm.formula.frames import Frame
-from robustlm.formula.levels import Seen, recode, warn_of_twins
+from robustlm.formula.levels import Seen, examples, recode, warn_of_twins
 from robustlm.formula.selection import Selection
 from robustlm.formula.values import Coded, Numbers, as_floats
 
@@ -110,7 +110,7 @@ def read_clusters(selection: Selection, columns: dict[str, str]) -> Any:
 
 
 def check_rows(request: Request, rows: int, dropped: int, unweighted: int, gaps: dict[str, int]) -> None:
-    where = ", ".join(f"{count:,} in {name!r}" for name, count in list(gaps.items())[:8])
+    where = ", ".join(f"{count:,} in {name!r}" for name, count in sorted(gaps.items(), key=lambda gap: -gap[1])[:8])
     if dropped and request.missing == "raise":
         raise DataError(
             f"{counted(dropped, 'row')} with missing values ({where}), and missing='raise'. Fill them, "
@@ -146,7 +146,7 @@ def choose_family(name: str, label: str, seen: Seen | None) -> Family:
         return make_family(name)
     if name not in ("binomial", "multinomial"):
         raise DataError(
-            f"The response {label!r} holds text or categories, such as {listing(seen.used, 3)}. "
+            f"The response {label!r} holds text or categories, such as {examples(seen)}. "
             "If these are numbers, convert "
             "them with pandas.to_numeric; if classes, use family='binomial' or 'multinomial'."
         )

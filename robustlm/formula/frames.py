@@ -37,6 +37,8 @@ class Frame:
         self.names = tuple(map(str, keys))
         self.keys = dict(zip(self.names, keys, strict=True))
         self.length = len(data)
+        levels = data.index.names if isinstance(data, pd.DataFrame) else ()
+        self.index_names = tuple(name for name in levels if isinstance(name, str) and name not in self.keys)
 
     @property
     def index(self) -> pd.Index:
@@ -45,6 +47,8 @@ class Frame:
     def __getitem__(self, name: str) -> Any:
         if name in self.extra:
             return self.extra[name]
+        if name in self.index_names:
+            return pd.Series(self.data.index.get_level_values(name))
         if name not in self.keys:
             raise DataError(
                 f"The data have no column {name!r}.{suggestion(name, self.names)} The columns are "
@@ -68,7 +72,7 @@ class Frame:
         if isinstance(values, pd.Series | pd.DataFrame) and isinstance(self.data, pd.DataFrame):
             return self._by_index(values, what)
         if not hasattr(values, "__len__") or isinstance(values, str | Mapping | set):
-            raise DataError(f"{what} must be a column name, a Series or an array, not {values!r}.")
+            raise DataError(f"{what} must give a value for each row, as a Series or an array does; it is {values!r}.")
         if len(values) != self.length:
             raise DataError(
                 f"{what} has {counted(len(values), 'value')} for {counted(self.length, 'row')}. Give one for each row."
@@ -149,5 +153,5 @@ def _as_table(data: Any) -> Any:
             ) from None
     raise DataError(
         f"data must be a pandas, polars, Arrow or Dask table, or a dict of columns, not {type(data).__name__}. "
-        "For an array, use fit_matrix(X, y)."
+        "Name the columns, as in {'x': [1, 2]}, or fit an array with fit_matrix(X, y)."
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
@@ -85,8 +86,7 @@ def plain(level: Any) -> Any:
 
 def check_text(label: str, seen: Seen, rows: int) -> None:
     """Text becomes a factor unasked, so make sure that it is not numbers, dates or an identifier."""
-    texts = [str(level) for level in seen.used]
-    sample, remedy = texts[:500], f"or write factor({label}) if each value is a category."
+    sample, remedy = list(map(str, seen.used[:500])), f"or write factor({label}) if each value is a category."
     dates, numbers = list(filter(_DATE.fullmatch, sample)), list(filter(_NUMBER.fullmatch, sample))
     if len(dates) > len(sample) / 2:
         raise DataError(
@@ -95,10 +95,8 @@ def check_text(label: str, seen: Seen, rows: int) -> None:
     distinct = seen.count > max(0.75 * rows, 4)
     few_codes = len(numbers) <= FEW_CODES and all(map(_CODE.fullmatch, numbers)) and not distinct
     if len(numbers) > len(sample) / 2 and not few_codes:
-        odd = [text for text in texts if not re.fullmatch(r"-?\d+(\.\d+)?", text)]
         raise DataError(
-            f"{label!r} holds numbers as text, such as {listing(odd or numbers, 3)}. "
-            f"Convert it with pandas.to_numeric, {remedy}"
+            f"{label!r} holds numbers as text, such as {examples(seen)}. Convert it with pandas.to_numeric, {remedy}"
         )
     if distinct:
         raise DataError(
@@ -107,14 +105,21 @@ def check_text(label: str, seen: Seen, rows: int) -> None:
         )
 
 
+def examples(seen: Seen) -> str:
+    """A few values, led by those that keep a column from being read as numbers."""
+    return listing(sorted(seen.used, key=lambda level: bool(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", str(level)))), 3)
+
+
 def warn_of_twins(label: str, levels: list[Any]) -> None:
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
-            spellings[level.strip().casefold()].append(level)
+            visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", level)))
+            spellings[" ".join(visible.casefold().split()).rstrip(".")].append(level)
     if twins := [listing(group) for group in spellings.values() if len(group) > 1]:
         warn(
-            f"{label!r} has levels that differ only in case or outer spaces: {'; '.join(twins[:8])}. "
+            f"{label!r} has levels that differ only in case, spaces, a final period or encoding: "
+            f"{'; '.join(twins[:8])}. "
             "They are fitted apart; to merge them use .str.strip().str.lower()."
         )
 

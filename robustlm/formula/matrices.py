@@ -64,10 +64,10 @@ def read_matrix(X: Any, wanted: list[str] | None = None) -> tuple[Frame, Array, 
         for line, name in zip(lines, names, strict=True):
             line[:] = _numbers(normalise(frame[name]), f"The column {name!r} of X")
         return frame, lines, names
-    X = X if hasattr(X, "toarray") else np.asarray(X)
+    X = X if hasattr(X, "toarray") or isinstance(X, np.ndarray) else _numbers(X, "X")
     if X.ndim not in (1, 2):
         raise DataError(f"X must be a matrix with a row for each observation, but has shape {X.shape}.")
-    X = X.tocsr() if hasattr(X, "toarray") else X[:, None] if X.ndim == 1 else X
+    X = X.tocsr() if hasattr(X, "toarray") else np.asarray(X)[:, None] if X.ndim == 1 else np.asarray(X)
     lines, step = _space(*X.shape[::-1]), max(2**16 // max(X.shape[1], 1), 64)
 
     def transpose(start: int) -> None:  # in tiles, which stay in the cache
@@ -90,7 +90,7 @@ def _numbers(values: Any, what: str) -> Array:
         return as_floats(values)
     except (TypeError, ValueError):
         raise DataError(
-            f"{what} is not numeric. Convert it, or use fit with a formula, which codes text as factors."
+            f"{what} is not numeric, or its rows differ in length. Convert it; only a formula codes text as factors."
         ) from None
 
 

@@ -48,7 +48,7 @@ def as_floats(values: Any) -> Array:
             values = (values.dt.tz_convert(None) if values.dt.tz else values) - pd.Timestamp(0).as_unit("s")
         values = values / _DAY
     if kind == "c" or isinstance(values, Coded) or (kind in ("O", "U") and pd.api.types.is_string_dtype(values)):
-        raise TypeError("it needs real numbers, not text or levels; convert the column with pandas.to_numeric")
+        raise TypeError("it needs real numbers, not text or levels")
     if hasattr(values, "to_numpy"):
         return values.to_numpy(dtype=float, na_value=np.nan)
     return np.asarray(values, dtype=float)

@@ -71,7 +71,8 @@ def residuals(ax: Any, fitted: Array, residual: Array, trimmed: Array) -> None:
     ax.axhline(0, color="0.5", linewidth=0.8)
     _scatter(ax, fitted, residual, trimmed)
     if trimmed.any():
-        ax.legend(loc="upper right", bbox_to_anchor=(1, 1.12), frameon=False, fontsize="small", handletextpad=0.2)
+        ax.set_ylim(top=residual.max() + 0.17 * np.ptp(residual))  # room for the legend
+        ax.legend(loc="upper left", fontsize="small", handletextpad=0.2)
     _label(ax, "Residuals against fitted", "Fitted value", "Residual")
 
 

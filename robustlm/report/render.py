@@ -14,26 +14,28 @@ from robustlm.report.cells import Cell, Number
 
 WIDTH = 80
 
-Row = Sequence[Cell]
+Lines = list[list[str]]
 
 
-def _lined_up(
-    table: Any, text: Callable[[str], str], number: Callable[[Number, int], str]
-) -> tuple[list[list[str]], list[list[str]]]:
-    """The body and foot as strings. `number` gets the characters to add on its right so that points line up."""
+def _lined_up(table: Any, text: Callable[[str], str], number: Callable[[str, int, int], str]) -> tuple[Lines, Lines]:
+    """The body and foot as strings. `number` gets the characters to add on each side so that points line up."""
     rows = [*table.body, *table.foot]
-    tails = [
-        max((len(cell.tail) for cell in column if isinstance(cell, Number)), default=0)
-        for column in zip(*rows, strict=True)
+    columns = [
+        [cell for cell in column if isinstance(cell, Number)] or [Number("")] for column in zip(*rows, strict=True)
     ]
+    widths = [(max(len(cell.head) for cell in column), max(len(cell.tail) for cell in column)) for column in columns]
     lines = [
         [
-            number(cell, tail - len(cell.tail)) if isinstance(cell, Number) else text(cell)
-            for cell, tail in zip(row, tails, strict=True)
+            number(str(cell), head - len(cell.head), tail - len(cell.tail)) if isinstance(cell, Number) else text(cell)
+            for cell, (head, tail) in zip(row, widths, strict=True)
         ]
         for row in rows
     ]
     return lines[: len(table.body)], lines[len(table.body) :]
+
+
+def _padded(number: str, left: int, right: int) -> str:
+    return " " * left + number + " " * right
 
 
 def _one_line(text: str) -> str:
@@ -42,11 +44,11 @@ def _one_line(text: str) -> str:
 
 def _justified(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows]
+    return [[row[0].ljust(widths[0]), *map(str.center, row[1:], widths[1:])] for row in rows]
 
 
 def text(table: Any) -> str:
-    body, foot = _lined_up(table, _one_line, lambda cell, pad: f"{cell}{' ' * pad}")
+    body, foot = _lined_up(table, _one_line, _padded)
     header, *rows = ("  ".join(row) for row in _justified([list(map(_one_line, table.header)), *body, *foot]))
     width = max(len(header), WIDTH if table.facts or table.notes else 0)
     indent = max((len(label) for label, _ in table.facts), default=0) + 2
@@ -70,12 +72,12 @@ def text(table: Any) -> str:
 
 def html(table: Any) -> str:
     def line(cells: Sequence[str], tag: str = "td", rule: str = "") -> str:
-        style = f"padding:1px 0.7em;white-space:pre;border:0;background:none;{rule}"
+        style = f"padding:1px 0.6em;white-space:pre;border:0;background:none;{rule}"
         first = f'<th style="{style}text-align:left;font-weight:normal">{cells[0]}</th>'
         return (
             "<tr>"
             + first
-            + "".join(f'<{tag} style="{style}text-align:right">{cell}</{tag}>' for cell in cells[1:])
+            + "".join(f'<{tag} style="{style}text-align:center">{cell}</{tag}>' for cell in cells[1:])
             + "</tr>"
         )
 
@@ -83,17 +85,15 @@ def html(table: Any) -> str:
         lines = (line(row, rule="" if i else "border-top:1px solid;") for i, row in enumerate(rows))
         return f"<{tag}>\n" + "\n".join(lines) + f"\n</{tag}>\n" if rows else ""
 
-    def number(cell: Number, pad: int) -> str:
-        return f'<span style="font-family:monospace,monospace;padding-right:{pad}ch">{escape(str(cell))}</span>'
+    def number(text: str, left: int, right: int) -> str:
+        return f'<span style="font-family:monospace,monospace;padding:0 {right}ch 0 {left}ch">{escape(text)}</span>'
 
     body, foot = _lined_up(table, escape, number)
     facts = "".join(f"<strong>{escape(label)}:</strong> {escape(value)}<br>\n" for label, value in table.facts)
-    notes = "".join(
-        f'<p style="margin:0.3em 0;font-size:90%;max-width:55em">{escape(note)}</p>\n' for note in table.notes
-    )
+    notes = "".join(f'<p style="margin:0.3em 0;max-width:55em">{escape(note)}</p>\n' for note in table.notes)
     # The classes keep a notebook from typesetting dollar signs in the user's names.
     return (
-        '<div class="robustlm tex2jax_ignore mathjax_ignore" style="overflow-x:auto">\n'
+        '<div class="robustlm tex2jax_ignore mathjax_ignore" style="overflow-x:auto;font-size:85%">\n'
         f'<p style="margin:0.3em 0;font-weight:bold;font-size:110%">{escape(table.title)}</p>\n'
         + (f'<p style="margin:0.3em 0">{facts}</p>\n' if facts else "")
         + '<table style="border-collapse:collapse;border-top:2px solid;border-bottom:2px solid;'
@@ -126,33 +126,31 @@ def latex(table: Any) -> str:
     def safe(text: str) -> str:
         return _one_line(text).translate(_LATEX).replace("--", "-{}-")
 
-    def math(text: str) -> str:
-        text = re.sub(r"e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", text.replace("%", r"\%").replace("<", "{<}"))
-        text = re.sub(r"[A-Za-z]+(?<!times)\b", r"\\mathrm{\g<0>}", text.replace(", ", r",\;").replace("-", "{-}"))
-        return "$" + re.sub(r"\*+", r"{}^{\g<0>}", re.sub(r",(?=\d)", "{,}", text)) + "$" if text else ""
+    def math(number: str, left: int, right: int) -> str:
+        number = re.sub(r"[A-Za-z]{2,}", r"\\mathrm{\g<0>}", number.replace("%", r"\%").replace("<", "{<}"))
+        number = re.sub(r"(?<=\d)e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", number).replace(", ", r",\;")
+        number = re.sub(r"\*+", r"{}^{\g<0>}", number)
+        return f"{space(left)}${number}${space(right)}"
 
-    def line(row: Row) -> str:
-        """Each column of numbers is two of LaTeX's, which meet at the decimal point."""
-        cells = [
-            f"{math(cell.head)} & {math(cell.tail)}"
-            if isinstance(cell, Number)
-            else rf"\multicolumn{{2}}{{c}}{{{safe(cell)}}}"
-            for cell in row[1:]
-        ]
-        return " & ".join([safe(str(row[0])), *cells]) + r" \\"
+    def space(digits: int) -> str:
+        return rf"\hspace*{{{digits / 2:g}em}}" if digits else ""
 
+    def line(row: Sequence[str]) -> str:
+        return " & ".join(row) + r" \\"
+
+    body, foot = _lined_up(table, safe, math)
     below = [f"{safe(label)}: {safe(value)}" for label, value in table.facts] + [safe(note) for note in table.notes]
     return "\n".join(
         [
             r"\begin{table}[htbp]",
             r"\centering\small",
             rf"\caption{{{safe(table.title)}}}",
-            rf"\begin{{tabular}}{{l{'r@{}l' * (len(table.header) - 1)}}}",
+            rf"\begin{{tabular}}{{l{'c' * (len(table.header) - 1)}}}",
             r"\toprule",
-            line(table.header),
+            line(list(map(safe, table.header))),
             r"\midrule",
-            *map(line, table.body),
-            *([r"\midrule", *map(line, table.foot)] if table.foot else []),
+            *map(line, body),
+            *([r"\midrule", *map(line, foot)] if foot else []),
             r"\bottomrule",
             r"\end{tabular}",
             *(
@@ -177,7 +175,7 @@ def markdown(table: Any) -> str:
         )
 
     body, foot = _lined_up(
-        table, safe, lambda cell, pad: str(cell).replace("*", r"\*").replace("<", "&lt;") + " " * pad
+        table, safe, lambda text, *pads: _padded(text, *pads).replace("*", r"\*").replace("<", "&lt;")
     )
     header, *rows = _justified([[safe(name).ljust(3) for name in table.header], *body, *foot])
     rule = [":" + "-" * (len(header[0]) - 1), *("-" * (len(name) - 1) + ":" for name in header[1:])]

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from robustlm.core.rows import total
 from robustlm.errors import OptionError, check_count
 from robustlm.fitting import diagnostics
 from robustlm.fitting.options import Options, Setting
-from robustlm.methods import METHODS, Method, as_method
+from robustlm.methods import METHODS, as_method
 from robustlm.report import cells, plots
 from robustlm.report.cells import Cell
 from robustlm.report.table import Table
@@ -36,9 +37,7 @@ def compared_options(methods: Any, base: Options, setting: Setting, cv: int | No
             )
     chosen: dict[str, Options] = {}
     usual: list[Any] = [base.method, *(name for name in USUAL if name != base.method.name)]
-    for method in map(
-        as_method, usual if methods is None else [methods] if isinstance(methods, str | Method) else methods
-    ):
+    for method in map(as_method, usual if methods is None else methods if is_list_like(methods) else [methods]):
         # A baseline is there to show what the user would otherwise get, so it keeps its usual intervals.
         options = replace(
             base, method=method, noise_sd=None if method.baseline and method != base.method else base.noise_sd

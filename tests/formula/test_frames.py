@@ -164,6 +164,14 @@ def test_weights_and_clusters_follow_the_rows_that_are_kept():
         assert "596 used, 3 dropped for missing values, 1 dropped for weight 0" in str(res.summary())
 
 
+def test_a_named_index_serves_as_a_column_but_is_not_in_the_dot():
+    df = mixed()[["y", "x", "g", "id"]]
+    expected = robustlm.fit("y ~ x + g", df, cluster="id")
+    res = robustlm.fit("y ~ . + g", df.set_index(["id", "g"]), cluster="id")
+    assert_frame_equal(res.conf_int(), expected.conf_int())
+    assert_allclose(res.predict(df.set_index("g")), expected.fittedvalues)
+
+
 def test_unused_levels_go():
     df = eight_rows().astype({"g": "category"})
     assert_allclose(ols("y ~ g", df[df.g != "a"]).params, [8.5, 3.5, 19])

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustlm
+from robustlm.inference.sandwich import Sandwich
 from tests import published
 from tests.data import METHODS, RESPONSES, design, lognormal, mixed
 
@@ -40,7 +41,7 @@ def test_cluster_errors_are_leave_one_out_changes(clusters):
     res = robustlm.fit_matrix(X, y, cluster=labels, method=robustlm.Catoni(threshold=1e6))
     fit = res._record.fit
     changes = [np.linalg.lstsq(X[labels != g], y[labels != g], rcond=None)[0] - res.params for g in np.unique(labels)]
-    moments = fit.rule.sandwich.moments(np.eye(4))
+    moments = Sandwich(fit.problem, fit.estimate.coef, leave_out=True).moments(np.eye(4))
     assert_allclose(moments.variance, np.sum(np.square(changes), axis=0), rtol=1e-7)
 
 
