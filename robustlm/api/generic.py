@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robustlm.api.regression import public
+from robustlm.api.guard import public
 from robustlm.core import descent
 from robustlm.core.descent import Descent, DescentOptions, Objective
 from robustlm.core.matrix import Array

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustlm.api.regression import public
+from robustlm.api.guard import public
 from robustlm.core.blocks import Dealer, block_count
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, gather

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustlm.api.regression import public
+from robustlm.api.guard import public
 from robustlm.core.blocks import default_count
 from robustlm.core.influence import smoothed_mean
 from robustlm.core.matrix import Array

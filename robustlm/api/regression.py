@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Sequence
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
+from robustlm.api.guard import public
 from robustlm.core.families import FAMILIES
-from robustlm.errors import LimitError, OptionError, check_choice, listing, suggestion
+from robustlm.errors import check_choice
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options, Setting
 from robustlm.formula.design import Design, from_formula, from_matrix
@@ -18,33 +17,6 @@ from robustlm.formula.frames import is_partitioned
 from robustlm.methods import METHODS, Method, as_method
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.results import Results, compare_fits, wrap
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-
-def public(function: Callable[P, R]) -> Callable[P, R]:
-    """Give an unknown keyword, and running out of memory, an error of our own."""
-    known = inspect.signature(function).parameters.keys()
-
-    @wraps(function)
-    def checked(*args: P.args, **options: P.kwargs) -> R:
-        for option in options.keys() - known:
-            owners = [type(method).__name__ for method in METHODS.values() if option in vars(method)]
-            hint = (
-                f" It belongs to a method: pass method=robustlm.{owners[0]}({option}=...)."
-                if owners
-                else suggestion(option, known)
-            )
-            raise OptionError(f"{function.__name__}() has no option {option!r}.{hint} It takes {listing(known, 20)}.")
-        try:
-            return function(*args, **options)
-        except MemoryError as error:
-            raise LimitError(
-                f"The job does not fit in memory ({error}). Use fewer terms or rows, or a Dask DataFrame."
-            ) from None
-
-    return checked
 
 
 def _request(

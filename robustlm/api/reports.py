@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from robustlm.api.regression import public
+from robustlm.api.guard import public
 from robustlm.errors import OptionError
 from robustlm.report import cells
 from robustlm.report.cells import Cell

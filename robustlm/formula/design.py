@@ -17,6 +17,7 @@ from robustlm.formula import extras, scope
 from robustlm.formula.evaluation import Learner
 from robustlm.formula.frames import Frame
 from robustlm.formula.matrices import MatrixSpec, find_constant, find_gaps, read_matrix
+from robustlm.formula.response import choose_family, encode_response, response_value
 from robustlm.formula.selection import Selection
 from robustlm.formula.spec import FormulaSpec, Reader, survey
 from robustlm.formula.terms import parse
@@ -107,11 +108,9 @@ def from_matrix(X: Any, y: Any, request: extras.Request) -> Design:
     if given is None and constant is not None:  # as statsmodels names them
         names.insert(int(np.flatnonzero(constant)[0]), "const")
         names.pop()
-    value = extras.response_value(selection.value(key), response, request.family)
-    family = extras.choose_family(request.family, response, survey([value])[0])
-    chunk = extras.complete(
-        Chunk(Matrix(lines), extras.encode_response(value, response, family)), selection, extra_columns
-    )
+    value = response_value(selection.value(key), response, request.family)
+    family = choose_family(request.family, response, survey([value])[0])
+    chunk = extras.complete(Chunk(Matrix(lines), encode_response(value, response, family)), selection, extra_columns)
     return _design(MatrixSpec(names, given is not None, response, family, constant), chunk, selection, extra_columns)
 
 

@@ -17,9 +17,11 @@ from robustlm.errors import DataError, FormulaError, listing
 from robustlm.formula import extras, layout
 from robustlm.formula.evaluation import Evaluator, Learner, States
 from robustlm.formula.factors import Factor
+from robustlm.formula.filling import fill
 from robustlm.formula.frames import Frame
 from robustlm.formula.levels import Seen, check_text, recode, warn_of_twins
 from robustlm.formula.limits import check_columns
+from robustlm.formula.response import choose_family, encode_response, response_value
 from robustlm.formula.selection import Selection
 from robustlm.formula.terms import Formula
 from robustlm.formula.values import Coded, Numbers
@@ -80,7 +82,7 @@ class Reader:
         remaining = selection.drop({label: gap for label, gap in gaps.items() if gap is not None and gap.any()})
         values = values if remaining is None else [value.take(remaining) for value in values]
         if not first:
-            values[0] = extras.response_value(values[0], factors[0].label, self.family)
+            values[0] = response_value(values[0], factors[0].label, self.family)
         return values
 
 
@@ -106,7 +108,7 @@ class FormulaSpec:
     def learn(reader: Reader, values: Values, seen: Sequence[Seen | None], rows: int, repeats: float) -> FormulaSpec:
         """`values` may be those of a few rows, but `seen` covers all."""
         formula = reader.formula
-        family = extras.choose_family(reader.family, formula.response.label, seen[0])
+        family = choose_family(reader.family, formula.response.label, seen[0])
         levels: list[Any] = []
         widths, contrasts = [], []
         for factor, value, found in zip(formula.predictors, values[1:], seen[1:], strict=False):
@@ -152,7 +154,7 @@ class FormulaSpec:
 
     def training_chunk(self, selection: Selection, values: Values) -> Chunk:
         chunk = self._chunk(values[1:], selection.length)
-        chunk.y = extras.encode_response(values[0], self.response, self.family)
+        chunk.y = encode_response(values[0], self.response, self.family)
         return extras.complete(chunk, selection, self.reader.extra_columns)
 
     def new_rows(self, data: Any) -> NewRows:
@@ -166,7 +168,7 @@ class FormulaSpec:
     def _chunk(self, values: Values, rows: int) -> Chunk:
         formula, count = self.reader.formula, len(self.levels)
         inputs = [_as_trained(*each) for each in zip(formula.predictors, values, self.levels, strict=False)]
-        chunk = Chunk(layout.fill(self.pieces, self.dense_at, inputs, rows), np.empty(rows))
+        chunk = Chunk(fill(self.pieces, self.dense_at, inputs, rows), np.empty(rows))
         chunk.levels = tuple(codes for codes in inputs if not isinstance(codes, Numbers))
         for factor, value in zip(formula.offsets, values[count:], strict=True):
             lines = _as_trained(factor, value, None).lines()

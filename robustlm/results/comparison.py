@@ -13,7 +13,8 @@ from pandas.api.types import is_list_like
 
 from robustlm.core.rows import total
 from robustlm.errors import OptionError, check_count
-from robustlm.fitting import diagnostics
+from robustlm.fitting import refits
+from robustlm.fitting.influence import most_influential
 from robustlm.fitting.options import Options, Setting
 from robustlm.methods import METHODS, as_method
 from robustlm.report import cells, plots
@@ -73,9 +74,7 @@ class Comparison:
         self.results = dict(results)
         self._records: dict[str, Record] = {name: result._record for name, result in results.items()}
         self._first = next(iter(self._records.values()))
-        self._held_out = (
-            None if cv is None else diagnostics.held_out([record.fit for record in self._records.values()], cv)
-        )
+        self._held_out = None if cv is None else refits.held_out([record.fit for record in self._records.values()], cv)
 
     @property
     def params(self) -> pd.DataFrame:
@@ -84,10 +83,10 @@ class Comparison:
 
     @cached_property
     def _removal(self) -> tuple[Any, dict[str, Any]]:
-        number, position, label = diagnostics.most_influential(self._first.fit)
+        number, position, label = most_influential(self._first.fit)
         changes = {}
         for name, record in self._records.items():
-            refit = diagnostics.without_row(record.fit, number, position)
+            refit = refits.without_row(record.fit, number, position)
             changes[name] = (np.nan if refit is None else refit.params) - record.facts.params
         return self._first.design.row_name(label), changes
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from robustlm.core.matrix import Array
 from robustlm.errors import check_choice
-from robustlm.fitting import diagnostics
+from robustlm.fitting import refits
+from robustlm.fitting.totals import TRIMMED
 from robustlm.methods import Catoni
 from robustlm.report import cells, plots
 from robustlm.results import rowwise
@@ -43,7 +44,7 @@ def diagnostic_figure(record: Record, which: str | None, terms: Sequence[str] | 
         rows = rowwise.influence(record, ())
         residual, leverage, kept = (rows[name].to_numpy() for name in ("residual", "leverage", "kept"))
         fitted = rowwise.fitted(record).to_numpy().reshape(len(kept), -1).max(axis=1)
-        trimmed = (kept < diagnostics.TRIMMED) & (not record.facts.blocks)
+        trimmed = (kept < TRIMMED) & (not record.facts.blocks)
     shown, axes = chosen_terms(record, terms), plots.axes(ax, len(panels), (10, 7.2) if len(panels) > 1 else (6, 4.2))
     draw = {
         "residuals": lambda ax: plots.residuals(ax, fitted, residual, trimmed),
@@ -90,7 +91,7 @@ class Sensitivity(pd.DataFrame):
 
 
 def sensitivity(record: Record) -> Sensitivity:
-    values = record.spread_out(diagnostics.sensitivity(record.fit)[:, record.facts.estimable])
-    path = Sensitivity(values, pd.Index(diagnostics.THRESHOLDS, name="threshold"), record.flat_index())
+    values = record.spread_out(refits.sensitivity(record.fit)[:, record.facts.estimable])
+    path = Sensitivity(values, pd.Index(refits.THRESHOLDS, name="threshold"), record.flat_index())
     path._record = record
     return path

@@ -12,9 +12,9 @@ import pandas as pd
 
 from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, SavedModelError, check_number
-from robustlm.fitting import diagnostics
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
+from robustlm.fitting.totals import Totals, totals
 from robustlm.formula.design import Design, Spec
 from robustlm.inference.bounds import NormalBounds
 from robustlm.inference.certified import contradicts
@@ -125,10 +125,10 @@ class Record:
         return self.fit.covariance(self.fit.coefficient_contrasts, self.fit.coefficient_moments)
 
     @cached_property
-    def totals(self) -> diagnostics.Totals:
-        totals = diagnostics.totals(self.fit)
-        name = self.design.row_name(totals.largest_row) if totals.largest_share > 0.5 else None
-        return replace(totals, largest_row=None if name is None else row_text(name))
+    def totals(self) -> Totals:
+        found = totals(self.fit)
+        name = self.design.row_name(found.largest_row) if found.largest_share > 0.5 else None
+        return replace(found, largest_row=None if name is None else row_text(name))
 
     @cached_property
     def caveats(self) -> Caveats:

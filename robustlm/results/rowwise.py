@@ -9,7 +9,7 @@ import numpy as np
 
 from robustlm.core.rows import times
 from robustlm.errors import check_choice
-from robustlm.fitting.diagnostics import Influence
+from robustlm.fitting.influence import Influence
 from robustlm.results.record import Record
 
 MEASURES = ("residual", "leverage", "kept", "trimmed", "pull")

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 from robustlm.errors import RobustlmError, SavedModelError
-from robustlm.fitting.diagnostics import Totals
 from robustlm.fitting.options import Options
+from robustlm.fitting.totals import Totals
 from robustlm.formula import storage
 from robustlm.inference.bounds import DeltaBounds, NormalBounds
 from robustlm.inference.certified import CertifiedBounds

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from robustlm.errors import OptionError, check_count, counted, listing, suggestion
-from robustlm.fitting.diagnostics import TRIMMED
+from robustlm.fitting.totals import TRIMMED
 from robustlm.inference.bounds import ratio
 from robustlm.report import cells
 from robustlm.report.table import Table
