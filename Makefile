@@ -33,7 +33,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.dev
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m sphinx --fail-on-warning --quiet docs docs/_build
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m sphinx --fail-on-warning --quiet docs docs/_build/html
 
 speed accuracy simulated experiments scale: $(VENV)/.benchmarks
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
