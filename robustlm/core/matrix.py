@@ -72,7 +72,7 @@ class Matrix:
         """Xᵀ diag(weights) X, for weights of at least 0."""
         if self.is_dense:
             gram: Any = 0.0
-            for some in self.slices(self.width, least=8 * self.width):
+            for some in self.slices(self.width, least=256 + 8 * self.width):
                 tile = self.dense[:, some]
                 tile = np.ascontiguousarray(tile) if weights is None else tile * np.sqrt(weights[some])
                 gram += np.dot(tile, tile.T)
@@ -106,7 +106,7 @@ class Matrix:
         """xᵀ form x for every row x, with `form` symmetric."""
         if self.is_dense:
             total = np.empty(self.length)
-            for some in self.slices(self.width, least=8 * self.width):
+            for some in self.slices(self.width, least=256 + 8 * self.width):
                 np.einsum("ji,ji->i", form @ self.dense[:, some], self.dense[:, some], out=total[some])
             return total
         lines = 2 * form[self.dense_at]
@@ -149,8 +149,10 @@ class Matrix:
 
     def slices(self, lines: int, cells: int = 2**17, least: int = 256) -> list[slice]:
         """Row ranges on which a product with so many lines stays in the cache."""
+        if self.length <= least:
+            return [slice(None)]
         step = max(cells // max(lines, 1), least, 1)
-        return [slice(start, start + step) for start in range(0, self.length or 1, step)]
+        return [slice(start, start + step) for start in range(0, self.length, step)]
 
     @staticmethod
     def stack(parts: Sequence[Matrix]) -> Matrix:

@@ -77,7 +77,7 @@ def times(left: Any, right: Any) -> Any:
 
 def total(values: Array, mass: Array | None) -> Any:
     """The weighted sum over rows."""
-    return values.sum(axis=-1) if mass is None else np.dot(values, mass)
+    return np.add.reduce(values, axis=-1) if mass is None else np.dot(values, mass)
 
 
 def add(left: Any, right: Any) -> Any:

@@ -27,8 +27,9 @@ class Largest:
     def of(squares: Array, counts: Array | None, z: float, rest: float = 0.0) -> Largest:
         cut = max(len(squares) - math.ceil(z), 0)
         if counts is None:
-            squares = np.partition(squares, cut)
-            return Largest(z, squares[cut:].copy(), None, rest + squares[:cut].sum())
+            squares = squares.copy()
+            squares.partition(cut)
+            return Largest(z, squares[cut:].copy(), None, rest + np.add.reduce(squares[:cut]))
         order = np.argpartition(squares, cut)
         top, others = order[cut:], order[:cut]
         return Largest(z, squares[top], counts[top], rest + total(squares[others], counts[others]))

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from robustlm.core.families import Family
 from robustlm.core.matrix import Array
@@ -63,6 +62,8 @@ def averages(fit: Fit, rows: Rows, groups: int, alpha: float) -> Array:
 
 
 def _group_sums(chunk: Chunk, family: Family, params: Array, groups: int) -> tuple[Array, Array, Array]:
+    from scipy.sparse import csr_array
+
     m = chunk.X.length
     mass = times(np.ones(m), chunk.mass)
     member = csr_array((mass, chunk.clusters, np.arange(m + 1)), shape=(m, groups)).T
