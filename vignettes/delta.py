@@ -17,8 +17,8 @@ sample = {"y": rng.choice(spending, 2000)}
 
 # %% [markdown]
 # *Estimated* bounds, the default, take the variance from the sample. *Certified* bounds take a limit on the noise's
-# standard deviation from you, and are then a theorem. Asking for more confidence costs little, because both grow with
-# the logarithm of 1/δ. Chebyshev's guarantee for the plain average grows with its square root.
+# standard deviation from you, and are then a theorem. Asking for more confidence costs little, because both grow only
+# through the logarithm of 1/δ. Chebyshev's guarantee for the plain average grows with the square root of 1/δ.
 
 # %%
 deltas = np.geomspace(0.1, 1e-4, 13)

@@ -8,31 +8,28 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import GroupKFold, cross_val_score
 
 import robustlm
+from robustlm.sklearn import RobustClassifier
 
-df = robustlm.datasets.load("randhie")
-small = df.query("year == 1").sample(600, random_state=0)
-others = df[~df["zper"].isin(small["zper"])]
+df = robustlm.datasets.load("randhie").dropna()
+small = df.query("year == 1").sample(300, random_state=0)
 
 # %% [markdown]
 # ## Ridge and lasso
 #
-# All pairs of a dozen terms are too many for this sample. Penalties act on the standardised columns, and `"cv"` picks
+# All pairs of these terms are too many for this sample. Penalties act on the standardised columns, and `"cv"` picks
 # their strength by a robust mean of the held-out losses, so that one giant does not decide it.
 
 # %%
-formula = "meddol ~ (xage + female + disea + physlm + linc + coins + num + black + hlthg + hlthf + idp)^2 - coins:idp"
+formula = "meddol ~ (xage + female + disea + physlm + linc + coins + num + black + hlthg + educdec)^2"
 penalties = {"none": {}, "ridge": {"ridge": "cv"}, "lasso": {"lasso": "cv"}}
 fits = {name: robustlm.fit(formula, small, **penalty) for name, penalty in penalties.items()}
-pd.DataFrame(
-    {
-        "coefficients used": {name: (fit.params != 0).sum() for name, fit in fits.items()},
-        "RMS error on other people": {
-            name: np.sqrt(((fit.predict(others) - others["meddol"]) ** 2).mean()) for name, fit in fits.items()
-        },
-    }
-).round(0)
+full_data = robustlm.fit(formula, df).fittedvalues
+used = {name: (fit.params != 0).sum() for name, fit in fits.items()}
+errors = {name: np.sqrt(((fit.predict(df) - full_data) ** 2).mean()) for name, fit in fits.items()}
+pd.DataFrame({"coefficients used": used, "RMS distance from the full-data fit": errors}).round(0)
 
 # %% [markdown]
 # A penalised fit is biased, so it reports no bounds.
@@ -70,10 +67,6 @@ plt.show()
 # ## In scikit-learn
 
 # %%
-from sklearn.model_selection import GroupKFold, cross_val_score  # noqa: E402
-
-from robustlm.sklearn import RobustClassifier  # noqa: E402
-
 features = df[["xage", "female", "disea", "physlm", "coins"]]
 options = {"scoring": "roc_auc", "cv": GroupKFold(), "groups": df["zper"]}
 cross_val_score(RobustClassifier(), features, df["care"] == "hospital", **options).round(2)

@@ -44,6 +44,12 @@ class KernelResults:
     ridge : float
         As given, or as validation chose it.
     blocks, nobs : int
+
+    Examples
+    --------
+    >>> curve = robustlm.kernel_ridge("y ~ x", {"x": range(50), "y": np.sqrt(range(50))}, ridge=0.01)
+    >>> curve.blocks, len(curve.resid), curve.predict().equals(curve.fittedvalues)
+    (7, 50, True)
     """
 
     ridge: float
@@ -89,10 +95,12 @@ def kernel_ridge(
 ) -> KernelResults:
     """Kernel ridge regression by median of means, on standardised columns and with a free intercept.
 
+    It takes at most 100,000 rows.
+
     Parameters
     ----------
     formula, data, delta, missing, seed
-        As for :func:`fit`, with at most 100,000 rows.
+        As for :func:`fit`.
     kernel : {"rbf", "linear", "polynomial"} or callable
         exp(−γ‖a − b‖²), a·b, (γ a·b + 1)^degree, or a function from two arrays of rows to their kernel matrix.
     ridge : float or "cv"

@@ -67,7 +67,7 @@ def table(
         ["Response", *(each.model.endog_names for each in fits)],
         ["Method", *(each.method for each in fits)],
         ["Rows", *(cells.Number(str(each.nobs)) for each in fits)],
-        ["R-squared", *(cells.aligned(f"{each.rsquared:.3f}") for each in fits)],
+        ["R-squared", *(cells.aligned(f"{each.rsquared:z.3f}") for each in fits)],
     ]
     if any(each.family != "gaussian" for each in fits):
         foot.insert(2, ["Family", *(each.family for each in fits)])

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
+import scipy
 
 from robustlm.core import linalg
 from robustlm.core.matrix import Array, Matrix
@@ -130,11 +130,13 @@ def _orthogonalise(rows: Rows, gram: Array, dense_at: Array, constant: Array | N
     columns = dense_at[independent]
     kept = np.setdiff1d(np.arange(d), np.delete(dense_at, independent))
     transform = centring.copy()
-    transform[:, columns] = centring[:, columns] @ solve_triangular(root, np.eye(len(root)))
+    transform[:, columns] = centring[:, columns] @ scipy.linalg.solve_triangular(root, np.eye(len(root)))
 
     def orthonormal(X: Matrix) -> Matrix:
         X = X.columns(kept)
-        return X.with_dense(np.ascontiguousarray(solve_triangular(root, X.dense - shift[columns, None], trans="T")))
+        return X.with_dense(
+            np.ascontiguousarray(scipy.linalg.solve_triangular(root, X.dense - shift[columns, None], trans="T"))
+        )
 
     return _with_matrix(rows, orthonormal), Basis(d, kept, transform[:, kept], dense_null @ centring[:, dense_at].T)
 
@@ -160,5 +162,5 @@ def _independent(root: Array, floors: Array) -> tuple[Array, Array, Array]:
     aliased = np.delete(np.arange(d), kept)
     triangle = parts[: len(kept), kept]
     null = np.eye(d)[aliased]
-    null[:, kept] = -solve_triangular(triangle, parts[: len(kept), aliased]).T
+    null[:, kept] = -scipy.linalg.solve_triangular(triangle, parts[: len(kept), aliased]).T
     return np.array(kept, np.intp), triangle, null

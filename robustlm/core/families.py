@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_softmax, logit, softmax, xlogy
+import scipy
 
 from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import times
+from robustlm.core.rows import Chunk, times
 
 
 class Gaussian:
@@ -23,6 +23,13 @@ class Gaussian:
     def shape(self, coef: Array) -> Array:
         """Flat coefficients as `Matrix.dot` wants them."""
         return coef
+
+    def predictor(self, chunk: Chunk, coef: Array) -> Array:
+        """η, with the offset."""
+        eta = chunk.X.dot(coef)
+        if chunk.offset is not None:
+            eta += chunk.offset
+        return eta
 
     def mean(self, eta: Array) -> Array:
         return eta
@@ -86,7 +93,7 @@ class Poisson(Gaussian):
         return mean
 
     def loss(self, y: Array, eta: Array) -> Array:
-        return xlogy(y, y) - y * (eta + 1) + self.mean(eta)
+        return scipy.special.xlogy(y, y) - y * (eta + 1) + self.mean(eta)
 
     def resistance(self, y: Array, direction: Array) -> float:
         return float(np.where(y > 0, np.abs(direction), direction).max())
@@ -102,23 +109,23 @@ class Binomial(Gaussian):
         self.classes = tuple(classes)
 
     def mean(self, eta: Array) -> Array:
-        return expit(eta)
+        return scipy.special.expit(eta)
 
     def link(self, mean: Array) -> Array:
-        return logit(np.clip(mean, 1e-300, 1 - 1e-16))
+        return scipy.special.logit(np.clip(mean, 1e-300, 1 - 1e-16))
 
     def slope(self, mean: Array) -> Array:
         return mean * (1 - mean)
 
     def loss(self, y: Array, eta: Array) -> Array:
-        return np.logaddexp(0, eta) - y * eta + xlogy(y, y) + xlogy(1 - y, 1 - y)
+        return np.logaddexp(0, eta) - y * eta + scipy.special.xlogy(y, y) + scipy.special.xlogy(1 - y, 1 - y)
 
     def resistance(self, y: Array, direction: Array) -> float:
         return float(np.maximum(direction * (y < 1), -direction * (y > 0)).max())
 
 
 class Multinomial(Binomial):
-    """Class probabilities by softmax. y holds class codes, and means and residuals are (classes, rows).
+    """Class probabilities by scipy.special.softmax. y holds class codes, and means and residuals are (classes, rows).
 
     The first class is the reference, with η = 0. A penalty would then treat that class differently,
     so a penalised fit is `symmetric`: every class has its own coefficients.
@@ -134,20 +141,27 @@ class Multinomial(Binomial):
     def shape(self, coef: Array) -> Array:
         return coef.reshape(self.outputs, -1)
 
+    def predictor(self, chunk: Chunk, coef: Array) -> Array:
+        """An offset shifts the log odds against the first class."""
+        eta = chunk.X.dot(self.shape(coef))
+        if chunk.offset is not None:
+            eta[1 - self.first :] += chunk.offset
+        return eta
+
     def _padded(self, eta: Array) -> Array:
         return np.pad(eta, ((self.first, 0), (0, 0)))
 
     def mean(self, eta: Array) -> Array:
-        return softmax(self._padded(eta), axis=0)
+        return scipy.special.softmax(self._padded(eta), axis=0)
 
     def unlink(self, linked: Array) -> Array:
-        return expit(linked)
+        return scipy.special.expit(linked)
 
     def observed(self, y: Array) -> Array:
         return (y == np.arange(len(self.classes))[:, None]).astype(float)
 
     def loss(self, y: Array, eta: Array) -> Array:
-        return -(log_softmax(self._padded(eta), axis=0) * self.observed(y)).sum(axis=0)
+        return -(scipy.special.log_softmax(self._padded(eta), axis=0) * self.observed(y)).sum(axis=0)
 
     def squared(self, residual: Array) -> Array:
         return np.einsum("ki,ki->i", residual, residual)

@@ -6,7 +6,7 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy.special import erf, ndtr
+import scipy
 
 from robustlm.core.matrix import Array
 
@@ -42,15 +42,15 @@ def _nodes(count: int) -> tuple[Array, Array]:
 
 def _by_quadrature(x: Array, b: Array, least_b: float) -> Array:
     nodes, weights = _nodes(math.ceil(6.2 / least_b))
-    return np.dot(erf((x[:, None] - nodes) / (ROOT2 * b)[:, None]), weights)
+    return np.dot(scipy.special.erf((x[:, None] - nodes) / (ROOT2 * b)[:, None]), weights)
 
 
 def _by_moments(x: Array, b: Array) -> Array:
     """From the normal's truncated moments. With b this narrow only the upper kink is in reach."""
     h = (ROOT2 - x) / b
-    below, density = ndtr(h), np.exp(-h * h / 2) / math.sqrt(2 * math.pi)
+    below, density = scipy.special.ndtr(h), np.exp(-h * h / 2) / math.sqrt(2 * math.pi)
     return (
-        CEILING * ndtr(-h)
+        CEILING * scipy.special.ndtr(-h)
         + (x - x**3 / 6) * below
         - b * (1 - x * x / 2) * density
         - x * b * b / 2 * (below - h * density)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.blas import dnrm2
+import scipy
 
 from robustlm.core.matrix import Array
 
@@ -40,7 +40,7 @@ class Iteration:
     def advance(self, step: Array, merit: float, scale: float, rounding: float) -> bool:
         """Take `step`. `merit` should fall as the iteration proceeds, as the Newton decrement does."""
         whitened = self.whiten(step)
-        length = dnrm2(whitened)
+        length = scipy.linalg.blas.dnrm2(whitened)
         size = length / scale if scale else math.inf
         rate = min(max(size / self._size, 0.01), 1.0) if 0 < self._size < math.inf else 1.0
         if length <= rounding or size * rate <= TOLERANCE:
@@ -72,7 +72,7 @@ class Iteration:
             return
         self._trust = min(4 * self._trust or 4, 1e12)
         allowed = min(self._trust * length, self.longest)
-        self.point = self.point + leap * (allowed / max(dnrm2(along), allowed))
+        self.point = self.point + leap * (allowed / max(scipy.linalg.blas.dnrm2(along), allowed))
 
     def _retreat(self) -> None:
         if not self._trust:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from robustlm.core import threads
 from robustlm.core.matrix import Array
@@ -25,13 +25,13 @@ def _factorise(routine: Callable[[Array], Any], matrix: Array) -> Any:
 
 def cholesky(matrix: Array) -> Array:
     """The upper triangular R with RᵀR = matrix. One that rounding left indefinite gets the least ridge that helps."""
-    root, failed = _factorise(lapack.dpotrf, matrix)
+    root, failed = _factorise(scipy.linalg.lapack.dpotrf, matrix)
     if not failed:
         return root
     diagonal = np.abs(matrix.diagonal())
     diagonal = np.where(diagonal > 0, diagonal, diagonal.max() or 1.0)
     for ridge in 10.0 ** np.arange(-14, 20, 2):
-        root, failed = _factorise(lapack.dpotrf, matrix + np.diag(ridge * diagonal))
+        root, failed = _factorise(scipy.linalg.lapack.dpotrf, matrix + np.diag(ridge * diagonal))
         if not failed:
             return root
     raise FitError("The fit overflowed. Rescale the response or the columns that hold extreme values.")
@@ -39,12 +39,12 @@ def cholesky(matrix: Array) -> Array:
 
 def solve(root: Array, right: Array) -> Array:
     """(RᵀR)⁻¹ right."""
-    return lapack.dpotrs(root, right)[0]
+    return scipy.linalg.lapack.dpotrs(root, right)[0]
 
 
 def invert_root(root: Array) -> Array:
     """R⁻¹. Its columns are directions that the matrix RᵀR makes orthonormal."""
-    return _factorise(lapack.dtrtri, root)[0]
+    return _factorise(scipy.linalg.lapack.dtrtri, root)[0]
 
 
 def invert(root: Array) -> Array:
@@ -59,8 +59,8 @@ def well_conditioned(gram: Array) -> bool:
     if not lengths.all():
         return False
     scaled = gram / lengths / lengths[:, None]
-    root, failed = _factorise(lapack.dpotrf, scaled)
-    return not failed and lapack.dpocon(root, lapack.dlange("1", scaled))[0] > 1e-7
+    root, failed = _factorise(scipy.linalg.lapack.dpotrf, scaled)
+    return not failed and scipy.linalg.lapack.dpocon(root, scipy.linalg.lapack.dlange("1", scaled))[0] > 1e-7
 
 
 def pseudo_inverse(matrices: Array, whitener: Array) -> tuple[Array, Array]:

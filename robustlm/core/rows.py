@@ -36,12 +36,6 @@ class Chunk:
         """What each row counts for in a sum over rows."""
         return times(self.weights, self.counts)
 
-    def predictor(self, coef: Array) -> Array:
-        eta = self.X.dot(coef)
-        if self.offset is not None:
-            eta += self.offset
-        return eta
-
     def take(self, rows: Array | slice, number: tuple[int, ...] | None = None) -> Chunk:
         fields = {name: values[rows] for name in PER_ROW if (values := getattr(self, name)) is not None}
         return Chunk(

@@ -55,7 +55,7 @@ class Estimate:
 
 
 def evaluate(chunk: Chunk, family: Family, coef: Array) -> Residuals:
-    mean = family.mean(chunk.predictor(family.shape(coef)))
+    mean = family.mean(family.predictor(chunk, coef))
     return Residuals(chunk, mean, family.observed(chunk.y) - mean)
 
 

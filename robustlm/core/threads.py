@@ -21,6 +21,8 @@ _borrowed = threading.Lock()
 
 @cache
 def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 - SciPy loads its own BLAS late, and only a loaded one is found
+
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -67,7 +67,7 @@ def _group_sums(chunk: Chunk, family: Family, params: Array, groups: int) -> tup
     m = chunk.X.length
     mass = times(np.ones(m), chunk.mass)
     member = csr_array((mass, chunk.clusters, np.arange(m + 1)), shape=(m, groups)).T
-    parts = family.gradients(chunk.X, family.mean(chunk.predictor(family.shape(params))))
+    parts = family.gradients(chunk.X, family.mean(family.predictor(chunk, params)))
     gradients = [
         gradient.group_sums(member if family.linear else member * family.slope(mean)) for gradient, mean in parts
     ]

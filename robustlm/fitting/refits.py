@@ -53,7 +53,7 @@ def held_out(fits: list[Fit], k: int) -> Array:
         first = fits[0].on(train.rows)
         mass += len(held.y) if held.mass is None else held.mass.sum()
         for line, fit in zip(sums, fits, strict=True):
-            mean = family.mean(held.predictor(family.shape(first.with_method(fit.options).params)))
+            mean = family.mean(family.predictor(held, first.with_method(fit.options).params))
             squares = family.squared(family.observed(held.y) - mean)
             line += total(squares, held.mass), total(mean if mean.ndim == 1 else mean[-1], held.mass)
     return np.column_stack([np.sqrt(sums[:, 0] / mass), sums[:, 1] * fits[0].problem.n / mass])

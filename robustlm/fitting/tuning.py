@@ -88,7 +88,7 @@ def _best(
             problem.leveraged  # noqa: B018 - cached here, so that every penalty shares it
             penalised, family = problem.penalised(ridge, lasso, starts[j]), problem.sample.family
             starts[j] = options.method.fit(penalised, cache(partial(Catoni().fit, penalised))).coef
-            eta = held.predictor(family.shape(problem.to_design(starts[j])))
+            eta = family.predictor(held, problem.to_design(starts[j]))
             losses.append(times(family.loss(held.y, eta), held.weights))
         scores.append(robust_mean(np.concatenate(losses), options.delta, counts))
         # Near the strong end the loss is flat, so only a clear rise ends the walk.

@@ -73,24 +73,28 @@ def _tabulate(
 def _compute(task: Any) -> Any:
     """Run on whichever scheduler the user has set up. A bar appears after a second, where someone can see it."""
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    bar = {"desc": "robustlm pass", "delay": 1, "leave": False, "disable": not watched}
     client = getattr(require("dask.base", "dask").get_scheduler(), "__self__", None)
-    if hasattr(client, "compute"):
-        return _compute_on_cluster(client, task, bar)
-    with threads.borrow_cores(), require("tqdm.dask", "dask").TqdmCallback(**bar):
-        return task.compute()
+    with require("tqdm", "dask").tqdm(
+        desc="robustlm pass", unit=" tasks", delay=1, leave=False, disable=not watched
+    ) as bar:
+        if hasattr(client, "compute"):
+            return _compute_on_cluster(client, task, bar)
+
+        def advance(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
+            bar.total = sum(len(state[stage]) for stage in ("ready", "waiting", "running", "finished"))
+            bar.update()
+
+        with threads.borrow_cores(), require("dask.callbacks", "dask").Callback(posttask=advance):
+            return task.compute()
 
 
-def _compute_on_cluster(client: Any, task: Any, bar: dict[str, Any]) -> Any:
+def _compute_on_cluster(client: Any, task: Any, bar: Any) -> Any:
     future = client.compute(task)
-    if not bar["disable"]:
-        with require("tqdm.auto", "dask").tqdm(bar_format="{desc}: {elapsed}, {postfix}", **bar) as progress:
-            while not future.done():
-                try:
-                    require("distributed", "dask").wait(future, timeout=0.5)
-                except TimeoutError:
-                    progress.set_postfix_str(
-                        f"{sum(map(len, client.processing().values()))} tasks running", refresh=False
-                    )
-                    progress.update()
+    bar.bar_format = "{desc}: {elapsed}{postfix}"
+    while not (bar.disable or future.done()):
+        try:
+            require("distributed", "dask").wait(future, timeout=0.5)
+        except TimeoutError:
+            bar.set_postfix_str(f"{sum(map(len, client.processing().values()))} tasks running", refresh=False)
+            bar.update()
     return future.result()

@@ -58,6 +58,8 @@ def bind(formula: Formula, variables: Mapping[str, Any], columns: Iterable[str])
                     f"Your function {name!r} clashes with the formula's own {name}(), which is used. "
                     "Rename yours to use it."
                 )
+        elif name in FALLBACKS and value is FALLBACKS[name]:
+            continue  # the caller's np is ours, and a module would not pickle
         elif name in variables and (callable(value) or not called or name not in FALLBACKS):
             # Constants are copied, so that changing them later does not change the predictions.
             bound[name] = copy.copy(value) if isinstance(value, list | dict | set | np.ndarray) else value

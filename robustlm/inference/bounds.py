@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, ndtri, stdtrit
+import scipy
 
 from robustlm.core.matrix import Array
 
@@ -25,7 +25,7 @@ class NormalBounds:
         return replace(self, **{name: value[contrasts] for name, value in vars(self).items() if np.ndim(value)})
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        half = -ndtri(alpha / 2) * self.se
+        half = -scipy.special.ndtri(alpha / 2) * self.se
         return self.estimate - half, self.estimate + half
 
     def pvalues(self, null: Array | float = 0.0, dimensions: int = 1) -> Array:
@@ -33,7 +33,7 @@ class NormalBounds:
 
         With several `dimensions`, the contrast was picked as the most significant of that many.
         """
-        return chdtrc(dimensions, ratio(self.estimate - null, self.se) ** 2)
+        return scipy.special.chdtrc(dimensions, ratio(self.estimate - null, self.se) ** 2)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class DeltaBounds(NormalBounds):
         return np.minimum(self.plain, self.estimate), np.maximum(self.plain, self.estimate)
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        m = max(math.sqrt(2 * math.log(2 / alpha)), -stdtrit(self.df, alpha / 2))
+        m = max(math.sqrt(2 * math.log(2 / alpha)), -scipy.special.stdtrit(self.df, alpha / 2))
         stretch = (2 * m * m + 1) / 6 * self.skew
         low, high = self._hull()
         return (
@@ -67,7 +67,10 @@ class DeltaBounds(NormalBounds):
         reach = np.maximum(np.abs(ratio(gap, self.spread)) - skew / 6, 0)
         m = 2 * reach / (1 + np.sqrt(1 + 4 * skew * reach / 3))  # solves m + skew·m²/3 = reach
         # For one dimension these tails are 2·exp(−m²/2) and Student's.
-        tail = np.maximum(2 * chdtrc(dimensions + 1, m * m), fdtrc(dimensions, self.df, m * m / dimensions))
+        tail = np.maximum(
+            2 * scipy.special.chdtrc(dimensions + 1, m * m),
+            scipy.special.fdtrc(dimensions, self.df, m * m / dimensions),
+        )
         low, high = self._hull()
         covered = (np.minimum(low, self.centre) <= null) & (null <= np.maximum(high, self.centre))
         return np.where(covered, 1.0, np.minimum(tail, 1.0))

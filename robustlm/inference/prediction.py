@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logit
+import scipy
 
 from robustlm.core.families import Family
 from robustlm.core.matrix import Array, Matrix
@@ -97,7 +97,9 @@ class NoiseRule:
         return NoiseRule(low + (high - low) * (position % 1) + rounding, power)
 
     def interval(self, family: Family, mean: Array, alpha: float) -> tuple[Array, Array]:
-        low, high = np.interp(logit([alpha / 2, 1 - alpha / 2]), logit(LEVELS), self.quantiles)
+        low, high = np.interp(
+            scipy.special.logit([alpha / 2, 1 - alpha / 2]), scipy.special.logit(LEVELS), self.quantiles
+        )
         if family.linear:
             return mean + low, mean + high
         return np.maximum(mean + low * mean**self.power, 0), mean + high * mean**self.power

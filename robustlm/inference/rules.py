@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
@@ -112,8 +112,8 @@ def median_rule(problem: Problem, estimate: Estimate) -> NormalRule:
     mass = collect(parts, lambda part: times(np.ones(len(part.residual)), part.chunk.mass))
     y_sd = math.sqrt(mass @ (y - problem.census.y_sum / n) ** 2 / n)
     # The rule at the median is n^(-1/3) z^(2/3) (1.5 φ(0)²)^(1/3); on under 8 rows it would pass 1/2.
-    reach = min((ndtri(0.975) ** 2 * 0.75 / math.pi / n) ** (1 / 3), 0.499)
-    width = max(min(y_sd, (high - low) / 1.34) * 2 * ndtri(0.5 + reach), 1e-6 * estimate.scale)
+    reach = min((scipy.special.ndtri(0.975) ** 2 * 0.75 / math.pi / n) ** (1 / 3), 0.499)
+    width = max(min(y_sd, (high - low) / 1.34) * 2 * scipy.special.ndtri(0.5 + reach), 1e-6 * estimate.scale)
     density = max(0.75 * mass @ (1 - np.minimum(np.abs(residual) / width, 1) ** 2), 0.75) / (n * width)
     # The rows that the fit passes through have no sign, which matters only when they are summed by cluster.
     zero = 1e-5 * estimate.scale if problem.census.clusters else -1.0

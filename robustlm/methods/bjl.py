@@ -77,7 +77,7 @@ class _Risk:
 
     def losses(self, coef: Array) -> Array:
         family = self.problem.family
-        return times(family.loss(self.rows.y, self.rows.predictor(family.shape(coef))), self.rows.weights)
+        return times(family.loss(self.rows.y, family.predictor(self.rows, coef)), self.rows.weights)
 
     def shares(self, coef: Array) -> Array:
         """Set `level` to the root of Σ φ(α(loss − level)), by bracketed Newton steps, and return φ′ there."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+import scipy
 
 from robustlm.core import threads
 from robustlm.core.matrix import Array
@@ -66,10 +66,10 @@ def fit_dual(kernel: Kernel, points: Array, y: Array, ridge: float) -> DualFit:
     matrix = kernel(points, points)
     matrix.flat[:: len(y) + 1] += len(y) * ridge
     try:
-        factor = cho_factor(matrix.T, overwrite_a=True)
+        factor = scipy.linalg.cho_factor(matrix.T, overwrite_a=True)
     except np.linalg.LinAlgError as error:
         raise OptionError("The kernel matrix is not positive definite. Check the kernel, or raise ridge=.") from error
-    of_y, of_ones = cho_solve(factor, np.column_stack([y - y.mean(), np.ones(len(y))])).T
+    of_y, of_ones = scipy.linalg.cho_solve(factor, np.column_stack([y - y.mean(), np.ones(len(y))])).T
     shift = of_y.sum() / of_ones.sum()
     return DualFit(kernel, points, of_y - shift * of_ones, y.mean() + shift)
 

@@ -19,6 +19,8 @@ class Table:
     >>> table = robustlm.fit("meddol ~ female", df).summary()
     >>> table.as_csv().splitlines()[0]
     ',coef,std err,t,p,lower,upper'
+    >>> all("female" in text for text in (table.as_text(), table.as_html(), table.as_latex(), table.as_markdown()))
+    True
     """
 
     title: str

@@ -65,13 +65,18 @@ class Comparison:
     Examples
     --------
     >>> df = robustlm.datasets.load("randhie")
-    >>> robustlm.compare("meddol ~ 1", df).params.round(0)
+    >>> comparison = robustlm.compare("meddol ~ 1", df)
+    >>> int(comparison.influential_row), comparison.shifts.shape, list(comparison.metrics)
+    (2208, (1, 4), ['total_error', 'shift'])
+    >>> "toprule" in comparison.summary().as_latex(), len(comparison.plot().axes)
+    (True, 1)
+    >>> comparison.params.round(0)
                catoni    ols   lad  huber
     Intercept   171.0  172.0  35.0   59.0
     """
 
     def __init__(self, results: Mapping[str, Any], cv: int | None) -> None:
-        self.results = dict(results)
+        self.results, self._cv = dict(results), cv
         self._records: dict[str, Record] = {name: result._record for name, result in results.items()}
         self._first = next(iter(self._records.values()))
         self._held_out = None if cv is None else refits.held_out([record.fit for record in self._records.values()], cv)
@@ -165,6 +170,9 @@ class Comparison:
         series = {name: forest_series(record, shown) for name, record in self._records.items()}
         plots.forest(ax, [self._first.names[j] for j in shown], series, forest_label(self._first))
         return ax.figure
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Comparison, (self.results, self._cv)
 
     def __repr__(self) -> str:
         return self.summary().as_text()

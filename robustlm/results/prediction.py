@@ -51,7 +51,7 @@ class Predictor:
 
     def mean(self, chunk: Chunk) -> Array:
         family = self.spec.family
-        return family.mean(chunk.predictor(family.shape(self.params)))
+        return family.mean(family.predictor(chunk, self.params))
 
     def bounds(self, chunk: Chunk, rule: MeanRule | None, noise: NoiseRule | None, alpha: float) -> Array:
         """The lines of MEAN_COLUMNS for each component of the mean, then those of a new observation's interval."""

@@ -43,6 +43,14 @@ class Results:
     {'Intercept': 141.0, 'female': 58.0}
     >>> res.nobs, res.df_model, res.df_resid, res.method, res.converged, res.certified
     (20190, 1, 20188, 'catoni', True, False)
+    >>> res.family, res.delta, res.ridge, res.lasso, res.path, res.model.exog_names
+    ('gaussian', 0.05, 0.0, 0.0, None, ['Intercept', 'female'])
+    >>> bool(np.allclose(res.tvalues, res.params / res.bse)), bool(res.pvalues["female"] < 0.001)
+    (True, True)
+    >>> bool(np.allclose(res.fittedvalues + res.resid, df["meddol"])), int(res.weights.idxmin())
+    (True, 2208)
+    >>> 0 < res.rsquared_adj < res.rsquared < 1, res.n_iter > 0, res.excess_risk_bound > 0
+    (True, True, True)
     """
 
     __slots__ = ("_record",)

@@ -79,7 +79,7 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
         yield "Total", "{} fitted, {} observed".format(*spelled) + (f" ({error})" if error.endswith("%") else "")
     if not facts.blocks and facts.method != "ols":
         yield "Trimmed", f"{counted(totals.trimmed, 'row')} down-weighted to under {cells.percent(TRIMMED)}"
-    yield "R-squared", f"{totals.rsquared:.3f}".replace("nan", "undefined")
+    yield "R-squared", f"{totals.rsquared:z.3f}".replace("nan", "undefined")
 
 
 def rows_line(record: Record) -> str:

@@ -1,6 +1,8 @@
 import itertools
 import os
 import pickle
+import sys
+import time
 
 import dask
 import dask.dataframe as dd
@@ -125,6 +127,12 @@ def test_only_small_summaries_leave_a_partition(method, monkeypatch, capsys):
     robustlm.fit("y ~ x + ns(z, 2) + g", frames(200_000)[1], method=method)
     assert 0 < max(sizes) < 30_000  # one column of the largest partition takes 800,000
     assert capsys.readouterr().err == ""
+
+
+def test_a_slow_pass_shows_progress_on_a_terminal(monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert partitions._compute(dask.delayed(time.sleep)(1.2)) is None
+    assert "robustlm pass" in capsys.readouterr().err
 
 
 def test_on_a_cluster_that_loses_a_worker(client, tmp_path):

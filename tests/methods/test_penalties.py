@@ -57,6 +57,14 @@ def test_poisson_ridge_equals_scikit_learn():
     )
 
 
+@pytest.mark.parametrize("method", ["catoni", "ols", "mom"])
+def test_a_faint_penalty_leaves_a_multinomial_offset_alone(method):
+    df, formula = mixed(), "kind ~ x + offset(z / 2)"
+    faint, free = (robustlm.fit(formula, df, method=method, family="multinomial", ridge=ridge) for ridge in (1e-10, 0))
+    assert_allclose(faint.predict(df), faint.fittedvalues, atol=1e-10)
+    assert_allclose(faint.params, free.params, atol=1e-3)
+
+
 def test_wide_factors_are_standardised_too():
     df = mixed(4000).assign(id=lambda df: "c" + df.id.astype(str))
     dummies = np.column_stack([df.id.str.get_dummies().iloc[:, 1:], df.x])

@@ -167,6 +167,13 @@ def test_pickle_and_deepcopy_keep_the_rows(clone, options):
     assert str(again.compare()) == str(res.compare())
 
 
+def test_comparisons_and_kernel_fits_pickle():
+    df = mixed()
+    comparison, curve = robustlm.compare("y ~ np.log(z)", df, cv=2), robustlm.kernel_ridge("y ~ np.log(z)", df)
+    assert str(pickle.loads(pickle.dumps(comparison))) == str(comparison)
+    assert_allclose(pickle.loads(pickle.dumps(curve)).predict(df), curve.fittedvalues)
+
+
 def test_matrix_penalised_and_aliased_fits_are_saved(tmp_path):
     df = mixed().assign(twice=lambda df: 2 * df.x)
     with pytest.warns(robustlm.RobustlmWarning, match="aliased"):
