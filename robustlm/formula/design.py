@@ -66,7 +66,7 @@ def make_reader(text: Any, frame: Frame, request: extras.Request) -> Reader:
         raise FormulaError(
             f"The formula must be text such as 'y ~ x', not {type(text).__name__}. It comes first, then the data."
         )
-    extra_columns, unlisted = request.attach(frame), request.named_columns().union(frame.index_names)
+    extra_columns, unlisted = request.attach(frame), request.named_columns(frame).union(frame.index_names)
     columns = frame.names + frame.index_names
     formula = parse(text, columns, unlisted)
     variables = scope.caller_variables(formula)

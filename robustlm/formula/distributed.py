@@ -13,7 +13,7 @@ import pandas as pd
 
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, Rows
-from robustlm.errors import OptionError
+from robustlm.errors import OptionError, require
 from robustlm.formula import extras
 from robustlm.formula.design import Design, labelled, make_reader
 from robustlm.formula.evaluation import Learner
@@ -49,7 +49,10 @@ class PartitionedDesign(Design):
 def from_partitions(text: Any, data: Any, request: extras.Request) -> Design:
     for role in ("weights", "freq_weights"):
         given = getattr(request, role)
-        if is_partitioned(given):
+        tokenize = require("dask.base", "dask").tokenize
+        if is_partitioned(given) and given.name in data.columns and tokenize(given) == tokenize(data[given.name]):
+            request = replace(request, **{role: given.name})
+        elif is_partitioned(given):
             data, request = data.assign(**{f"{role}=": given}), replace(request, **{role: f"{role}="})
         elif given is not None and not isinstance(given, str):
             raise OptionError(f"On a Dask DataFrame, {role}= must be a column name or a Dask Series.")

@@ -46,14 +46,17 @@ class Request:
                 frame.extra[columns[role]] = one_column(frame.aligned(given, columns[role]), columns[role])
         return columns
 
-    def named_columns(self) -> frozenset[str]:
-        """Columns that '.' should leave out, given by name or as the frame's own Series."""
-        given = (self.weights, self.freq_weights, self.cluster)
-        return frozenset(
-            str(each.name) if isinstance(each, pd.Series) else each
-            for each in given
-            if isinstance(each, str | pd.Series)
-        )
+    def named_columns(self, frame: Frame) -> frozenset[str]:
+        """Columns that '.' should leave out: df.w is one, but 1 / df.w only carries its name."""
+        names = set()
+        for given in (self.weights, self.freq_weights, self.cluster):
+            if isinstance(given, str):
+                names.add(given)
+            elif (
+                isinstance(given, pd.Series) and str(given.name) in frame.keys and given.equals(frame[str(given.name)])
+            ):
+                names.add(str(given.name))
+        return frozenset(names)
 
 
 def one_column(values: Any, what: str) -> pd.Series:

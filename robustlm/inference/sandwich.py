@@ -53,6 +53,8 @@ class Sandwich:
                 problem.rows.reduce(lambda chunk: newton_sums(evaluate(chunk, family, coef), family)[1])
             )
         self.whitener = linalg.invert_root(self.root)
+        # Rounding does not average out. Without this floor, an exact fit's 1e-17 could come out significant.
+        self.least = (problem.rounding(coef) * self.root[0, 0] / problem.lengths[0]) ** 2
         self.rows = problem.leveraged if family.linear and leave_out and not problem.census.clusters else problem.rows
         if problem.census.clusters:
             self.rows = by_cluster(problem.rows, len(coef) * max(len(family.classes), 1))
@@ -73,6 +75,7 @@ class Sandwich:
         dispersion = squares / max(self.lines - n_alone, 1)
         if n_alone:
             second = second + dispersion * np.einsum("ij,ij->i", directions @ alone, directions).clip(0)
+        second, dispersion = np.maximum(second, self.least), max(dispersion, self.least)
         skew = third / np.maximum(second, 1e-200) ** 1.5
         return Moments(second * model, skew, 1 / np.maximum(fourth, 1e-300), dispersion * model, n_alone)
 
@@ -83,7 +86,7 @@ class Sandwich:
         meat = meat + dispersion * alone if n_alone else meat
         variances, vectors = np.linalg.eigh(self.whitener.T @ meat @ self.whitener)
         skew = third / second**1.5 if second > 1e-16 * squares else 0.0
-        return Covariance(self.whitener @ vectors, variances.clip(0), dispersion, skew, curvature)
+        return Covariance(self.whitener @ vectors, variances.clip(self.least), dispersion, skew, curvature)
 
 
 def _over_units(chunk: Chunk, units: Linearisation, summarise: Callable[[Units], Any]) -> Any:

@@ -58,6 +58,7 @@ def test_exact_fits_are_quiet_and_finite(method, truth, n):
     res = robustlm.fit("y ~ x", {"x": x, "y": truth[0] + truth[1] * x}, method=method)
     assert_allclose(res.params, truth, atol=1e-9)
     assert np.isfinite(res.tidy().iloc[:, 1:]).all(axis=None)
+    assert truth[1] or res.pvalues["x"] > 0.05
     assert "dominates" not in str(res.summary())
 
 

@@ -64,6 +64,14 @@ def test_levels_and_transforms_are_learned_over_all_partitions(terms):
     pd.testing.assert_frame_equal(spread.conf_int(), local.conf_int(), rtol=1e-6)
 
 
+def test_weights_as_a_dask_series():
+    df, ddf = (data[["y", "x", "w"]] for data in frames())
+    for weights in (lambda data: data.w, lambda data: 1 / data.w):
+        pd.testing.assert_series_equal(
+            *(robustlm.fit("y ~ .", data, weights=weights(data)).params for data in (ddf, df))
+        )
+
+
 def test_results_for_each_row_are_lazy():
     df, ddf = frames()
     spread, local = (robustlm.fit("y ~ x + g", data) for data in (ddf, df))

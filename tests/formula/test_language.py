@@ -89,6 +89,8 @@ def test_the_dot_leaves_out_weights_clusters_and_removed_columns():
     res = ols("y ~ . - z", df, weights="w", cluster="id")
     assert list(res.params.index) == ["Intercept", "g[T.b]", "g[T.c]", "x"]
     assert res.nobs == len(df)
+    assert "w" not in ols("y ~ . - z", df, weights=df.w).params
+    assert "w" in ols("y ~ . - z", df, weights=1 / df.w).params
 
 
 def test_names_of_columns_and_variables_do_not_hide_functions():
