@@ -151,6 +151,8 @@ class Matrix:
         """Row ranges on which a product with so many lines stays in the cache."""
         if self.length <= least:
             return [slice(None)]
+        # Temporaries as large as the matrix make the allocator give memory back and fault it in again.
+        cells = min(cells, max(lines * self.length // 16, 2**14))
         step = max(cells // max(lines, 1), least, 1)
         return [slice(start, start + step) for start in range(0, self.length, step)]
 

@@ -64,7 +64,7 @@ def read_matrix(X: Any, wanted: list[str] | None = None) -> tuple[Frame, Array, 
         for line, name in zip(lines, names, strict=True):
             line[:] = _numbers(normalise(frame[name]), f"The column {name!r} of X")
         return frame, lines, names
-    X = X.astype(float).filled(np.nan) if isinstance(X, np.ma.MaskedArray) else X
+    X = np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
     X = X if hasattr(X, "toarray") or isinstance(X, np.ndarray) else _numbers(X, "X")
     if X.ndim not in (1, 2):
         raise DataError(f"X must be a matrix with a row for each observation, but has shape {X.shape}.")
