@@ -207,7 +207,7 @@ def test_fit_matrix_takes_x_as_given():
         (df[["x", "z"]], df.y[::-1]),
         (df[["x", "z"]].to_numpy(), df.y.to_numpy()),
         (pl.from_pandas(df[["x", "z"]]), list(df.y)),
-        (np.ma.masked_equal(df[["x", "z"]].fillna(-99), -99), df.y),
+        (np.ma.masked_equal(df[["x", "z"]].fillna(-99).to_numpy(), -99), df.y),
     ]:
         res = robustlm.fit_matrix(X, y, weights=df.w)
         assert_allclose(res.conf_int(), expected.conf_int())
