@@ -125,7 +125,7 @@ class Binomial(Gaussian):
 
 
 class Multinomial(Binomial):
-    """Class probabilities by scipy.special.softmax. y holds class codes, and means and residuals are (classes, rows).
+    """Class probabilities by softmax. y holds class codes, and means and residuals are (classes, rows).
 
     The first class is the reference, with η = 0. A penalty would then treat that class differently,
     so a penalised fit is `symmetric`: every class has its own coefficients.

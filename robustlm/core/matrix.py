@@ -72,7 +72,7 @@ class Matrix:
         """Xᵀ diag(weights) X, for weights of at least 0."""
         if self.is_dense:
             gram: Any = 0.0
-            for some in self.slices(self.width, least=256 + 8 * self.width):
+            for some in self._tiles():
                 tile = self.dense[:, some]
                 tile = np.ascontiguousarray(tile) if weights is None else tile * np.sqrt(weights[some])
                 gram += np.dot(tile, tile.T)
@@ -106,7 +106,7 @@ class Matrix:
         """xᵀ form x for every row x, with `form` symmetric."""
         if self.is_dense:
             total = np.empty(self.length)
-            for some in self.slices(self.width, least=256 + 8 * self.width):
+            for some in self._tiles():
                 np.einsum("ji,ji->i", form @ self.dense[:, some], self.dense[:, some], out=total[some])
             return total
         lines = 2 * form[self.dense_at]
@@ -116,6 +116,10 @@ class Matrix:
         for a, b in self._factor_pairs():
             total += 2 * form[self.codes[:, a], self.codes[:, b]] * self.values[:, a] * self.values[:, b]
         return total
+
+    def _tiles(self) -> list[slice]:
+        """Slices long enough that the d × d work for each one is small beside its rows."""
+        return self.slices(self.width, least=256 + 8 * self.width)
 
     def _factor_pairs(self) -> list[tuple[int, int]]:
         return [(a, b) for a in range(self.codes.shape[1]) for b in range(a)]
@@ -153,7 +157,7 @@ class Matrix:
             return [slice(None)]
         # Temporaries as large as the matrix make the allocator give memory back and fault it in again.
         cells = min(cells, max(lines * self.length // 16, 2**14))
-        step = max(cells // max(lines, 1), least, 1)
+        step = max(cells // max(lines, 1), least)
         return [slice(start, start + step) for start in range(0, self.length, step)]
 
     @staticmethod

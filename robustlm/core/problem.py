@@ -19,6 +19,7 @@ from robustlm.core.penalty import Penalty
 from robustlm.core.rows import Chunk, Rows, times, total
 from robustlm.errors import DataError, FitError, counted, listing
 
+NOISE = 100  # rounding errors
 WIDE = 300  # past this many columns, a penalised fit does without the full XᵀX
 
 
@@ -130,6 +131,10 @@ class Problem:
     def rounding(self, coef: Array) -> float:
         """The size of the rounding error in the linear predictor."""
         return 4 * linalg.ROUNDING * sum(np.dot(np.abs(coef).reshape(-1, self.width), self.lengths).tolist())
+
+    def noise(self, coef: Array) -> float:
+        """A residual below this may be nothing but rounding."""
+        return NOISE * self.rounding(coef)
 
     @cached_property
     def leveraged(self) -> Rows:

@@ -13,7 +13,7 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.families import Family
 from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
+from robustlm.core.problem import NOISE, Problem
 from robustlm.core.rows import Chunk, Rows, times, total
 from robustlm.errors import FitError, listing
 
@@ -30,9 +30,8 @@ class Residuals(NamedTuple):
 
 
 Share = Callable[[Residuals], Any]  # each row's kept share, or None for all of it
-Weigh = Callable[
-    [Rows, float], tuple[Share, float]
-]  # (residuals, their rounding) -> (share, the scale for the tolerance)
+# (residuals, the size below which they are noise) -> (share, the scale for the tolerance)
+Weigh = Callable[[Rows, float], tuple[Share, float]]
 
 
 def keep_all(residuals: Residuals) -> None:
@@ -89,7 +88,7 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh | None, max_i
         coef = iteration.point
         residuals, rounding = residuals_at(rows, family, coef), problem.rounding(coef)
         if weigh is not None:
-            share, scale = weigh(residuals, rounding)
+            share, scale = weigh(residuals, NOISE * rounding)
         elif family.linear and problem.penalty is None and not scale:
             scale = math.sqrt(residuals.reduce(lambda part: total(part.residual**2, part.chunk.mass)) / problem.n)
         step, merit, settled = newton.step(residuals, share, coef)

@@ -20,6 +20,8 @@ from robustlm.inference.rules import BASELINE_RULES, DeltaRule, NormalRule, cert
 from robustlm.inference.sandwich import Moments
 from robustlm.methods import Catoni
 
+NO_BOUNDS = "A penalised fit is biased, so it has no bounds or tests. Fit without ridge= and lasso=."
+
 
 class Fit:
     def __init__(self, problem: Problem, options: Options, default: Estimate | None = None) -> None:
@@ -72,7 +74,7 @@ class Fit:
     @cached_property
     def rule(self) -> NormalRule:
         if self.options.penalised:
-            raise OptionError("A penalised fit is biased, so it has no bounds or tests. Fit without ridge= and lasso=.")
+            raise OptionError(NO_BOUNDS)
         method = self.options.method
         return BASELINE_RULES[method.name](self.problem, self.estimate) if method.baseline else self.delta_rule
 

@@ -13,6 +13,7 @@ from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import times, total
 from robustlm.core.solver import Residuals, Share, keep_all, newton_sums, residuals_at
 from robustlm.fitting.fit import Fit
+from robustlm.inference.units import ALONE
 
 
 class Influence:
@@ -34,7 +35,7 @@ class Influence:
         if problem.penalty is not None:
             hessian = problem.penalty.curvature(hessian + np.diag(1e-6 * hessian.diagonal()), problem.n)
         self.inverse = linalg.invert(linalg.cholesky(hessian))
-        self.sigma = max(np.sqrt(squares / curvature), 100 * problem.rounding(fit.estimate.coef), 1e-150)
+        self.sigma = max(np.sqrt(squares / curvature), problem.noise(fit.estimate.coef), 1e-150)
 
     def columns(self) -> Any:
         """A function from a chunk's residuals, and contrasts, to its rows' measures."""
@@ -56,7 +57,7 @@ def _influence(part: Residuals, contrasts: Array, family: Family, share: Share, 
             Matrix(family.row_scores(chunk.X, unit[:, None] - mean)).quadratic(inverse) for unit in np.eye(len(mean))
         ]
         leverage = times((mean * by_class).sum(axis=0) / family.outputs, chunk.weights)
-    force = times(force * kept, chunk.weights) / np.where(leverage * kept < 1 - 1e-8, 1 - leverage * kept, np.inf)
+    force = times(force * kept, chunk.weights) / np.where(leverage * kept < ALONE, 1 - leverage * kept, np.inf)
     pull = np.abs(force) * np.sqrt(reach.clip(0)) / sigma
     return np.concatenate(
         [[residual, leverage, kept, (1 - kept) * residual, pull], direction.dot(contrasts @ inverse) * force]

@@ -33,7 +33,7 @@ class Totals:
 
 def totals(fit: Fit) -> Totals:
     problem = fit.problem
-    family, noise = problem.family, 100 * problem.rounding(fit.estimate.coef)
+    family, noise = problem.family, problem.noise(fit.estimate.coef)
     sums, tops = fit.residuals().reduce(
         partial(_totals, family=family, share=fit.estimate.share, noise=noise, centre=problem.census.y_sum / problem.n)
     )

@@ -47,9 +47,9 @@ class PartitionedDesign(Design):
 
 
 def from_partitions(text: Any, data: Any, request: extras.Request) -> Design:
+    tokenize = require("dask.base", "dask").tokenize
     for role in ("weights", "freq_weights"):
         given = getattr(request, role)
-        tokenize = require("dask.base", "dask").tokenize
         if is_partitioned(given) and given.name in data.columns and tokenize(given) == tokenize(data[given.name]):
             request = replace(request, **{role: given.name})
         elif is_partitioned(given):

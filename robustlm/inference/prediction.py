@@ -93,7 +93,7 @@ class NoiseRule:
         # Among n + 1 exchangeable values, the new one is below the r-th of the others r/(n + 1) of the time.
         position = np.clip(LEVELS * (n + 1) - 1, 0, n - 1)
         low, high = np.split(order_statistics(scaled, np.concatenate([np.floor(position), np.ceil(position)])), 2)
-        rounding = 100 * problem.rounding(coef) * np.sign(LEVELS - 0.5)  # so that an exact fit holds its own rows
+        rounding = problem.noise(coef) * np.sign(LEVELS - 0.5)  # so that an exact fit holds its own rows
         return NoiseRule(low + (high - low) * (position % 1) + rounding, power)
 
     def interval(self, family: Family, mean: Array, alpha: float) -> tuple[Array, Array]:

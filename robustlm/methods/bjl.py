@@ -51,9 +51,8 @@ class RobustLoss(Method):
         options = {"maxiter": self.max_iter, "gtol": 1e-8, "ftol": 0}
         found = minimize(risk, np.zeros(len(plain.coef)), jac=True, method="L-BFGS-B", options=options)
         shares = risk.shares(risk.coef(found.x))
-        converged = bool(
-            np.abs(found.jac).max() < (1e-5 if found.nit < self.max_iter else 1e-8)
-        )  # the line search may give up at the rounding level
+        # The line search may give up at the rounding level, before the gradient is as small as was asked.
+        converged = bool(np.abs(found.jac).max() < (1e-5 if found.nit < self.max_iter else 1e-8))
         return Estimate(risk.coef(found.x), converged, found.nit, lambda part: shares, MemoryRows([risk.rows]))
 
 
@@ -65,7 +64,7 @@ class _Risk:
         losses, counts = self.losses(start), self.rows.counts
         self.unit = self.level = total(losses, counts) / problem.n
         variance = total((losses - self.level) ** 2, counts) / problem.n
-        exact = math.sqrt(variance) <= (100 * problem.rounding(start)) ** 2 + 1e-12 * self.level
+        exact = math.sqrt(variance) <= (problem.noise(start)) ** 2 + 1e-12 * self.level
         self.alpha = 0.0 if exact else math.sqrt(2 / (problem.n * variance))
         self.ridge = np.zeros(len(start)) if problem.penalty is None else problem.penalty.ridge
         mean = evaluate(self.rows, problem.family, start).mean

@@ -68,13 +68,13 @@ class _Truncation:
         self.problem, self.clipped, self.threshold = problem, clipped, threshold
         self.least = 0.0
 
-    def weigh(self, residuals: Rows, rounding: float) -> tuple[Share, float]:
+    def weigh(self, residuals: Rows, noise: float) -> tuple[Share, float]:
         problem, family = self.problem, self.problem.family
         level = residuals.reduce(partial(_largest, family=family, clipped=self.clipped)).level()
         if family.classes and not self.least:
             # Once the few misclassified rows are cut, the level could shrink for ever as the slopes grow.
             self.least = level / 2
-        noise = 100 * rounding if family.linear else 0.0  # residuals this small are not outliers
+        noise = noise if family.linear else 0.0  # residuals this small are not outliers
         scale = max(self.threshold * max(level, self.least), noise, 1e-150)
         share = partial(_share, family=family, scale=scale, delta=problem.delta)
         # Ten robust residual deviations: the steps then stop within 1e-7 of one.

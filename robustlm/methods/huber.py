@@ -54,9 +54,9 @@ class Huber(Method):
         smallest = min(problem.rows.reduce(lambda chunk: [np.abs(chunk.y).min(where=chunk.y != 0, initial=1e100)]))
         least = 1e-13 * smallest if smallest < 1e100 else 1e-100
 
-        def weigh(residuals: Rows, rounding: float) -> tuple[Share, float]:
+        def weigh(residuals: Rows, noise: float) -> tuple[Share, float]:
             sizes = residuals.map(lambda part: (np.abs(part.residual), part.chunk.mass))
-            scale = max(quantiles(sizes, [0.5], problem.n)[0] / NORMAL_MAD, least, 100 * rounding)
+            scale = max(quantiles(sizes, [0.5], problem.n)[0] / NORMAL_MAD, least, noise)
             return partial(capped_share, cap=self.threshold * scale), scale
 
         estimate = solve(problem, problem.rows, plain_fit(problem).coef, weigh, self.max_iter)

@@ -48,5 +48,5 @@ class LeastAbsolute(Method):
         mass = times(np.ones(len(y)), rows.mass)
         coef, converged, steps = least_absolute(rows.X, y, mass, problem.start, noise, self.max_iter)
         # Every row pulls equally hard; one with the median residual counts as kept whole.
-        typical = max(float(np.median(np.abs(y - rows.X.dot(coef)))), 100 * problem.rounding(coef), noise)
+        typical = max(float(np.median(np.abs(y - rows.X.dot(coef)))), problem.noise(coef), noise)
         return Estimate(coef, converged, steps, partial(capped_share, cap=typical), scale=typical)

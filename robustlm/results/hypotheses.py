@@ -10,6 +10,7 @@ import pandas as pd
 from robustlm.core.matrix import Array
 from robustlm.errors import OptionError
 from robustlm.fitting.contrasts import joint_test
+from robustlm.fitting.fit import NO_BOUNDS
 from robustlm.formula.constraints import read_constraint
 from robustlm.inference.bounds import ratio
 from robustlm.report import cells
@@ -20,7 +21,7 @@ from robustlm.results.summary import bounds_line
 
 def _hypothesis(record: Record, hypothesis: Any) -> tuple[Array, Array, list[str]]:
     if record.facts.penalised:
-        raise OptionError("A penalised fit is biased, so it has no bounds or tests. Fit without ridge= and lasso=.")
+        raise OptionError(NO_BOUNDS)
     contrasts, null, names = read_constraint(hypothesis, record.names)
     for j in np.flatnonzero(np.isnan(record.params) & contrasts.any(axis=0)):
         raise OptionError(
