@@ -12,7 +12,7 @@ from tqdm import trange
 
 import robustlm
 from benchmarks.common import arguments, show, workload
-from robustlm.formula import partitions
+from robustlm.data import partitions
 
 
 def peak_megabytes():

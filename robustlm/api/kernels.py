@@ -13,11 +13,11 @@ from robustlm.api.guard import public
 from robustlm.core.blocks import Dealer, block_count
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, gather
+from robustlm.data.extras import Request
+from robustlm.data.frames import is_partitioned
+from robustlm.design.design import Design, from_formula
 from robustlm.errors import DataError, LimitError, OptionError, check_choice, check_count, check_number
 from robustlm.fitting.tuning import robust_mean
-from robustlm.formula.design import Design, from_formula
-from robustlm.formula.extras import Request
-from robustlm.formula.frames import is_partitioned
 from robustlm.methods.blockwise import PENALISED_BLOCK
 from robustlm.methods.kernel import BLOCK_ROWS, TUNING_ROWS, DualFit, Kernel, held_out_errors, median_dual_fit
 from robustlm.results.prediction import Predictor

@@ -12,11 +12,11 @@ from robustlm.api.guard import public
 from robustlm.core.blocks import default_count
 from robustlm.core.influence import smoothed_mean
 from robustlm.core.matrix import Array
+from robustlm.design.matrices import complete_rows, read_matrix
 from robustlm.errors import DataError, OptionError, check_choice, check_count, check_number
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
 from robustlm.fitting.tuning import mean_sample
-from robustlm.formula.matrices import complete_rows, read_matrix
 from robustlm.inference.certified import certified_mean
 from robustlm.methods import METHODS
 from robustlm.methods.covariance import median_covariance

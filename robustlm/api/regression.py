@@ -7,13 +7,13 @@ from typing import Any
 
 from robustlm.api.guard import public
 from robustlm.core.families import FAMILIES
+from robustlm.data.extras import Request
+from robustlm.data.frames import is_partitioned
+from robustlm.design.design import Design, from_formula, from_matrix
+from robustlm.design.distributed import from_partitions
 from robustlm.errors import check_choice
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options, Setting
-from robustlm.formula.design import Design, from_formula, from_matrix
-from robustlm.formula.distributed import from_partitions
-from robustlm.formula.extras import Request
-from robustlm.formula.frames import is_partitioned
 from robustlm.methods import METHODS, Method, as_method
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.results import Results, compare_fits, wrap

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from patsy import builtins as patsy_builtins
 
+from robustlm.data.values import Coded, as_floats
 from robustlm.errors import listing
 from robustlm.formula.transforms import BasisSpline, NaturalSpline, Poly, Scale
-from robustlm.formula.values import Coded, as_floats
 
 
 def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Coded:

@@ -12,9 +12,9 @@ import numpy as np
 from patsy.util import SortAnythingKey
 
 from robustlm.core.matrix import Array
+from robustlm.data.limits import MAX_COLUMNS, check_columns
+from robustlm.data.values import Coded
 from robustlm.errors import DataError, FormulaError, listing, suggestion, warn
-from robustlm.formula.limits import MAX_COLUMNS, check_columns
-from robustlm.formula.values import Coded
 
 FEW_CODES = 12
 _CODE = re.compile(r"\s*-?\d+\s*")

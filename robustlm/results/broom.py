@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustlm.formula.frames import Frame
+from robustlm.data.frames import Frame
 from robustlm.inference.bounds import ratio
 from robustlm.results import rowwise
 from robustlm.results.prediction import predict

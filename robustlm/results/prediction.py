@@ -13,11 +13,11 @@ import pandas as pd
 from robustlm.core import threads
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, MemoryRows, gather, times
+from robustlm.data.frames import Frame, is_partitioned
+from robustlm.design.design import Spec, labelled
+from robustlm.design.spec import NewRows
 from robustlm.errors import DataError, OptionError, counted, warn
 from robustlm.fitting.contrasts import as_one_group, averages
-from robustlm.formula.design import Spec, labelled
-from robustlm.formula.frames import Frame, is_partitioned
-from robustlm.formula.spec import NewRows
 from robustlm.inference.prediction import MeanRule, NoiseRule
 from robustlm.results.record import Record
 from robustlm.results.rowwise import class_columns

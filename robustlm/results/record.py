@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core.matrix import Array
+from robustlm.design.design import Design, Spec
 from robustlm.errors import OptionError, SavedModelError, check_number
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
 from robustlm.fitting.totals import Totals, totals
-from robustlm.formula.design import Design, Spec
 from robustlm.inference.bounds import NormalBounds
 from robustlm.inference.certified import contradicts
 from robustlm.inference.prediction import MeanRule, NoiseRule

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from robustlm.design.design import Design
 from robustlm.errors import ConvergenceWarning, warn
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options, Setting
-from robustlm.formula.design import Design
 from robustlm.inference.bounds import ratio
 from robustlm.report.table import Table
 from robustlm.results import broom, figures, hypotheses, prediction, rowwise, saving, summary

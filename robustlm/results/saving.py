@@ -18,11 +18,11 @@ import pandas as pd
 from robustlm.errors import RobustlmError, SavedModelError
 from robustlm.fitting.options import Options
 from robustlm.fitting.totals import Totals
-from robustlm.formula import storage
 from robustlm.inference.bounds import DeltaBounds, NormalBounds
 from robustlm.inference.certified import CertifiedBounds
 from robustlm.inference.prediction import MeanRule, NoiseRule
 from robustlm.results.record import Caveats, Facts, Record
+from robustlm.saving import spec as storage
 
 FORMAT = "robustlm model"
 # The fields of the dataclasses named in this file are the format. To change one: raise the version, make

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import robustlm
-from robustlm.formula import partitions
+from robustlm.data import partitions
 from tests.data import RESPONSES, mixed
 
 

@@ -10,10 +10,10 @@ import pandas as pd
 
 from robustlm.core.matrix import Matrix
 from robustlm.core.rows import Chunk
+from robustlm.data.frames import Frame
+from robustlm.data.selection import Selection
+from robustlm.data.values import as_floats
 from robustlm.errors import DataError, counted
-from robustlm.formula.frames import Frame
-from robustlm.formula.selection import Selection
-from robustlm.formula.values import as_floats
 
 
 @dataclass(frozen=True)

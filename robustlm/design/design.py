@@ -12,14 +12,15 @@ import pandas as pd
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Sample
 from robustlm.core.rows import Chunk, MemoryRows, Rows, collect
+from robustlm.data import extras
+from robustlm.data.frames import Frame
+from robustlm.data.selection import Selection
+from robustlm.design.matrices import MatrixSpec, find_constant, find_gaps, read_matrix
+from robustlm.design.response import choose_family, encode_response, response_value
+from robustlm.design.spec import FormulaSpec, Reader, survey
 from robustlm.errors import FormulaError
-from robustlm.formula import extras, scope
+from robustlm.formula import scope
 from robustlm.formula.evaluation import Learner
-from robustlm.formula.frames import Frame
-from robustlm.formula.matrices import MatrixSpec, find_constant, find_gaps, read_matrix
-from robustlm.formula.response import choose_family, encode_response, response_value
-from robustlm.formula.selection import Selection
-from robustlm.formula.spec import FormulaSpec, Reader, survey
 from robustlm.formula.terms import parse
 
 Spec = FormulaSpec | MatrixSpec

@@ -11,9 +11,9 @@ import pandas as pd
 from robustlm.core import threads
 from robustlm.core.matrix import Array
 from robustlm.core.rows import CHUNK_ROWS
+from robustlm.data.frames import Frame
+from robustlm.data.values import Coded, Numbers, as_floats, as_value, normalise
 from robustlm.errors import DataError, counted
-from robustlm.formula.frames import Frame
-from robustlm.formula.values import Coded, Numbers, as_floats, as_value, normalise
 
 
 class Selection:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core.matrix import Array
-from robustlm.formula.limits import MAX_COLUMNS
+from robustlm.data.limits import MAX_COLUMNS
 
 _DAY = pd.Timedelta(days=1)
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}

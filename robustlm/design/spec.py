@@ -13,18 +13,19 @@ import pandas as pd
 from robustlm.core.families import Family
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk
+from robustlm.data import extras
+from robustlm.data.frames import Frame
+from robustlm.data.limits import check_columns
+from robustlm.data.selection import Selection
+from robustlm.data.values import Coded, Numbers
+from robustlm.design.response import choose_family, encode_response, response_value
 from robustlm.errors import DataError, FormulaError, listing
-from robustlm.formula import extras, layout
+from robustlm.formula import layout
 from robustlm.formula.evaluation import Evaluator, Learner, States
 from robustlm.formula.factors import Factor
 from robustlm.formula.filling import fill
-from robustlm.formula.frames import Frame
 from robustlm.formula.levels import Seen, check_text, recode, warn_of_twins
-from robustlm.formula.limits import check_columns
-from robustlm.formula.response import choose_family, encode_response, response_value
-from robustlm.formula.selection import Selection
 from robustlm.formula.terms import Formula
-from robustlm.formula.values import Coded, Numbers
 
 Values = list[Numbers | Coded]
 

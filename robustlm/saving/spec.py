@@ -12,15 +12,15 @@ from typing import Any
 from robustlm.core.families import make_family
 from robustlm.core.matrix import Matrix
 from robustlm.core.rows import PER_ROW, Chunk, MemoryRows, gather
+from robustlm.data.frames import Frame
+from robustlm.design.design import Design, Spec
+from robustlm.design.distributed import PartitionedDesign, partitioned_design
+from robustlm.design.matrices import MatrixSpec
+from robustlm.design.spec import FormulaSpec, Reader
 from robustlm.errors import SavedModelError, listing
-from robustlm.formula.design import Design, Spec
-from robustlm.formula.distributed import PartitionedDesign, partitioned_design
 from robustlm.formula.factors import Factor
-from robustlm.formula.frames import Frame
 from robustlm.formula.functions import ELEMENTWISE, FALLBACKS, FUNCTIONS
 from robustlm.formula.layout import Coding, Piece
-from robustlm.formula.matrices import MatrixSpec
-from robustlm.formula.spec import FormulaSpec, Reader
 from robustlm.formula.terms import Formula, parse
 
 _SYNTAX = (

@@ -13,15 +13,15 @@ import pandas as pd
 
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, Rows
+from robustlm.data import extras
+from robustlm.data.frames import Frame, is_partitioned
+from robustlm.data.partitions import PartitionedRows
+from robustlm.data.values import Coded, Numbers
+from robustlm.design.design import Design, labelled, make_reader
+from robustlm.design.spec import FormulaSpec, Reader, survey
 from robustlm.errors import OptionError, require
-from robustlm.formula import extras
-from robustlm.formula.design import Design, labelled, make_reader
 from robustlm.formula.evaluation import Learner
 from robustlm.formula.factors import Factor
-from robustlm.formula.frames import Frame, is_partitioned
-from robustlm.formula.partitions import PartitionedRows
-from robustlm.formula.spec import FormulaSpec, Reader, survey
-from robustlm.formula.values import Coded, Numbers
 
 PROBE_ROWS = 50  # enough to learn the factors' types and shapes
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from robustlm.core.families import Family, make_family
 from robustlm.core.matrix import Array
+from robustlm.data.values import Coded, Numbers
 from robustlm.errors import DataError, counted, listing
 from robustlm.formula.levels import Seen, examples, recode, warn_of_twins
-from robustlm.formula.values import Coded, Numbers
 
 MAX_CLASSES = 100
 

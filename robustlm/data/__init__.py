@@ -1,0 +1,1 @@
+"""Any table as clean columns: types, missing rows, weights, labels and partitions."""
