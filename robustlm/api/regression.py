@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from robustlm.api.guard import public
-from robustlm.core.families import FAMILIES
+from robustlm.core.family import Family
 from robustlm.data.extras import Request
 from robustlm.data.frames import is_partitioned
 from robustlm.design.design import Design, from_formula, from_matrix
 from robustlm.design.distributed import from_partitions
 from robustlm.errors import check_choice
+from robustlm.families import as_family
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options, Setting
 from robustlm.methods import METHODS, Method, as_method
@@ -20,9 +21,9 @@ from robustlm.results.results import Results, compare_fits, wrap
 
 
 def _request(
-    family: str, missing: str, weights: Any, freq_weights: Any, cluster: Any, data: Any
+    family: str | Family, missing: str, weights: Any, freq_weights: Any, cluster: Any, data: Any
 ) -> tuple[Request, Setting]:
-    check_choice("family", family, FAMILIES)
+    family = as_family(family)
     check_choice("missing", missing, ("drop", "raise"))
     setting = Setting(
         family, weights is not None or freq_weights is not None, cluster is not None, is_partitioned(data)
@@ -40,7 +41,7 @@ def fit(
     data: Any,
     *,
     method: str | Method = "catoni",
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     delta: float = 0.05,
     weights: Any = None,
     freq_weights: Any = None,
@@ -107,7 +108,7 @@ def fit_matrix(
     y: Any,
     *,
     method: str | Method = "catoni",
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     delta: float = 0.05,
     weights: Any = None,
     freq_weights: Any = None,
@@ -151,7 +152,7 @@ def compare(
     *,
     methods: Sequence[str | Method] | None = None,
     cv: int | None = None,
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     delta: float = 0.05,
     weights: Any = None,
     freq_weights: Any = None,

@@ -69,7 +69,7 @@ def table(
         ["Rows", *(cells.Number(str(each.nobs)) for each in fits)],
         ["R-squared", *(cells.aligned(f"{each.rsquared:z.3f}") for each in fits)],
     ]
-    if any(each.family != "gaussian" for each in fits):
+    if any(not each._record.spec.family.linear for each in fits):
         foot.insert(2, ["Family", *(each.family for each in fits)])
     return side_by_side(
         {name: each._record for name, each in zip(names, fits, strict=True)}, title, digits, labels, show, stars, foot

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robustlm.core import linalg
-from robustlm.core.families import Family
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, Rows, collect, times

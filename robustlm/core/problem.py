@@ -12,8 +12,9 @@ import numpy as np
 
 from robustlm.core import linalg
 from robustlm.core.basis import Basis, condition, gram_of, standardise
-from robustlm.core.families import Family, Multinomial
+from robustlm.core.family import Family
 from robustlm.core.iteration import LONGEST_LINK_STEP, Iteration
+from robustlm.core.links import LOG
 from robustlm.core.matrix import Array
 from robustlm.core.penalty import Penalty
 from robustlm.core.rows import Chunk, Rows, times, total
@@ -56,7 +57,7 @@ class Census:
         }
         n = len(y) if counts is None else counts.sum()
         mass_sum = n if chunk.weights is None else mass.sum()
-        exposed = chunk.offset is not None and family.name == "poisson"
+        exposed = chunk.offset is not None and family.link is LOG
         exposure = total(family.mean(chunk.offset), mass) if exposed else mass_sum
         clusters = 0 if chunk.clusters is None else int(chunk.clusters.max()) + 1
         return Census(n, mass_sum, total(y, mass), exposure, tally, chunk.weights is not None, clusters)
@@ -157,8 +158,7 @@ class Problem:
 
     def to_design(self, coef: Array) -> Array:
         """Working coefficients as those of the design, with 0 for aliased columns."""
-        design = self.basis.to_design(self.family.shape(coef))
-        return (design[1:] - design[0] if getattr(self.family, "first", 1) == 0 else design).ravel()
+        return self.family.reported(self.basis.to_design(self.family.shape(coef))).ravel()
 
 
 def prepare(sample: Sample, delta: float, seed: int, penalised: bool = False) -> Problem:
@@ -172,8 +172,7 @@ def prepare(sample: Sample, delta: float, seed: int, penalised: bool = False) ->
     if penalised:
         rows, basis, spread = standardise(rows, moment / census.n, sample.dense_at, sample.constant, census.n)
         gram = rows.reduce(gram_of) if len(spread) <= min(WIDE, census.n / 2) else None
-        if len(family.classes) > 2:
-            family = Multinomial(family.classes, symmetric=True)
+        family = family.under_penalty()
     else:
         rows, gram, basis = condition(rows, gram, sample.dense_at, sample.constant)
     if not len(basis.kept):
@@ -189,7 +188,7 @@ def prepare(sample: Sample, delta: float, seed: int, penalised: bool = False) ->
         moment = moment if basis.transform is None else rows.reduce(partial(_moment, of_response=family.linear))
         start[:] = linalg.solve(problem.root, moment)
     if penalised or not family.linear:
-        start *= family.link(np.asarray(census.y_sum / census.exposure))
+        start *= family.start(census.y_sum / census.exposure)
     return problem
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robustlm.core import linalg
-from robustlm.core.families import Family
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.problem import NOISE, Problem
 from robustlm.core.rows import Chunk, Rows, times, total
@@ -26,7 +26,8 @@ class Residuals(NamedTuple):
 
     chunk: Chunk
     mean: Array
-    residual: Array
+    residual: Array  # y − μ
+    score: Array  # minus the loss's derivative in η: the residual itself, under a canonical link
 
 
 Share = Callable[[Residuals], Any]  # each row's kept share, or None for all of it
@@ -55,7 +56,8 @@ class Estimate:
 
 def evaluate(chunk: Chunk, family: Family, coef: Array) -> Residuals:
     mean = family.mean(family.predictor(chunk, coef))
-    return Residuals(chunk, mean, family.observed(chunk.y) - mean)
+    residual = family.observed(chunk.y) - mean
+    return Residuals(chunk, mean, residual, times(residual, family.gain(mean)))
 
 
 def residuals_at(rows: Rows, family: Family, coef: Array) -> Rows:
@@ -64,9 +66,9 @@ def residuals_at(rows: Rows, family: Family, coef: Array) -> Rows:
 
 def newton_sums(residuals: Residuals, family: Family, share: Array | None = None) -> tuple[Array, Array]:
     """The score and the Hessian of the reweighted loss."""
-    chunk, mean, residual = residuals
+    chunk, mean, _, score = residuals
     weights = times(chunk.mass, share)
-    return family.score(chunk.X, times(residual, weights)), family.hessian(chunk.X, mean, weights)
+    return family.gradient(chunk.X, times(score, weights)), family.hessian(chunk.X, chunk.y, mean, weights)
 
 
 def plain_fit(problem: Problem, max_iter: int = MAX_ITER) -> Estimate:
@@ -146,9 +148,9 @@ def _sums(part: Residuals, family: Family, share: Share, downdate: bool, columns
     if not downdate and columns is None:
         return newton_sums(part, family, kept)
     weights = times(chunk.mass, kept)
-    score = family.score(chunk.X, times(part.residual, weights))
+    score = family.gradient(chunk.X, times(part.score, weights))
     if columns is not None:
-        return score, family.hessian(chunk.X.columns(columns), part.mean, weights)
+        return score, family.hessian(chunk.X.columns(columns), chunk.y, part.mean, weights)
     trimmed = np.flatnonzero(kept < 0.995) if kept is not None else np.arange(0)
     if not trimmed.size:
         return score, 0.0
@@ -177,7 +179,7 @@ def _separation_message(problem: Problem, direction: Array) -> str:
     effect = np.abs(problem.to_design(direction)).reshape(-1, d).max(axis=0) * lengths
     names = [sample.names[j] for j in np.argsort(-effect) if effect[j] > 1e-4 * effect.max()]
     names = [name for name in names if name != "Intercept"] or names
-    cause = "pick out rows whose response is always 0" if sample.family.name == "poisson" else "separate the classes"
+    cause = "separate the classes" if sample.family.classes else "pick out rows whose response is always 0"
     return (
         f"Perfect separation in {sample.response!r}: the columns {listing(names)} {cause}, so their coefficients "
         "are infinite. Drop the term, merge the level with another, or set a small ridge=."

@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustlm.core.family import Family
 from robustlm.core.matrix import Matrix
 from robustlm.core.rows import Chunk
 from robustlm.data.frames import Frame
 from robustlm.data.selection import Selection
 from robustlm.data.values import as_floats
 from robustlm.errors import DataError, counted
+from robustlm.families import FAMILIES
 
 
 @dataclass(frozen=True)
 class Request:
     """How the user asked for the rows to be read."""
 
-    family: str = "gaussian"
+    family: Family = FAMILIES["gaussian"]
     missing: str = "drop"
     weights: Any = None
     freq_weights: Any = None

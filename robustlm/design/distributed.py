@@ -49,11 +49,11 @@ class PartitionedDesign(Design):
 def from_partitions(text: Any, data: Any, request: extras.Request) -> Design:
     tokenize = require("dask.base", "dask").tokenize
     for role in ("weights", "freq_weights"):
-        given = getattr(request, role)
+        given: Any = getattr(request, role)
         if is_partitioned(given) and given.name in data.columns and tokenize(given) == tokenize(data[given.name]):
             request = replace(request, **{role: given.name})
         elif is_partitioned(given):
-            data, request = data.assign(**{f"{role}=": given}), replace(request, **{role: f"{role}="})
+            data, request = data.assign(**{f"{role}=": given}), replace(request, **{role: f"{role}="})  # type: ignore[arg-type]
         elif given is not None and not isinstance(given, str):
             raise OptionError(f"On a Dask DataFrame, {role}= must be a column name or a Dask Series.")
     frame = Frame(data._meta)

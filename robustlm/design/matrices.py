@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core import threads
-from robustlm.core.families import Family
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import CHUNK_ROWS, Chunk
 from robustlm.data.frames import Frame, is_partitioned, library

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustlm.core.families import Family
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk
 from robustlm.data import extras
@@ -50,7 +50,7 @@ class Reader:
     variables: Mapping[str, Any]
     states: list[States]
     extra_columns: dict[str, str]
-    family: str
+    family: Family
 
     def select(self, frame: Frame, factors: Iterable[Factor], extra_columns: dict[str, str]) -> Selection:
         needed = dict.fromkeys(extra_columns.values())

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from robustlm.core.families import Family
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, Rows, times
 from robustlm.fitting.fit import Fit
@@ -51,12 +51,12 @@ def averages(fit: Fit, rows: Rows, groups: int, alpha: float) -> Array:
     lines[0], lines[1] = sizes, means
     if fit.options.penalised:
         return lines
-    slopes = np.maximum(times(np.ones(means.shape), family.slope(means)), 1e-300)
+    slopes = np.maximum(times(np.ones(means.shape), family.link.slope(means)), 1e-300)
     contrasts = gradients / (sizes * slopes)[..., None]
     bounds = fit.bounds(fit.working(contrasts.reshape(means.size, -1)))
     lines[2] = bounds.se.reshape(means.shape) * slopes
     for line, edge in zip(lines[3:], bounds.interval(alpha), strict=True):
-        line[:] = family.unlink(family.link(means) + (edge - bounds.estimate).reshape(means.shape))
+        line[:] = family.link.inverse(family.link(means) + (edge - bounds.estimate).reshape(means.shape))
     lines[3], lines[4] = np.minimum(lines[3], means), np.maximum(lines[4], means)  # against the link's rounding
     return lines
 
@@ -69,7 +69,7 @@ def _group_sums(chunk: Chunk, family: Family, params: Array, groups: int) -> tup
     member = csr_array((mass, chunk.clusters, np.arange(m + 1)), shape=(m, groups)).T
     parts = family.gradients(chunk.X, family.mean(family.predictor(chunk, params)))
     gradients = [
-        gradient.group_sums(member if family.linear else member * family.slope(mean)) for gradient, mean in parts
+        gradient.group_sums(member if family.linear else member * family.link.slope(mean)) for gradient, mean in parts
     ]
     return member @ np.ones(m), np.array([member @ mean for _, mean in parts]), np.array(gradients)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robustlm.core import linalg
-from robustlm.core.families import Family
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import times, total
 from robustlm.core.solver import Residuals, Share, keep_all, newton_sums, residuals_at
@@ -27,8 +27,8 @@ class Influence:
 
         def sums(part: Residuals) -> tuple[Array, float, float]:
             hessian = newton_sums(part, family)[1]
-            kept = family.squared(times(part.residual, share(part)))
-            slope = times(np.ones(part.mean.shape), family.slope(part.mean))
+            kept = family.squared(times(part.score, share(part)))
+            slope = times(np.ones(part.mean.shape), family.information(part.mean))
             return hessian, total(kept, part.chunk.mass), total(slope, part.chunk.mass).sum()
 
         hessian, squares, curvature = self.residuals.reduce(sums)
@@ -44,17 +44,17 @@ class Influence:
 
 def _influence(part: Residuals, contrasts: Array, family: Family, share: Share, inverse: Array, sigma: float) -> Array:
     """Lines of residual, leverage, kept share, amount trimmed, pull, and the shift in each contrast."""
-    chunk, mean, residual = part
+    chunk, mean, residual, score = part
     kept = times(np.ones(len(chunk.y)), share(part))
     force: Any
     if mean.ndim == 1:
-        direction, force, reach = chunk.X, residual, chunk.X.quadratic(inverse)
-        leverage = times(reach, times(family.slope(mean), chunk.weights))
+        direction, force, reach = chunk.X, score, chunk.X.quadratic(inverse)
+        leverage = times(reach, times(family.information(mean), chunk.weights))
     else:
-        direction, force = Matrix(family.row_scores(chunk.X, residual)), 1.0
+        direction, force = Matrix(family.row_gradients(chunk.X, residual)), 1.0
         reach, residual = direction.quadratic(inverse), np.sqrt(family.squared(residual))
         by_class = [
-            Matrix(family.row_scores(chunk.X, unit[:, None] - mean)).quadratic(inverse) for unit in np.eye(len(mean))
+            Matrix(family.row_gradients(chunk.X, unit[:, None] - mean)).quadratic(inverse) for unit in np.eye(len(mean))
         ]
         leverage = times((mean * by_class).sum(axis=0) / family.outputs, chunk.weights)
     force = times(force * kept, chunk.weights) / np.where(leverage * kept < ALONE, 1 - leverage * kept, np.inf)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from robustlm.core.family import Family
 from robustlm.errors import OptionError, check_choice, check_count, check_number, listing
 from robustlm.methods import METHODS, Method
 
@@ -13,7 +14,7 @@ from robustlm.methods import METHODS, Method
 class Setting:
     """What the rows bring with them, as far as it limits the options."""
 
-    family: str
+    family: Family
     weighted: bool = False
     clustered: bool = False
     partitioned: bool = False
@@ -46,8 +47,10 @@ class Options:
     def obstacle(self, setting: Setting) -> str | None:
         """Why these options cannot be honoured, if they cannot."""
         method = self.method
-        if setting.family not in method.families:
-            return f"method={method.name!r} has no {setting.family} family. Use family='gaussian' or another method."
+        if not method.takes(setting.family):
+            return (
+                f"method={method.name!r} has no {setting.family.name} family. Use family='gaussian' or another method."
+            )
         for name in ("ridge", "lasso"):
             if getattr(self, name) and name not in method.penalties:
                 return f"method={method.name!r} cannot honour {name}=. Leave it out, or use the default method."
@@ -65,7 +68,7 @@ class Options:
                 "clusters": setting.clustered,
                 "weights": setting.weighted,
                 "a penalty": self.penalised,
-                f"the {setting.family} family": setting.family != "gaussian",
+                f"the {setting.family.name} family": not setting.family.linear,
                 f"method={method.name!r}, which does not estimate the mean": method.aim != "mean",
             }
             for cause in filter(uncovered.get, uncovered):

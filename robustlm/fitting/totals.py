@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robustlm.core.families import Family
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.rows import times, total
 from robustlm.core.solver import Residuals, Share
@@ -38,7 +38,7 @@ def totals(fit: Fit) -> Totals:
         partial(_totals, family=family, share=fit.estimate.share, noise=noise, centre=problem.census.y_sum / problem.n)
     )
     observed, fitted, magnitude, squares, variation, trimmed, negative = sums[:7]
-    if family.name == "multinomial":
+    if family.per_class:
         variation = problem.n - sums[7:] @ sums[7:] / problem.n
     elif problem.sample.constant is None:
         variation += observed**2 / problem.n
@@ -59,7 +59,7 @@ def totals(fit: Fit) -> Totals:
 
 
 def _totals(part: Residuals, family: Family, share: Share, noise: float, centre: float) -> tuple[Array, list[Any]]:
-    chunk, mean, residual = part
+    chunk, mean, residual, _ = part
     kept, squares = times(np.ones(len(chunk.y)), share(part)), family.squared(residual)
     by_class = total(family.observed(chunk.y), chunk.mass) if mean.ndim > 1 else []
     mean = mean if mean.ndim == 1 else mean[-1]

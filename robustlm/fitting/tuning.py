@@ -9,12 +9,12 @@ from functools import cache, partial
 import numpy as np
 
 from robustlm.core.blocks import Dealer
-from robustlm.core.families import Gaussian
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem, Sample, prepare
 from robustlm.core.rows import Chunk, MemoryRows, gather, times
 from robustlm.core.solver import residuals_at
 from robustlm.errors import DataError, counted
+from robustlm.families.gaussian import Gaussian
 from robustlm.fitting.options import Options
 from robustlm.methods import Catoni
 
@@ -60,17 +60,23 @@ def choose_penalty(problem: Problem, options: Options) -> Options:
         grid = [(ridge, lasso) for lasso in _emptying_lasso(problem) * np.logspace(0.3, -3.5, 27)]
         options = replace(options, lasso=_best(splits, options, grid)[1])
     if options.ridge == "cv":
-        curvature = problem.census.y_sum / problem.n if problem.family.name == "poisson" else 1.0
+        curvature = _typical_curvature(problem)
         grid = [(ridge, options.lasso) for ridge in curvature * np.logspace(3, -5, 25)]
         options = replace(options, ridge=_best(splits, options, grid, PATIENCE + 2)[0])
     return options
+
+
+def _typical_curvature(problem: Problem) -> float:
+    family = problem.family
+    information = None if family.bounded else family.information(np.asarray(problem.census.y_sum / problem.n))
+    return 1.0 if information is None else float(information)
 
 
 def _emptying_lasso(problem: Problem) -> float:
     """The weakest lasso that leaves only the intercept, with giants trimmed."""
     family, empty = problem.family, Catoni().fit(problem.penalised(0.0, 1e100))
     score = residuals_at(empty.rows or problem.rows, family, empty.coef).reduce(
-        lambda part: family.score(part.chunk.X, times(part.residual, times(empty.share(part), part.chunk.mass)))
+        lambda part: family.gradient(part.chunk.X, times(part.score, times(empty.share(part), part.chunk.mass)))
     )
     return max(float(np.max(np.abs(family.shape(score)) / problem.lengths)) / problem.n, 1e-100)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from robustlm.core.families import Family
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
 from robustlm.core.quantiles import order_statistics

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robustlm.core.families import Family
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import Chunk, MemoryRows, Rows, gather, times
 from robustlm.core.solver import evaluate
@@ -44,7 +44,7 @@ class Linearisation:
     score: Callable[[Array], Array] | None
 
     def __call__(self, chunk: Chunk) -> Iterator[Units]:
-        by_class = self.family.name == "multinomial"
+        by_class = self.family.per_class
         pieces = [chunk]
         if by_class and chunk.clusters is None:
             pieces = [chunk.take(some) for some in chunk.X.slices(len(self.coef) * len(self.family.classes), CELLS)]
@@ -58,16 +58,16 @@ class Linearisation:
                 yield self._without_row(units, piece.leverage) if units.size == 1 else self._without_group(units)
 
     def _row_lines(self, chunk: Chunk) -> Units:
-        _, mean, residual = evaluate(chunk, self.family, self.coef)
-        slope = self.family.slope(mean)
+        _, mean, _, residual = evaluate(chunk, self.family, self.coef)
+        slope = self.family.information(mean)
         curvature = times(slope if slope is None else np.maximum(slope, 1e-150), chunk.weights)
         errors = times(residual if self.score is None else self.score(residual), chunk.weights)
         return Units(chunk.X, curvature, errors, chunk.counts, 1)
 
     def _class_lines(self, chunk: Chunk) -> Units:
         """A row becomes one line for each class: ∇ log p, with curvature p and that class's residual."""
-        _, mean, residual = evaluate(chunk, self.family, self.coef)
-        lines = [self.family.row_scores(chunk.X, unit[:, None] - mean) for unit in np.eye(len(mean))]
+        _, mean, residual, _ = evaluate(chunk, self.family, self.coef)
+        lines = [self.family.row_gradients(chunk.X, unit[:, None] - mean) for unit in np.eye(len(mean))]
         curvature, errors = (times(values, chunk.weights).T.ravel() for values in (np.maximum(mean, 1e-150), residual))
         return Units(
             Matrix(np.stack(lines, axis=-1).reshape(len(self.coef), -1)), curvature, errors, chunk.counts, len(mean)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from robustlm.core.families import FAMILIES
+from robustlm.core.family import Family
 from robustlm.core.problem import Problem
 from robustlm.core.solver import Estimate
 from robustlm.errors import OptionError, check_count, listing, suggestion
@@ -21,7 +21,6 @@ class Method:
 
     name: ClassVar[str]
     title: ClassVar[str]
-    families: ClassVar[tuple[str, ...]] = tuple(FAMILIES)
     penalties: ClassVar[tuple[str, ...]] = ("ridge", "lasso")
     partitioned: ClassVar[bool] = True  # whether it runs on rows that are not in memory
     baseline: ClassVar[bool] = False  # a baseline reports the usual normal intervals
@@ -38,6 +37,9 @@ class Method:
 
     def __post_init__(self) -> None:
         check_count("max_iter", self.max_iter)  # type: ignore[attr-defined]
+
+    def takes(self, family: Family) -> bool:
+        return True
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         """Estimate the coefficients. `default()` gives the default method's fit of the same problem."""

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from robustlm.core import linalg
-from robustlm.core.families import Family
+from robustlm.core.family import Family
 from robustlm.core.influence import kept_share
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
@@ -82,7 +82,7 @@ class _Truncation:
 
 
 def _squared_lengths(part: Residuals, family: Family) -> Array:
-    squares = family.squared(times(part.residual, part.chunk.weights))
+    squares = family.squared(times(part.score, part.chunk.weights))
     squares *= part.chunk.leverage
     return squares
 

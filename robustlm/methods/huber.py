@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.quantiles import quantiles
@@ -38,7 +39,6 @@ class Huber(Method):
 
     name = "huber"
     title = "Huber's M-estimator"
-    families = ("gaussian",)
     baseline = True
     aim = "a centre between the median and the mean"
 
@@ -48,6 +48,9 @@ class Huber(Method):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("threshold", self.threshold)
+
+    def takes(self, family: Family) -> bool:
+        return family.linear
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         # When most responses are 0 the scale tends to 0, and needs a floor in the response's own units.

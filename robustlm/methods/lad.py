@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from robustlm.core.family import Family
 from robustlm.core.interior import least_absolute
 from robustlm.core.problem import Problem
 from robustlm.core.rows import gather, times
@@ -33,13 +34,15 @@ class LeastAbsolute(Method):
 
     name = "lad"
     title = "least absolute deviations"
-    families = ("gaussian",)
     penalties = ()
     partitioned = False
     baseline = True
     aim = "the median"
 
     max_iter: int = 200
+
+    def takes(self, family: Family) -> bool:
+        return family.linear
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         rows = gather(problem.rows)

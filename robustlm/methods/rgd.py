@@ -86,13 +86,13 @@ def _objective(problem: Problem, rows: Chunk) -> Objective:
     family = problem.family
 
     def gradients(coef: Array, batch: Any) -> Array:
-        chunk, _, residual = evaluate(rows if batch is None else rows.take(batch), family, coef)
-        return family.row_scores(chunk.X, -times(residual, chunk.weights))
+        chunk, _, _, score = evaluate(rows if batch is None else rows.take(batch), family, coef)
+        return family.row_gradients(chunk.X, -times(score, chunk.weights))
 
     def hessian(coef: Array) -> Array:
         if family.linear and problem.gram is not None:
             return problem.gram / problem.n
-        return family.hessian(rows.X, evaluate(rows, family, coef).mean, rows.mass) / problem.n
+        return family.hessian(rows.X, rows.y, evaluate(rows, family, coef).mean, rows.mass) / problem.n
 
     return Objective(gradients, hessian, len(rows.y), rows.counts, problem.penalty)
 

@@ -122,7 +122,7 @@ class Comparison:
         :attr:`shifts`, as the root mean square change in the linear predictor. With ``cv=`` there are also
         ``held_out_rmse`` and ``held_out_total_error``.
         """
-        observed = self._first.totals.observed if self._first.spec.family.name != "multinomial" else 0
+        observed = self._first.totals.observed if not self._first.spec.family.per_class else 0
         scale = abs(observed) or np.nan
         columns = {
             "total_error": [(record.totals.fitted - observed) / scale for record in self._records.values()],
@@ -141,7 +141,7 @@ class Comparison:
         foot: list[list[Cell]] = [["Shift", *(cells.number(size, 2) for size in self._shift_sizes)]]
         if self._held_out is not None:
             foot.append(["Held-out RMSE", *(cells.number(value, digits + 1) for value in self._held_out[:, 0])])
-            if first.spec.family.name != "multinomial":
+            if not first.spec.family.per_class:
                 foot.append(
                     ["Held-out total", *(cells.aligned(total_error(value, first)) for value in self._held_out[:, 1])]
                 )

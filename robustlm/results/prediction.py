@@ -62,7 +62,11 @@ class Predictor:
                 lines += [mean, *np.full((3, len(mean)), np.nan)]
                 continue
             bounds = rule.bounds(gradient, family.link(mean))
-            lines += [mean, times(bounds.se, family.slope(mean)), *map(family.unlink, bounds.interval(alpha))]
+            lines += [
+                mean,
+                times(bounds.se, family.link.slope(mean)),
+                *map(family.link.inverse, bounds.interval(alpha)),
+            ]
         return np.array(lines if noise is None else [*lines, *noise.interval(family, means, alpha)])
 
     def tabulate(self, new: Any, lines: Callable[[Chunk], Array], columns: Any) -> Any:

@@ -155,7 +155,7 @@ class Record:
     @cached_property
     def names(self) -> list[str]:
         """Of the flat coefficients."""
-        if self.spec.family.name != "multinomial":
+        if not self.spec.family.per_class:
             return self.spec.names
         return [f"{each}: {name}" for each in self.spec.family.classes[1:] for name in self.spec.names]
 
@@ -186,12 +186,12 @@ class Record:
 
     def labelled(self, flat: Array) -> Any:
         """A Series by term, or for the multinomial family a DataFrame of terms by classes."""
-        if self.spec.family.name != "multinomial":
+        if not self.spec.family.per_class:
             return pd.Series(flat, self.index)
         return pd.DataFrame(flat.reshape(-1, len(self.index)).T, self.index, list(self.spec.family.classes[1:]))
 
     def flat_index(self) -> pd.Index:
-        if self.spec.family.name != "multinomial":
+        if not self.spec.family.per_class:
             return self.index
         return pd.MultiIndex.from_product(
             [pd.Index(self.spec.family.classes[1:]), self.index], names=[self.spec.response, None]

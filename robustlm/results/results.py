@@ -324,7 +324,7 @@ class Results:
         design, fit = self._record.design, self._record.fit
         census = fit.problem.census
         setting = Setting(
-            self.family,
+            design.spec.family,
             census.weighted or "freq_weights" in design.extra_columns,
             bool(census.clusters),
             not design.rows.in_memory,

@@ -17,7 +17,7 @@ MEASURES = ("residual", "leverage", "kept", "trimmed", "pull")
 
 def class_columns(record: Record) -> list[Any] | None:
     family = record.spec.family
-    return list(family.classes) if family.name == "multinomial" else None
+    return list(family.classes) if family.per_class else None
 
 
 def fitted(record: Record) -> Any:

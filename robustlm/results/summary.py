@@ -51,16 +51,8 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
     yield "Formula", record.spec.description
     blocks = f", {facts.blocks} blocks" if facts.blocks else ""
     yield "Method", f"{facts.method} ({record.method.title}{blocks}), delta = {facts.delta:g}"
-    if family.name == "poisson":
-        yield "Family", "poisson, log link"
-    elif family.classes:
-        yield (
-            "Family",
-            (
-                f"{family.name}, log odds {f'of {family.classes[1]!r} ' * (family.name == 'binomial')}against "
-                f"{family.classes[0]!r}"
-            ),
-        )
+    if not family.linear:
+        yield "Family", family.description
     if facts.penalised:
         yield (
             "Penalty",
@@ -70,7 +62,7 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
         )
     yield "Rows", rows_line(record)
     yield "Bounds", bounds_line(record, alpha)
-    if family.name != "multinomial":
+    if not family.per_class:
         error = total_error(totals.fitted, record)
         spelled = (
             f"{total:,.0f}" if 1e4 <= abs(total) < 1e13 else cells.spell(total, 4)

@@ -37,7 +37,7 @@ def side_by_side(
         above, below = zip(*(column.get(term, ("", "")) for column in columns), strict=True)
         body += [[name, *above], ["", *below]] if any(below) else [[name, *above]]
     errors: list[Cell] = [
-        "" if record.spec.family.name == "multinomial" else cells.aligned(total_error(record.totals.fitted, record))
+        "" if record.spec.family.per_class else cells.aligned(total_error(record.totals.fitted, record))
         for record in records.values()
     ]
     foot = [["Error in total", *errors], *foot] if any(errors) else foot

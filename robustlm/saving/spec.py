@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from robustlm.core.families import make_family
 from robustlm.core.matrix import Matrix
 from robustlm.core.rows import PER_ROW, Chunk, MemoryRows, gather
 from robustlm.data.frames import Frame
@@ -18,6 +17,7 @@ from robustlm.design.distributed import PartitionedDesign, partitioned_design
 from robustlm.design.matrices import MatrixSpec
 from robustlm.design.spec import FormulaSpec, Reader
 from robustlm.errors import SavedModelError, listing
+from robustlm.families import as_family
 from robustlm.formula.factors import Factor
 from robustlm.formula.functions import ELEMENTWISE, FALLBACKS, FUNCTIONS
 from robustlm.formula.layout import Coding, Piece
@@ -121,7 +121,7 @@ def _formula(state: Mapping[str, Any]) -> Formula:
 
 def from_state(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Spec:
     """Call `check_storable` first on a state that came from a file."""
-    family = make_family(state["family"], state["classes"])
+    family = as_family(state["family"]).with_classes(state["classes"])
     if "formula" not in state:
         return MatrixSpec(state["names"], state["named"], state["response"], family, state["constant"])
     if absent := [name for name in state["functions"] if not callable(functions.get(name))]:
@@ -134,7 +134,7 @@ def from_state(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Spec:
         **{name: importlib.import_module(module) for name, module in state["modules"].items()},
         **{name: functions[name] for name in state["functions"]},
     }
-    reader = Reader(_formula(state), variables, state["states"], state["extra_columns"], family.name)
+    reader = Reader(_formula(state), variables, state["states"], state["extra_columns"], family)
     pieces = [
         Piece(piece["term"], [Coding(**coding) for coding in piece["codings"]], piece["sparse"])
         for piece in state["pieces"]

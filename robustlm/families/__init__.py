@@ -1,0 +1,16 @@
+"""The families. A new one is a file, and an entry in FAMILIES."""
+
+from __future__ import annotations
+
+from robustlm.core.family import Family
+from robustlm.errors import check_choice
+from robustlm.families.binomial import Binomial
+from robustlm.families.gaussian import Gaussian
+from robustlm.families.multinomial import Multinomial
+from robustlm.families.poisson import Poisson
+
+FAMILIES: dict[str, Family] = {family.name: family for family in (Gaussian(), Poisson(), Binomial(), Multinomial())}
+
+
+def as_family(family: str | Family) -> Family:
+    return family if isinstance(family, Family) else FAMILIES[check_choice("family", family, FAMILIES)]
