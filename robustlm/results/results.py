@@ -16,7 +16,7 @@ from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options, Setting
 from robustlm.inference.bounds import ratio
 from robustlm.report.table import Table
-from robustlm.results import broom, figures, hypotheses, prediction, rowwise, saving, summary
+from robustlm.results import broom, figures, hypotheses, notes, prediction, rowwise, saving, summary
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.record import Record
 
@@ -426,9 +426,9 @@ def wrap(design: Design, fit: Fit, first: bool = True) -> Results:
     """Label a fit, and warn of what the user should know at once."""
     record = Record.of(design, fit)
     if first and len(fit.estimable) < len(fit.params):
-        warn(summary.aliasing(record))
+        warn(notes.aliasing(record))
     if not record.facts.converged:
-        warn(summary.not_converged(record), ConvergenceWarning)
+        warn(notes.not_converged(record), ConvergenceWarning)
     if not design.rows.in_memory:
         record.caveats, record.bounds, record.totals  # noqa: B018 - the cluster may be gone when the summary is asked for
     return Results(record)
