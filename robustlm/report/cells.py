@@ -30,6 +30,11 @@ def spell(value: float, digits: int) -> str:
     return f"{value:.{max(digits - 1 - exponent, 0)}f}" if -4 <= exponent < 7 else f"{value:.{digits - 1}e}"
 
 
+def telling_apart(lower: float, upper: float, digits: int) -> int:
+    """`digits`, or a few more where the ends of an interval would look the same, as in [1.00, 1.00]."""
+    return next((more for more in range(digits, digits + 5) if spell(lower, more) != spell(upper, more)), digits)
+
+
 def aligned(text: str) -> Number:
     """Split at the decimal point, or where it would be."""
     point = re.match(r"[^\d]*[\d,]*", text).end()  # type: ignore[union-attr]

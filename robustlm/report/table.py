@@ -29,6 +29,7 @@ class Table:
     foot: Sequence[Sequence[Cell]] = ()
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
+    unabridged: Table | None = None  # where the body was cut short to fit a screen
 
     def as_text(self) -> str:
         """Plain text, for a fixed-width font."""
@@ -47,8 +48,8 @@ class Table:
         return render.markdown(self)
 
     def as_csv(self) -> str:
-        """The table first, then the facts and notes. Text that a spreadsheet would run gets a leading apostrophe."""
-        return render.csv(self)
+        """The whole table, then the facts and notes. Text that a spreadsheet would run gets an apostrophe."""
+        return render.csv(self.unabridged or self)
 
     __str__ = __repr__ = as_text
     _repr_html_ = as_html

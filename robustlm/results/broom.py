@@ -8,18 +8,14 @@ import numpy as np
 import pandas as pd
 
 from robustlm.data.frames import Frame
-from robustlm.inference.bounds import ratio
 from robustlm.results import rowwise
+from robustlm.results.estimates import reported
 from robustlm.results.prediction import predict
 from robustlm.results.record import Record
 
 
-def tidy(record: Record, alpha: float | None) -> pd.DataFrame:
-    bounds, classes = record.bounds, rowwise.class_columns(record)
-    errors, statistics, pvalues = record.spread_out(
-        np.array([bounds.se, ratio(bounds.estimate, bounds.se), bounds.pvalues()])
-    )
-    lower, upper = record.interval(alpha)
+def tidy(record: Record, alpha: float | None, exponentiate: bool) -> pd.DataFrame:
+    found, classes = reported(record, alpha, exponentiate), rowwise.class_columns(record)
     names = record.spec.names
     labels = (
         {"y.level": [each for each in classes[1:] for _ in names], "term": names * (len(classes) - 1)}
@@ -27,12 +23,12 @@ def tidy(record: Record, alpha: float | None) -> pd.DataFrame:
         else {"term": names}
     )
     numbers = {
-        "estimate": record.params,
-        "std.error": errors,
-        "statistic": statistics,
-        "p.value": pvalues,
-        "conf.low": lower,
-        "conf.high": upper,
+        "estimate": found.value,
+        "std.error": found.se,
+        "statistic": found.statistic,
+        "p.value": found.p,
+        "conf.low": found.lower,
+        "conf.high": found.upper,
     }
     return pd.DataFrame({**labels, **numbers})
 

@@ -15,8 +15,9 @@ from robustlm.errors import ConvergenceWarning, warn
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options, Setting
 from robustlm.inference.bounds import ratio
+from robustlm.report.listing import Listing
 from robustlm.report.table import Table
-from robustlm.results import broom, figures, hypotheses, notes, prediction, rowwise, saving, summary
+from robustlm.results import broom, equations, figures, hypotheses, notes, prediction, rowwise, saving, summary
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.record import Record
 
@@ -294,8 +295,19 @@ class Results:
         """
         return hypotheses.wald_test_terms(self._record)
 
-    def summary(self, alpha: float | None = None, *, digits: int = 4, labels: Mapping[str, str] | None = None) -> Table:
+    def summary(
+        self,
+        alpha: float | None = None,
+        *,
+        digits: int = 4,
+        labels: Mapping[str, str] | None = None,
+        exponentiate: bool = False,
+        keep: str | Sequence[str] | None = None,
+        drop: str | Sequence[str] | None = None,
+    ) -> Table:
         """The coefficient table with the facts of the fit, and notes where they apply.
+
+        With over 30 coefficients, the longest terms show only their first three, unless `keep` is given.
 
         Parameters
         ----------
@@ -305,13 +317,18 @@ class Results:
             Significant digits.
         labels : dict, optional
             Names to show for some terms.
+        exponentiate : bool
+            Show ratios; see :meth:`tidy`.
+        keep, drop : str or list of str, optional
+            The coefficients to show, and to leave out. Each entry is the name of a term or of a coefficient, or failing
+            that a regular expression to find in the coefficients' names. ``keep="."`` shows all.
 
         Examples
         --------
-        >>> "Age" in res.summary(labels={"xage": "Age"}).as_latex()
+        >>> "Age" in res.summary(labels={"xage": "Age"}, drop="Intercept").as_latex()
         True
         """
-        return summary.summarise(self._record, digits, labels, alpha)
+        return summary.summarise(self._record, alpha, digits, Listing(labels, keep, drop), exponentiate)
 
     def compare(self, methods: Sequence[Any] | None = None, *, cv: int | None = None) -> Comparison:
         """This fit beside other methods on the same rows; see :func:`robustlm.compare`.
@@ -377,15 +394,24 @@ class Results:
         """
         return figures.diagnostic_figure(self._record, which, terms, ax)
 
-    def tidy(self, alpha: float | None = None) -> pd.DataFrame:
+    def tidy(self, alpha: float | None = None, *, exponentiate: bool = False) -> pd.DataFrame:
         """A row for each coefficient, with broom's column names.
+
+        Parameters
+        ----------
+        alpha : float, optional
+            By default the fit's δ.
+        exponentiate : bool
+            Give exp of the estimates and bounds: ratios of means under a log link, odds ratios under a logit link,
+            and ratios of geometric means for a response ``log(y)``. Any other fit is refused. As in broom,
+            ``std.error`` and the tests stay on the log scale.
 
         Examples
         --------
         >>> res.tidy().columns.tolist()
         ['term', 'estimate', 'std.error', 'statistic', 'p.value', 'conf.low', 'conf.high']
         """
-        return broom.tidy(self._record, alpha)
+        return broom.tidy(self._record, alpha, exponentiate)
 
     def glance(self) -> pd.DataFrame:
         """One row for the whole fit, with broom's column names.
@@ -406,6 +432,16 @@ class Results:
         ['.fitted', '.resid', '.hat', '.weight', '.cooksd']
         """
         return broom.augment(self._record, new)
+
+    def to_list(self) -> list[equations.Equation]:
+        """The fit as columns for maketables, which calls this. A multinomial fit has one for each class but the first.
+
+        Examples
+        --------
+        >>> len(res.to_list())
+        1
+        """
+        return equations.equations(self._record, self.glance().iloc[0])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without the training rows, as versioned JSON; see :func:`robustlm.load`.

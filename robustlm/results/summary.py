@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 
 from robustlm.errors import OptionError, check_count, counted, listing, suggestion
 from robustlm.fitting.totals import TRIMMED
-from robustlm.inference.bounds import ratio
 from robustlm.report import cells
+from robustlm.report.cells import Cell
+from robustlm.report.listing import Listing
 from robustlm.report.table import Table
+from robustlm.results.estimates import Estimates, meaning_of_exp, reported
 from robustlm.results.notes import notes
 from robustlm.results.record import Record
 
@@ -26,23 +28,36 @@ def check_style(digits: int, labels: Mapping[str, str] | None, names: list[str])
     return [str((labels or {}).get(name, name)) for name in names]
 
 
-def summarise(record: Record, digits: int, labels: Mapping[str, str] | None, alpha: float | None) -> Table:
-    names, bounds = check_style(digits, labels, record.names), record.bounds
-    header, columns = ["", "coef"], [[cells.number(value, digits) for value in record.params]]
-    if not record.facts.penalised:
-        header += ["std err", "t", "p", "lower", "upper"]
-        columns += [
-            [cells.number(value, digits) for value in record.spread_out(bounds.se)],
-            [
-                cells.aligned(f"{value:.2f}") if abs(value) < 1e5 else cells.number(value, 2)
-                for value in record.spread_out(ratio(bounds.estimate, bounds.se))
-            ],
-            list(map(cells.pvalue, record.spread_out(bounds.pvalues()))),
-            *([cells.number(value, digits) for value in edge] for edge in record.interval(alpha)),
-        ]
-    body = [[name, *row] for name, row in zip(names, zip(*columns, strict=True), strict=True)]
-    title = f"Regression of {record.spec.response}"
-    return Table(title, header, body, facts=list(_facts(record, record.alpha(alpha))), notes=list(notes(record)))
+def summarise(record: Record, alpha: float | None, digits: int, shown: Listing, exponentiate: bool) -> Table:
+    check_count("digits", digits)
+    found, spec = reported(record, alpha, exponentiate), record.spec
+    terms = dict(zip(found.names, found.terms, strict=True))
+    header = ["", "exp(coef)", "se(coef)"] if exponentiate else ["", "coef", "std err"]
+    header = header[:2] if record.facts.penalised else [*header, "t", "p", "lower", "upper"]
+    remarks = list(notes(record))
+    if exponentiate:
+        remarks.append(exp_note(meaning_of_exp(spec.family.link.name, spec.response)))
+    if left_out := len(terms) - len(shown.chosen(terms)):
+        remarks.append(f"Not shown: {counted(left_out, 'coefficient')}.")
+    facts = list(_facts(record, record.alpha(alpha)))
+    lines = {name: [_line(found, j, digits)[: len(header) - 1]] for j, name in enumerate(found.names)}
+    return shown.fill(Table(f"Regression of {spec.response}", header, [], facts=facts, notes=remarks), terms, lines)
+
+
+def _line(found: Estimates, j: int, digits: int) -> list[Cell]:
+    t, enough = found.statistic[j], cells.telling_apart(found.lower[j], found.upper[j], digits)
+    return [
+        cells.number(found.value[j], enough),
+        cells.number(found.se[j], digits),
+        cells.aligned(f"{t:z.2f}") if abs(t) < 1e5 else cells.number(t, 2),
+        cells.pvalue(found.p[j]),
+        cells.number(found.lower[j], enough),
+        cells.number(found.upper[j], enough),
+    ]
+
+
+def exp_note(meaning: str) -> str:
+    return f"Exponentiated coefficients are {meaning}, and an intercept is the baseline."
 
 
 def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,68 @@
+"""The numbers of a coefficient table, as they are or exponentiated."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robustlm.core.matrix import Array
+from robustlm.errors import OptionError
+from robustlm.inference.bounds import ratio
+from robustlm.results.record import Record
+
+RATIOS = {"log": "ratios of means", "logit": "odds ratios"}
+_LOGARITHM = re.compile(r"(np\.|numpy\.)?log(1p)?\([^(),]+\)")
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One entry for each coefficient, with NaN where there is no answer."""
+
+    names: list[str]
+    terms: list[str]  # the term that each belongs to
+    value: Array
+    se: Array
+    statistic: Array
+    p: Array
+    lower: Array
+    upper: Array
+
+    @staticmethod
+    def of(record: Record, alpha: float | None = None) -> Estimates:
+        bounds, terms = record.bounds, record.spec.terms
+        tests = record.spread_out(np.array([bounds.se, ratio(bounds.estimate, bounds.se), bounds.pvalues()]))
+        return Estimates(
+            record.names, terms * (len(record.names) // len(terms)), record.params, *tests, *record.interval(alpha)
+        )
+
+    def exponentiated(self) -> Estimates:
+        """As in broom, the standard errors and the tests stay on the link's scale."""
+        with np.errstate(over="ignore"):
+            return replace(self, value=np.exp(self.value), lower=np.exp(self.lower), upper=np.exp(self.upper))
+
+
+def meaning_of_exp(link: str, response: str) -> str:
+    """What exponentiated coefficients are. Where they are nothing, it refuses."""
+    if link in RATIOS:
+        return RATIOS[link]
+    if link == "identity" and _LOGARITHM.fullmatch(response):
+        return "ratios of geometric means"
+    raise OptionError(
+        f"exponentiate=True needs a log or logit link, but {response!r} was fitted with the {link} link, so exp(coef) "
+        "means nothing. For ratios of means, fit with family='poisson', 'gamma' or 'tweedie'."
+    )
+
+
+def reported(record: Record, alpha: float | None, exponentiate: bool) -> Estimates:
+    if not check_flag("exponentiate", exponentiate):
+        return Estimates.of(record, alpha)
+    meaning_of_exp(record.spec.family.link.name, record.spec.response)
+    return Estimates.of(record, alpha).exponentiated()
+
+
+def check_flag(option: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise OptionError(f"{option} must be True or False, not {value!r}.")
+    return bool(value)
