@@ -13,23 +13,6 @@ from robustlm.core.matrix import Array
 ROOT2 = math.sqrt(2)
 CEILING = 2 * ROOT2 / 3  # the value of ψ beyond √2
 REACH = 8.0  # a normal variable beyond this many standard deviations is lost in rounding
-NARROW = 0.1  # below this b, quadrature needs too many nodes to resolve the normal's edge
-
-
-def smoothed_psi(a: Array, b: Array) -> Array:
-    """E ψ(a + bZ) for standard normal Z, where ψ(u) = u − u³/6 up to |u| = √2 and is flat beyond.
-
-    The textbook closed form cancels for large |a| or b, so each region has a form that does not.
-    """
-    x, b = np.broadcast_arrays(np.abs(a), np.abs(b))
-    value = np.full(x.shape, CEILING)
-    cubic = x + REACH * b <= ROOT2
-    wide = ~cubic & (b >= NARROW)
-    at_kink = ~cubic & ~wide & (x - REACH * b < ROOT2)
-    value[cubic] = x[cubic] * (1 - x[cubic] ** 2 / 6 - b[cubic] ** 2 / 2)
-    value[wide] = _by_quadrature(x[wide], b[wide], NARROW)
-    value[at_kink] = _by_moments(x[at_kink], b[at_kink])
-    return np.sign(a) * value
 
 
 @cache
@@ -45,23 +28,11 @@ def _by_quadrature(x: Array, b: Array, least_b: float) -> Array:
     return np.dot(scipy.special.erf((x[:, None] - nodes) / (ROOT2 * b)[:, None]), weights)
 
 
-def _by_moments(x: Array, b: Array) -> Array:
-    """From the normal's truncated moments. With b this narrow only the upper kink is in reach."""
-    h = (ROOT2 - x) / b
-    below, density = scipy.special.ndtr(h), np.exp(-h * h / 2) / math.sqrt(2 * math.pi)
-    return (
-        CEILING * scipy.special.ndtr(-h)
-        + (x - x**3 / 6) * below
-        - b * (1 - x * x / 2) * density
-        - x * b * b / 2 * (below - h * density)
-        + b**3 / 6 * (h * h + 2) * density
-    )
-
-
 def kept_share(squares: Array, delta: float) -> Array:
     """g(a)/a from a², where g(a) = E ψ(a(1 + ε)) and ε is normal with variance 1/√(2 ln(1/δ)).
 
-    Along this line b never falls below NARROW outside the cubic region, so two forms are enough.
+    ψ(u) = u − u³/6 up to |u| = √2, and is flat beyond. The textbook closed form of g cancels for large a, so this
+    uses the cubic where the kinks are out of reach, and quadrature elsewhere.
     """
     beta = math.sqrt(-2 * math.log(delta))
     spread = 1 / math.sqrt(beta)
