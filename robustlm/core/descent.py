@@ -167,6 +167,20 @@ def _step_limit(options: DescentOptions, per_step: int, size: int) -> int:
     return min(options.budget // per_step, options.max_iter or options.budget)
 
 
+def _principal_axes(rows: Array, counts: Array | None) -> Array:
+    """Axes that the whitened gradients choose, so that the coding and the order of the columns cannot matter."""
+    lengths = np.sqrt(np.einsum("ji,ji->i", rows, rows))
+    _check_finite(lengths)
+    # Dividing by length keeps a giant from drowning the others. The slight tilt parts levels with identical data.
+    weights = times(np.linspace(1, 1 + 1e-6, len(lengths)), counts) / np.where(lengths > 0, lengths, 1)
+    return np.linalg.eigh((rows * weights) @ rows.T)[1]
+
+
+def _check_finite(sizes: Array) -> None:
+    if not np.isfinite(sizes).all():
+        raise FitError("The descent's gradients are not finite. Lower step=, or check the start and the loss.")
+
+
 class _Stepper:
     """Robust gradients, and the steps that follow from them."""
 
@@ -178,7 +192,9 @@ class _Stepper:
         self._measure(start)
         if options.whitened and objective.penalty is None:
             # Truncation is by coordinate, so the coordinates are chosen once; steps follow the curvature.
-            self.whitener, self.unwhitener = linalg.invert_root(self.root).T, self.root.T
+            whitener = linalg.invert_root(self.root).T
+            axes = _principal_axes(whitener @ objective.gradients(start, None), objective.counts)
+            self.whitener, self.unwhitener = axes.T @ whitener, self.root.T @ axes
 
     def _measure(self, coef: Array) -> None:
         self.hessian, penalty = self.objective.hessian(coef), self.objective.penalty
@@ -190,8 +206,7 @@ class _Stepper:
         rows = rows if self.whitener is None else self.whitener @ rows
         n = rows.shape[1] if counts is None else counts.sum()
         second = np.einsum("ji,ji->j", times(rows, counts), rows) / n
-        if not np.isfinite(second).all():
-            raise FitError("The descent's gradients are not finite. Lower step=, or check the start and the loss.")
+        _check_finite(second)
         bounds = second * (options.variance_multiple or 0.5) if options.variance is None else options.variance
         return rows, n, second, np.broadcast_to(np.asarray(bounds, float), second.shape)
 

@@ -98,7 +98,9 @@ def test_preconditioned_descent_finds_the_robust_gradients_root():
     X, y = regression(1, n=60)
     X[:, 1] = 1e5 + 30 * X[:, 1]
     whitened = np.linalg.qr(X)[0]
-    gradients = robustlm.fit_matrix(X, y, method="rgd").resid.to_numpy()[:, None] * whitened
+    at_start = (y - X @ least_squares(X, y))[:, None] * whitened
+    axes = np.linalg.svd(at_start / np.linalg.norm(at_start, axis=1, keepdims=True) ** 0.5)[2]
+    gradients = robustlm.fit_matrix(X, y, method="rgd").resid.to_numpy()[:, None] * whitened @ axes.T
     assert_allclose([published.robust_mean(each, np.mean(each**2) / 2, 0.05) for each in gradients.T], 0, atol=1e-7)
 
 
