@@ -28,7 +28,8 @@ def select(candidates: Sequence[Any], distance: Callable[[Any, Any], float]) -> 
     candidates : sequence
         Any objects, such as estimates from independent samples.
     distance : callable
-        ``distance(a, b)``, called for every ordered pair, so it may be noisy or asymmetric.
+        ``distance(a, b)``, called for every ordered pair, so it may be noisy or asymmetric. NaN counts as
+        infinitely far.
 
     Returns
     -------
@@ -46,10 +47,12 @@ def select(candidates: Sequence[Any], distance: Callable[[Any, Any], float]) -> 
     distances = np.array(
         [[0.0 if i == j else float(distance(a, b)) for j, b in enumerate(items)] for i, a in enumerate(items)]
     )
-    for i, j in np.argwhere(~(distances >= 0)):
+    for i, j in np.argwhere(distances < 0):
         raise DataError(
             f"The distance between candidates {i} and {j} is {distances[i, j]}. A distance must be 0 or more."
         )
+    if len(items) > 1 and np.count_nonzero(np.isfinite(distances)) == len(items):
+        raise DataError("No two candidates are a finite distance apart. Check the candidates and the distance.")
     return generalized_median(distances)
 
 

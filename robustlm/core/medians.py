@@ -9,12 +9,19 @@ from robustlm.core.matrix import Array
 
 
 def generalized_median(distances: Array) -> int:
-    """The i whose median distance to the others, `distances[i, j]` over j ≠ i, is least."""
+    """The i whose median distance to the others, `distances[i, j]` over j ≠ i, is least.
+
+    NaN is infinitely far. If every median is infinite, the most finite distances win, and then their least sum.
+    """
     k = len(distances)
     if k == 1:
         return 0
     others = distances[~np.eye(k, dtype=bool)].reshape(k, k - 1)
-    return int(np.argmin(np.median(others, axis=1)))
+    finite = np.isfinite(others)
+    radii = np.median(np.where(finite, others / 2, np.inf), axis=1)  # halved, so that averaging two cannot overflow
+    if np.isfinite(radii).any():
+        return int(np.argmin(radii))
+    return int(np.lexsort((np.sum(others / k, axis=1, where=finite), -finite.sum(axis=1)))[0])
 
 
 def geometric_median(points: Array, max_iter: int) -> tuple[Array, bool, int]:
