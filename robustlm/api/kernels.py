@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robustlm.api.guard import public
-from robustlm.core.blocks import Dealer, block_count
+from robustlm.core.blocks import Dealer, Dealt, block_count
 from robustlm.core.matrix import Array
+from robustlm.core.problem import prepare
 from robustlm.core.rows import Chunk, gather
 from robustlm.data.extras import Request
 from robustlm.data.frames import is_partitioned
 from robustlm.design.design import Design, from_formula
-from robustlm.errors import DataError, LimitError, OptionError, check_choice, check_count, check_number
+from robustlm.errors import DataError, LimitError, OptionError, check_choice, check_count, check_number, counted
 from robustlm.fitting.tuning import robust_mean
-from robustlm.methods.blockwise import PENALISED_BLOCK
+from robustlm.methods import Catoni
+from robustlm.methods.blockwise import PENALISED_BLOCK, Blocks
 from robustlm.methods.kernel import BLOCK_ROWS, TUNING_ROWS, DualFit, Kernel, held_out_errors, median_dual_fit
 from robustlm.results.prediction import Predictor
 
@@ -139,15 +142,17 @@ def kernel_ridge(
     points, function = standardise(rows), Kernel(kernel, gamma or 1 / len(varying), degree or 3)
     if isinstance(ridge, str):
         ridge = _validated_ridge(function, points, y, k, delta, seed)
-    dealt = Dealer(k, seed).deal(rows)
-    return KernelResults(
-        float(ridge),
-        k,
-        n,
-        design,
-        standardise,
-        median_dual_fit(function, points, y, np.split(dealt.positions, dealt.edges[1:-1]), ridge),
-    )
+    fitted = median_dual_fit(function, points, y, _deal(design, k, delta, seed), ridge)
+    return KernelResults(float(ridge), k, n, design, standardise, fitted)
+
+
+def _deal(design: Design, k: int, delta: float, seed: int) -> Dealt:
+    """The blocks of a linear fit with a slight ridge, which knows the rare events and exists for any design."""
+    if k == 1:
+        return Dealer(k, seed).deal(gather(design.rows))
+    problem = prepare(design.sample, delta, seed, penalised=True).penalised(1e-3, 0.0)
+    blocks = Blocks.of(problem, k, partial(Catoni().fit, problem))
+    return blocks.dealer.deal(gather(blocks.rows))
 
 
 def _check(kernel: Any, ridge: Any, gamma: Any, degree: Any, blocks: Any, data: Any) -> None:
@@ -170,7 +175,9 @@ def _check(kernel: Any, ridge: Any, gamma: Any, degree: Any, blocks: Any, data: 
 
 
 def _block_count(asked: int | None, delta: float, n: int) -> int:
-    k = block_count(asked, delta, n, 2 if asked else PENALISED_BLOCK // 2)
+    k = block_count(
+        asked, delta, n, 2 if asked else PENALISED_BLOCK // 2, "Add rows, or set blocks=1 for plain kernel ridge"
+    )
     k = k if asked else max(k, -(-n // BLOCK_ROWS) | 1)
     if n > MAX_ROWS or n > k * BLOCK_ROWS:
         raise LimitError(
@@ -183,6 +190,10 @@ def _block_count(asked: int | None, delta: float, n: int) -> int:
 def _validated_ridge(kernel: Kernel, points: Array, y: Array, k: int, delta: float, seed: int) -> float:
     """Train on a few samples of a block's size, and take the median of their best ridges."""
     generator, size = np.random.default_rng([seed, 1]), min(len(y) // max(k, 2), TUNING_ROWS)
+    if size < 2:
+        raise DataError(
+            f"{counted(len(y), 'row')} are too few to choose the ridge on held-out rows. Give ridge= a number."
+        )
     grids, losses = [], []
     for _ in range(3):
         shuffled = generator.permutation(len(y))

@@ -10,8 +10,10 @@ import pandas as pd
 
 from robustlm.api.guard import public
 from robustlm.core.blocks import default_count
+from robustlm.core.events import Events
 from robustlm.core.influence import smoothed_mean
 from robustlm.core.matrix import Array
+from robustlm.core.rows import gather
 from robustlm.design.matrices import complete_rows, read_matrix
 from robustlm.errors import DataError, OptionError, check_choice, check_count, check_number
 from robustlm.fitting.fit import Fit
@@ -19,6 +21,7 @@ from robustlm.fitting.options import Options
 from robustlm.fitting.tuning import mean_sample
 from robustlm.inference.certified import certified_mean
 from robustlm.methods import METHODS
+from robustlm.methods.blockwise import EVENTS_EACH
 from robustlm.methods.covariance import median_covariance
 
 
@@ -47,7 +50,8 @@ def mean(
     ----------
     x : array or Series
     method : {"catoni", "mom", "smoothed"}
-        The default regression on an intercept, the median of block means, or Holland's smoothed truncation about 0.
+        The default regression on an intercept, the median of block means, or Holland's smoothed truncation. That is
+        about the default's estimate, or about 0 if `second_moment` is given.
     delta : float
         The chance that the bounds fail.
     sd : float, optional
@@ -80,29 +84,35 @@ def mean(
     if len(lines) > 1 or len(values) < 2:
         raise DataError(f"x must be one column with at least 2 values, but has {len(lines)} with {len(values)}.")
     default = Fit.of(mean_sample(values), options)
-    estimate, n, L = float(default.params[0]), len(values), -math.log(delta)
+    estimate = centre = float(default.params[0])
+    n, L = len(values), -math.log(delta)
     if method == "mom":
-        estimate, rows_each = _median_of_means(values, L, seed, limit is not None)
-        half = (limit or 0) * math.sqrt(6 / rows_each)
+        k = math.ceil(4.5 * L) if limit else min(default_count(delta), n)
+        centre, half = _median_of_means(values, k, seed), (limit or 0) * math.sqrt(6 / (n // k))
+        events = Events.of(default.problem)
+        # Rare events would be common to all blocks, which then agree with the default.
+        if events is None or not events.fewer_than(EVENTS_EACH * k, gather(default.problem.rows)).size:
+            estimate = centre
     elif method == "smoothed":
-        estimate = float(smoothed_mean(values, limit or np.mean(values**2), delta))
+        origin = 0.0 if limit else estimate
+        estimate = centre = origin + float(
+            smoothed_mean(values - origin, limit or np.mean((values - origin) ** 2), delta)
+        )
         half = math.sqrt((limit or 0) / n) * (math.sqrt(2 * L) + 1)
     if limit is not None and method != "catoni":
-        return Mean(estimate, estimate - half, estimate + half, True)
+        return Mean(estimate, min(centre - half, estimate), max(centre + half, estimate), True)
     bounds = default.bounds(default.coefficient_contrasts) if limit is None else certified_mean(values, limit, estimate)
     lower, upper = bounds.interval(delta)
     return Mean(estimate, min(float(lower[0]), estimate), max(float(upper[0]), estimate), limit is not None)
 
 
-def _median_of_means(values: Array, L: float, seed: int, certified: bool) -> tuple[float, int]:
-    """The estimate, and the size of the smallest block."""
-    k = math.ceil(4.5 * L) if certified else min(default_count(math.exp(-L)), len(values))
+def _median_of_means(values: Array, k: int, seed: int) -> float:
     if k > len(values):
         raise DataError(
             f"The certified median of means needs {k} values at this delta, and has {len(values)}. Use method='catoni'."
         )
     blocks = np.array_split(np.random.default_rng(seed).permutation(values), k)
-    return float(np.median([block.mean() for block in blocks])), len(blocks[-1])
+    return float(np.median([block.mean() for block in blocks]))
 
 
 @public
@@ -131,9 +141,10 @@ def covariance(data: Any, *, delta: float = 0.05, shrink: float = 0.0, seed: int
     (2, 2)
     """
     _, lines, names = read_matrix(data)
-    lines, _ = complete_rows(lines, names or [f"x{j + 1}" for j in range(len(lines))])
+    labels = names or [f"x{j + 1}" for j in range(len(lines))]
     matrix = median_covariance(
-        lines,
+        complete_rows(lines, labels)[0],
+        labels,
         check_number("delta", delta, below=1),
         check_number("shrink", shrink, zero=True),
         check_count("seed", seed, 0),

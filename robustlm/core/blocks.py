@@ -28,7 +28,7 @@ def default_count(delta: float) -> int:
     return max(3, math.ceil(-2 * math.log(delta)) | 1)
 
 
-def block_count(asked: int | None, delta: float, n: float, rows_each: int, clusters: int = 0) -> int:
+def block_count(asked: int | None, delta: float, n: float, rows_each: int, remedy: str, clusters: int = 0) -> int:
     """The number asked for, or the default shrunk until every block has `rows_each` rows."""
     room = int(min(n // rows_each, clusters or math.inf))
     k = asked or min(default_count(delta), (room - 1) | 1)
@@ -36,10 +36,7 @@ def block_count(asked: int | None, delta: float, n: float, rows_each: int, clust
         raise LimitError(f"blocks={k:,} is past the limit of {MAX_BLOCKS:,}. Ask for fewer.")
     if k > room or (not asked and k < 3):
         units = counted(n, "row") + (f" in {counted(clusters, 'cluster')}" if clusters else "")
-        raise DataError(
-            f"{units} are too few for {asked or 3} blocks of {counted(rows_each, 'row')} each. "
-            "Use the default method, or fewer terms or blocks."
-        )
+        raise DataError(f"{units} are too few for {asked or 3} blocks of {counted(rows_each, 'row')} each. {remedy}.")
     return int(k)
 
 
@@ -57,11 +54,16 @@ class Dealt(NamedTuple):
 
 @dataclass(frozen=True)
 class Dealer:
-    """Deals rows into k blocks like cards: at random, but level by level, so that rare levels are shared out."""
+    """Deals rows into k blocks like cards: at random, but level by level, so that rare levels are shared out.
+
+    So are the events, if most responses are one `usual` value. Events too rare to go round are `common` to all blocks.
+    """
 
     k: int
     seed: int
     block_of_cluster: Array | None = None
+    usual: float | None = None
+    common: Callable[[Chunk], tuple[Array, Array]] | None = None  # their positions, and the share of each that counts
 
     @staticmethod
     def of(rows: Rows, k: int, seed: int, clustered: bool) -> Dealer:
@@ -77,6 +79,11 @@ class Dealer:
     def deal(self, chunk: Chunk) -> Dealt:
         k, generator = self.k, np.random.default_rng([self.seed, *chunk.number])
         positions, counts = generator.permutation(len(chunk.y)), chunk.counts
+        common, kept = (positions[:0], np.zeros(0)) if self.common is None else self.common(chunk)
+        if common.size:
+            positions = positions[~np.isin(positions, common)]
+        if self.usual is not None:
+            positions = positions[np.argsort(chunk.y[positions] == self.usual, kind="stable")]
         if chunk.levels:
             positions = positions[np.argsort(_rarest_level(chunk.levels)[positions], kind="stable")]
         first = int(generator.integers(k))
@@ -87,6 +94,11 @@ class Dealer:
             blocks = (np.arange(len(positions)) + first) % k
         else:
             positions, counts, blocks = _deal_copies(positions, counts[positions], k, first)
+        if common.size:
+            parts = times(kept / k, None if counts is None else chunk.counts[common])
+            counts = np.append(np.ones(len(positions)) if counts is None else counts, np.repeat(parts, k))
+            positions = np.append(positions, np.repeat(common, k))
+            blocks = np.append(blocks, np.tile(np.arange(k), len(common)))
         order = np.argsort(blocks.astype(np.uint16), kind="stable")
         edges = [0, *np.cumsum(np.bincount(blocks, minlength=k)).tolist()]
         return Dealt(positions[order], None if counts is None else counts[order], edges)
@@ -107,7 +119,11 @@ class Dealer:
 def _rarest_level(levels: tuple[Array, ...]) -> Array:
     """For each row, the rank by rarity of the rarest factor level that it has."""
     sizes = [np.bincount(codes) for codes in levels]
-    ranks = np.argsort(np.argsort(np.concatenate(sizes), kind="stable")).astype(np.uint16)
+    # A tie goes to the level that is seen first, which no renaming changes.
+    firsts = [np.full(len(size), len(levels[0])) for size in sizes]
+    for first, codes in zip(firsts, levels, strict=True):
+        np.minimum.at(first, codes, np.arange(len(codes)))
+    ranks = np.argsort(np.lexsort((np.concatenate(firsts), np.concatenate(sizes)))).astype(np.uint16)
     ranks_by_factor = np.split(ranks, np.cumsum([len(size) for size in sizes]))
     return np.min([rank[codes] for rank, codes in zip(ranks_by_factor, levels, strict=False)], axis=0)
 

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 from robustlm.core.blocks import BlockFits, Dealer, block_count, variance_inflation
+from robustlm.core.events import Events
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
-from robustlm.core.solver import Estimate
-from robustlm.errors import check_count
-from robustlm.methods.base import Method
+from robustlm.core.rows import Chunk, Rows
+from robustlm.core.solver import Estimate, Share, evaluate
+from robustlm.errors import DataError, check_count
+from robustlm.methods.base import DefaultFit, Method
 
+EVENTS_EACH = 3  # with fewer for each block, one more or less would move a block's fit by too much
 PENALISED_BLOCK = 10  # a penalised block needs no 2d rows; this many will do
 
 
@@ -23,23 +31,58 @@ class BlockMethod(Method):
         if self.blocks is not None:
             check_count("blocks", self.blocks, 2)
 
-    def dealer(self, problem: Problem) -> Dealer:
+    def deal(self, problem: Problem, default: DefaultFit) -> Blocks:
         rows_each = problem.width if self.blocks else 2 * problem.width
         if problem.penalty is not None:
             rows_each = min(rows_each, PENALISED_BLOCK)
-        k = block_count(self.blocks, problem.delta, problem.n, rows_each, problem.census.clusters)
-        return Dealer.of(problem.rows, k, problem.seed, problem.census.clusters > 0)
+        remedy = "Use the default method, or fewer terms or blocks"
+        k = block_count(self.blocks, problem.delta, problem.n, rows_each, remedy, problem.census.clusters)
+        return Blocks.of(problem, k, default)
 
 
-def combine(dealer: Dealer, fits: BlockFits, weights: Array) -> Estimate:
-    """The weighted average of the block fits. A row's kept share is its block's weight beside the greatest."""
-    coef = weights @ fits.coefs
-    shares = weights.clip(0) / weights.max()
-    return Estimate(
-        coef,
-        fits.converged,
-        fits.n_iter,
-        share=lambda part: dealer.per_row(part.chunk, shares),
-        inflation=variance_inflation(fits.coefs, coef, fits.hessians.sum(axis=0)),
-        details={"blocks": dealer.k},
-    )
+class Blocks(NamedTuple):
+    """A dealer, and the rows as it expects them."""
+
+    dealer: Dealer
+    rows: Rows
+
+    @staticmethod
+    def of(problem: Problem, k: int, default: DefaultFit) -> Blocks:
+        """A block without events would vote for 0, so rare ones go to every block, trimmed as the default has them."""
+        dealer = Dealer.of(problem.rows, k, problem.seed, problem.census.clusters > 0)
+        if (events := Events.of(problem)) is None:
+            return Blocks(dealer, problem.rows)
+        fit = default()
+        common = partial(_rare, events, EVENTS_EACH * k, problem.family, fit.coef, fit.share)
+        blocks = Blocks(replace(dealer, usual=events.usual, common=common), fit.rows or problem.rows)
+        if problem.census.clusters:
+            seen = blocks.split().reduce(lambda parts: np.array([(part.y != events.usual).any() for part in parts]))
+            if 2 * np.count_nonzero(seen) <= k:
+                raise DataError(
+                    f"{problem.sample.response!r} varies in too few clusters for most of {k} blocks to see it vary. "
+                    "Use the default method, or fewer blocks."
+                )
+        return blocks
+
+    def split(self) -> Rows:
+        return self.rows.map(self.dealer.split)
+
+    def combine(self, fits: BlockFits, weights: Array) -> Estimate:
+        """The weighted average of the block fits. A row's kept share is its block's weight beside the greatest."""
+        coef, dealer = weights @ fits.coefs, self.dealer
+        shares = weights.clip(0) / weights.max()
+        return Estimate(
+            coef,
+            fits.converged,
+            fits.n_iter,
+            share=lambda part: dealer.per_row(part.chunk, shares),
+            rows=self.rows,
+            inflation=variance_inflation(fits.coefs, coef, fits.hessians.sum(axis=0)),
+            details={"blocks": dealer.k},
+        )
+
+
+def _rare(events: Events, enough: int, family: Family, coef: Array, share: Share, chunk: Chunk) -> tuple[Array, Array]:
+    at = events.fewer_than(enough, chunk)
+    kept = share(evaluate(chunk, family, coef)) if at.size else None
+    return at, np.ones(len(at)) if kept is None else kept[at]

@@ -12,7 +12,7 @@ from robustlm.core.problem import Problem
 from robustlm.core.solver import MAX_ITER, Estimate
 from robustlm.errors import check_choice
 from robustlm.methods.base import DefaultFit
-from robustlm.methods.blockwise import BlockMethod, combine
+from robustlm.methods.blockwise import BlockMethod
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class GeometricMedian(BlockMethod):
         check_choice("metric", self.metric, ("design", "euclidean"))
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
-        dealer = self.dealer(problem)
-        fits = fit_blocks(problem, problem.rows.map(dealer.split), dealer.k, default().coef, self.max_iter)
+        blocks = self.deal(problem, default)
+        fits = fit_blocks(problem, blocks.split(), blocks.dealer.k, default().coef, self.max_iter)
         place = problem.whiten if self.metric == "design" else problem.to_design
         weights, converged, steps = geometric_median(np.array([place(coef) for coef in fits.coefs]), self.max_iter)
-        return replace(combine(dealer, fits, weights), converged=converged and fits.converged, n_iter=steps)
+        return replace(blocks.combine(fits, weights), converged=converged and fits.converged, n_iter=steps)

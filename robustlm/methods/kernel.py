@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from robustlm.core import threads
+from robustlm.core.blocks import Dealt
 from robustlm.core.matrix import Array
 from robustlm.core.medians import generalized_median
 from robustlm.errors import OptionError
@@ -61,10 +62,10 @@ class DualFit:
         return self.intercept + np.concatenate(values)
 
 
-def fit_dual(kernel: Kernel, points: Array, y: Array, ridge: float) -> DualFit:
-    """Minimise the mean of ½(f(x) − y)² plus ½·ridge·‖f − intercept‖²."""
+def fit_dual(kernel: Kernel, points: Array, y: Array, weights: Array, ridge: float) -> DualFit:
+    """Minimise the weighted mean of ½(f(x) − y)² plus ½·ridge·‖f − intercept‖²."""
     matrix = kernel(points, points)
-    matrix.flat[:: len(y) + 1] += len(y) * ridge
+    matrix.flat[:: len(y) + 1] += weights.sum() * ridge / weights
     try:
         factor = scipy.linalg.cho_factor(matrix.T, overwrite_a=True)
     except np.linalg.LinAlgError as error:
@@ -74,9 +75,11 @@ def fit_dual(kernel: Kernel, points: Array, y: Array, ridge: float) -> DualFit:
     return DualFit(kernel, points, of_y - shift * of_ones, y.mean() + shift)
 
 
-def median_dual_fit(kernel: Kernel, points: Array, y: Array, blocks: list[Array], ridge: float) -> DualFit:
+def median_dual_fit(kernel: Kernel, points: Array, y: Array, dealt: Dealt, ridge: float) -> DualFit:
     """The block fit nearest the others, in mean squared difference plus ridge times squared kernel distance."""
-    fits = [fit_dual(kernel, points[block], y[block], ridge) for block in blocks]
+    blocks = np.split(dealt.positions, dealt.edges[1:-1])
+    weights = np.split(np.ones(len(y)) if dealt.counts is None else dealt.counts, dealt.edges[1:-1])
+    fits = [fit_dual(kernel, points[at], y[at], own, ridge) for at, own in zip(blocks, weights, strict=True)]
     values = np.array([fit(points) for fit in fits])
     # A fit's duals sum to 0, so the other's intercept drops out of their inner product.
     inner = np.array([values[:, block] @ fit.dual for fit, block in zip(fits, blocks, strict=True)])

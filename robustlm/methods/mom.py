@@ -15,7 +15,7 @@ from robustlm.core.rows import Chunk
 from robustlm.core.solver import MAX_ITER, Estimate
 from robustlm.errors import DataError, OptionError, check_choice
 from robustlm.methods.base import DefaultFit
-from robustlm.methods.blockwise import BlockMethod, combine
+from robustlm.methods.blockwise import BlockMethod
 
 HELD_OUT = 5  # one row in so many of each block
 
@@ -55,19 +55,19 @@ class MedianOfMeans(BlockMethod):
         sparse = problem.penalty is not None and problem.penalty.lasso.any()
         if sparse and self.distance != "block":
             raise OptionError("The lasso selects in Euclidean distance, so it cannot honour distance=. Leave it out.")
-        dealer = self.dealer(problem)
-        blocks = problem.rows.map(dealer.split)
+        dealt = self.deal(problem, default)
+        blocks, k = dealt.split(), dealt.dealer.k
         fitted = blocks.map(partial(_part, held=False)) if self.distance == "held-out" else blocks
-        fits = fit_blocks(problem, fitted, dealer.k, default().coef, self.max_iter)
+        fits = fit_blocks(problem, fitted, k, default().coef, self.max_iter)
         hessians, masses = fits.hessians, fits.masses
         if self.distance == "held-out":
             _, hessians, masses = block_sums(blocks.map(partial(_part, held=True)), problem.family, fits.coefs)
             if not masses.all():
                 raise DataError("The blocks are too small to hold rows out. Use fewer blocks or another distance=.")
         elif self.distance == "pooled":
-            hessians, masses = np.broadcast_to(hessians.sum(axis=0), hessians.shape), np.full(dealer.k, masses.sum())
+            hessians, masses = np.broadcast_to(hessians.sum(axis=0), hessians.shape), np.full(k, masses.sum())
         distances = _euclidean(problem, fits) if sparse else _distances(problem, fits, hessians, masses)
-        return combine(dealer, fits, np.eye(1, dealer.k, generalized_median(distances))[0])
+        return dealt.combine(fits, np.eye(1, k, generalized_median(distances))[0])
 
 
 def _part(blocks: list[Chunk], held: bool) -> list[Chunk]:

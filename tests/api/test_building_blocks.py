@@ -131,3 +131,39 @@ def test_kernel_ridge_holds_no_square_matrix():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 7000**2 / 5
+
+
+def test_the_smoothed_mean_moves_with_its_values():
+    assert robustlm.mean([5.0] * 10, method="smoothed").estimate == pytest.approx(5)
+    x = lognormal(np.random.default_rng(0), 50)
+    near, far = (robustlm.mean(x + shift, method="smoothed").estimate for shift in (0, 1000))
+    assert far - near == pytest.approx(1000)
+
+
+@pytest.mark.parametrize("wild", [np.inf, -np.inf, np.nan, 1.7e308])
+@pytest.mark.parametrize("sound", [[1, 1.1], [1, 1.1, 1.3], [1, 1.1, 1.3, 0.9]])
+def test_select_passes_over_what_is_not_finite(wild, sound):
+    for candidates in ([wild, *sound], [*sound, wild]):
+        assert candidates[robustlm.select(candidates, lambda a, b: abs(a - b))] in sound
+
+
+def test_covariance_survives_a_value_that_overflows():
+    data = np.random.default_rng(0).normal(size=(700, 2))
+    data[0] = 1e200
+    assert_allclose(robustlm.covariance(data), np.eye(2), atol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda x: robustlm.covariance({"a": x, "b": x * 1e200}), "'b' are beyond 1e±150"),
+        (lambda x: robustlm.covariance({"a": x, "b": x * 1e-200}), "'b' are beyond 1e±150"),
+        (lambda x: robustlm.covariance({"a": x, "b": 1.0 * (x == x.max())}), "'b' varies in too few rows"),
+        (lambda x: robustlm.select([np.nan, np.inf], lambda a, b: abs(a - b)), "No two candidates"),
+        (lambda x: robustlm.kernel_ridge("y ~ x", {"x": x[:5], "y": x[5:10]}), "5 rows are too few.*blocks=1"),
+        (lambda x: robustlm.kernel_ridge("y ~ x", {"x": x[:3], "y": x[5:8]}, blocks=1), "Give ridge= a number"),
+    ],
+)
+def test_refusals_name_the_cause(call, cause):
+    with pytest.raises(robustlm.RobustlmError, match=cause):
+        call(np.random.default_rng(0).normal(size=100))

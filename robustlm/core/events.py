@@ -1,0 +1,47 @@
+"""Rare events: the few rows whose response differs from a value that most rows share, such as claims among zeros."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustlm.core import linalg
+from robustlm.core.matrix import Array
+from robustlm.core.problem import Problem
+from robustlm.core.rows import Chunk, times
+
+MINORITY = 3  # events are rare only where fewer than one row in so many is one
+
+
+@dataclass(frozen=True)
+class Events:
+    """The rows whose response is not `usual`, and how many others share each one's part of the design."""
+
+    usual: float
+    count: float
+    rows: float
+    inverse_grams: tuple[Array, Array] | None  # of the events and of all rows; None if the design is too wide
+
+    @staticmethod
+    def of(problem: Problem) -> Events | None:
+        """None if no response is usual, or all are."""
+        usual, repeats = problem.census.atom(len(problem.family.classes))
+        if not 1 < repeats < problem.n:
+            return None
+        if problem.gram is None:
+            return Events(usual, problem.n - repeats, problem.n, None)
+        gram = problem.rows.reduce(lambda chunk: chunk.X.gram(times(1.0 * (chunk.y != usual), chunk.mass)))
+        whitener = linalg.invert_root(problem.root)
+        inverses = linalg.pseudo_inverse(gram, whitener)[0], whitener @ whitener.T
+        return Events(usual, problem.n - repeats, problem.n, inverses)
+
+    def fewer_than(self, enough: float, chunk: Chunk) -> Array:
+        """The positions of the events that are rare, and among fewer than `enough` like them."""
+        at = np.flatnonzero(chunk.y != self.usual)
+        among_events, overall = np.full(len(at), 1 / self.count), np.full(len(at), 1 / self.rows)
+        if self.inverse_grams is not None:
+            events = chunk.take(at)
+            among_events, overall = (times(events.X.quadratic(form), events.weights) for form in self.inverse_grams)
+        # Whole numbers of rows sit exactly on these limits, and rounding must not decide them.
+        return at[among_events * (1 - 1e-6) > np.maximum(1 / enough, MINORITY * overall)]
