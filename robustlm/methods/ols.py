@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from robustlm.core.problem import Problem
-from robustlm.core.solver import MAX_ITER, Estimate, solve
+from robustlm.core.solver import MAX_ITER, Estimate, minimise
 from robustlm.methods.base import DefaultFit, Method
 
 
@@ -32,5 +32,4 @@ class LeastSquares(Method):
     max_iter: int = MAX_ITER
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
-        # Under squared loss the start is already the answer, and the step refines its last digits.
-        return solve(problem, problem.rows, problem.start, None, self.max_iter)
+        return minimise(problem, self.max_iter)

@@ -1,0 +1,111 @@
+"""Newton steps, each kind with as little of the Hessian as its problem needs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from robustlm.core import linalg
+from robustlm.core.family import Family
+from robustlm.core.matrix import Array
+from robustlm.core.penalty import Penalty
+from robustlm.core.problem import Problem
+from robustlm.core.residuals import Residuals, Share, newton_sums
+from robustlm.core.rows import Rows, times
+
+WHOLE = 0.995  # a row that keeps this share is as good as whole in the Hessian
+FEW_OPERATIONS = 1e5  # below this, a Hessian is computed sooner than its trimmed rows are found
+
+
+class Step(NamedTuple):
+    move: Array
+    decrement: float  # moveᵀ H move, which falls as the iteration proceeds
+    complete: bool = True  # whether every coefficient that should move took part
+
+
+class Stepper(ABC):
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @abstractmethod
+    def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step: ...
+
+    def sums(self, residuals: Rows, share: Share) -> tuple[Array, Array]:
+        """The score and the Hessian. Under squared loss it is cheaper to take the few trimmed rows off XᵀX."""
+        problem = self.problem
+        if not (problem.family.linear and problem.gram is not None and problem.n * problem.width**2 > FEW_OPERATIONS):
+            return residuals.reduce(partial(_sums, family=problem.family, share=share))
+        score, trimmed = residuals.reduce(partial(_trimmed_sums, share=share))
+        hessian = problem.gram - trimmed
+        hessian.flat[:: len(hessian) + 1] += 1e-13 * problem.gram.diagonal()  # the subtraction's rounding
+        return score, hessian
+
+
+class Newton(Stepper):
+    def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
+        score, hessian = self.sums(residuals, share)
+        move = linalg.solve(linalg.cholesky(hessian), score)
+        return Step(move, float(move @ score))
+
+
+class Penalised(Stepper):
+    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+        super().__init__(problem)
+        self.penalty = penalty
+
+    def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
+        score, hessian = self.sums(residuals, share)
+        move = self.penalty.step(hessian, score, coef, self.problem.n)
+        return Step(move, float(move @ self.penalty.curvature(hessian, self.problem.n) @ move))
+
+
+class WorkingSet(Penalised):
+    """A wide lasso, on the columns that have asked to enter."""
+
+    def __init__(self, problem: Problem, penalty: Penalty, start: Array) -> None:
+        super().__init__(problem, penalty)
+        self.columns = np.flatnonzero((start != 0) | (penalty.lasso == 0))
+
+    def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
+        problem, columns = self.problem, self.columns
+        score, hessian = residuals.reduce(partial(_column_sums, family=problem.family, share=share, columns=columns))
+        move = np.zeros(len(coef))
+        if columns.size:
+            move[columns] = self.penalty.part(columns).step(hessian, score[columns], coef[columns], problem.n)
+        excess = (np.abs(score) / problem.n - self.penalty.lasso * (1 + 1e-9)) / problem.lengths
+        excess[columns] = 0
+        entering = np.argsort(-excess)[: max(30, len(columns))]
+        self.columns = np.union1d(columns, entering[excess[entering] > 0])
+        return Step(move, float(move[columns] @ hessian @ move[columns]), len(self.columns) == len(columns))
+
+
+def stepper_for(problem: Problem, start: Array) -> Stepper:
+    penalty = problem.penalty
+    if penalty is None:
+        return Newton(problem)
+    if problem.gram is None and penalty.lasso.any() and problem.family.outputs == 1:
+        return WorkingSet(problem, penalty, start)
+    return Penalised(problem, penalty)
+
+
+def _sums(part: Residuals, family: Family, share: Share) -> tuple[Array, Array]:
+    return newton_sums(part, family, share(part))
+
+
+def _trimmed_sums(part: Residuals, share: Share) -> tuple[Array, Array | float]:
+    """The score, and what trimming takes from XᵀWX."""
+    chunk, kept = part.chunk, share(part)
+    score = chunk.X.tdot(times(part.score, times(chunk.mass, kept)))
+    if kept is None or not (trimmed := np.flatnonzero(kept < WHOLE)).size:
+        return score, 0.0
+    some = chunk.take(trimmed)
+    return score, some.X.gram(times(1 - kept[trimmed], some.mass))
+
+
+def _column_sums(part: Residuals, family: Family, share: Share, columns: Array) -> tuple[Array, Array]:
+    chunk, weights = part.chunk, times(part.chunk.mass, share(part))
+    score = family.gradient(chunk.X, times(part.score, weights))
+    return score, family.hessian(chunk.X.columns(columns), chunk.y, part.mean, weights)
