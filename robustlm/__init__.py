@@ -10,6 +10,7 @@ from robustlm.api.means import covariance, mean
 from robustlm.api.regression import compare, fit, fit_matrix
 from robustlm.api.reports import load, table
 from robustlm.errors import RobustlmError, RobustlmWarning
+from robustlm.families.tweedie import Tweedie
 from robustlm.methods import (
     Catoni,
     GeometricMedian,
@@ -44,6 +45,7 @@ __all__ = [
     "RobustlmError",
     "RobustlmWarning",
     "Table",
+    "Tweedie",
     "compare",
     "covariance",
     "descend",

@@ -5,11 +5,15 @@ from __future__ import annotations
 from robustlm.core.family import Family
 from robustlm.errors import check_choice
 from robustlm.families.binomial import Binomial
+from robustlm.families.gamma import Gamma
 from robustlm.families.gaussian import Gaussian
 from robustlm.families.multinomial import Multinomial
 from robustlm.families.poisson import Poisson
+from robustlm.families.tweedie import Tweedie
 
-FAMILIES: dict[str, Family] = {family.name: family for family in (Gaussian(), Poisson(), Binomial(), Multinomial())}
+FAMILIES: dict[str, Family] = {
+    family.name: family for family in (Gaussian(), Poisson(), Tweedie(), Gamma(), Binomial(), Multinomial())
+}
 
 
 def as_family(family: str | Family) -> Family:
