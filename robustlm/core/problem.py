@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -34,6 +35,9 @@ class Sample:
     response: str
     dense_at: Array
     constant: Array | None  # coefficients that give 1 on every row, if there are any
+    groupings: Mapping[str, Sequence[Array]] = field(default_factory=dict)  # codes behind cluster= and serial=
+    precision: Array | None = None  # each column's relative rounding error, if any is stored coarsely
+    factors: Sequence[tuple[str, Sequence[Hashable]]] = ()  # the label and levels behind each of `Chunk.levels`
 
 
 @dataclass(slots=True)
