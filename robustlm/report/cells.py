@@ -13,6 +13,11 @@ class Number(NamedTuple):
     head: str
     tail: str = ""
 
+    @property
+    def is_bracketed(self) -> bool:
+        """Whether it is an interval or an error, which is centred under its estimate."""
+        return self.head.startswith(("[", "("))
+
     def __str__(self) -> str:
         return self.head + self.tail
 
@@ -45,12 +50,27 @@ def number(value: float, digits: int, pattern: str = "{}") -> Number:
     return aligned(pattern.format(spell(value, digits)))
 
 
+def fixed(value: float, decimals: int) -> Number:
+    return aligned(f"{value:z.{decimals}f}".replace("nan", "NA"))
+
+
 def interval(lower: float, upper: float, digits: int) -> Number:
-    return Number(f"[{spell(lower, digits)}", f", {spell(upper, digits)}]")
+    return Number(f"[{spell(lower, digits)}, {spell(upper, digits)}]")
 
 
 def pvalue(value: float) -> Number:
     return aligned("NA" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}")
+
+
+def total_error(fitted: float, observed: float, magnitude: float) -> str:
+    """A percentage, or the difference where the observed total is near 0 beside `magnitude`, which is Σ|y|."""
+    if abs(observed) <= 0.2 * magnitude:
+        return spell(0.0 if abs(fitted - observed) <= 1e-12 * magnitude else fitted - observed, 3)
+    return f"{(fitted - observed) / abs(observed):+z.1%}".replace("+nan%", "NA")
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text)
 
 
 def percent(share: float) -> str:

@@ -1,4 +1,4 @@
-"""A table as text, HTML, LaTeX, Markdown or CSV. Strings in it may be the user's, so each format escapes them."""
+"""A table as text, HTML, Markdown or CSV. Strings in it may be the user's, so each format escapes them."""
 
 from __future__ import annotations
 
@@ -8,29 +8,37 @@ import re
 import textwrap
 from collections.abc import Callable, Sequence
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
-from robustlm.report.cells import Cell, Number
+from robustlm.report.cells import Cell, Number, one_line
+
+if TYPE_CHECKING:
+    from robustlm.report.table import Table
 
 WIDTH = 80
 
 Lines = list[list[str]]
 
 
-def _lined_up(table: Any, text: Callable[[str], str], number: Callable[[str, int, int], str]) -> tuple[Lines, Lines]:
-    """The body and foot as strings. `number` gets the characters to add on each side so that points line up."""
-    rows = [*table.body, *table.foot]
-    columns = [
-        [cell for cell in column if isinstance(cell, Number)] or [Number("")] for column in zip(*rows, strict=True)
-    ]
-    widths = [(max(len(cell.head) for cell in column), max(len(cell.tail) for cell in column)) for column in columns]
-    lines = [
-        [
-            number(str(cell), head - len(cell.head), tail - len(cell.tail)) if isinstance(cell, Number) else text(cell)
-            for cell, (head, tail) in zip(row, widths, strict=True)
-        ]
-        for row in rows
-    ]
+def _lined_up(table: Table, text: Callable[[str], str], number: Callable[[str, int, int], str]) -> tuple[Lines, Lines]:
+    """The body and foot as strings. `number` gets the characters to add on each side, before the cell is centred."""
+    columns = []
+    for decimal, (_, *column) in zip(
+        table._decimal, zip(table.header, *table.body, *table.foot, strict=True), strict=True
+    ):
+        numbers = [cell for cell in column if isinstance(cell, Number)]
+        head, tail = (max(map(len, parts), default=0) for parts in zip(("", ""), *numbers, strict=True))
+        columns.append(
+            [
+                text(cell)
+                if isinstance(cell, str)
+                else number(str(cell), head - len(cell.head), tail - len(cell.tail))
+                if decimal
+                else number(str(cell), cell.tail.count("*"), 0)  # stars hang, so that the digits are centred
+                for cell in column
+            ]
+        )
+    lines = [list(line) for line in zip(*columns, strict=True)]
     return lines[: len(table.body)], lines[len(table.body) :]
 
 
@@ -38,24 +46,20 @@ def _padded(number: str, left: int, right: int) -> str:
     return " " * left + number + " " * right
 
 
-def _one_line(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f\x85\u2028\u2029]", " ", text)
-
-
 def _justified(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [[row[0].ljust(widths[0]), *map(str.center, row[1:], widths[1:])] for row in rows]
 
 
-def text(table: Any) -> str:
-    body, foot = _lined_up(table, _one_line, _padded)
-    header, *rows = ("  ".join(row) for row in _justified([list(map(_one_line, table.header)), *body, *foot]))
+def text(table: Table) -> str:
+    body, foot = _lined_up(table, one_line, _padded)
+    header, *rows = ("  ".join(row) for row in _justified([list(map(one_line, table.header)), *body, *foot]))
     width = max(len(header), WIDTH if table.facts or table.notes else 0)
     indent = max((len(label) for label, _ in table.facts), default=0) + 2
 
     def wrapped(paragraph: str, first: str = "") -> list[str]:
         return textwrap.wrap(
-            _one_line(paragraph),
+            one_line(paragraph),
             width,
             initial_indent=first,
             subsequent_indent=" " * len(first),
@@ -70,7 +74,7 @@ def text(table: Any) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def html(table: Any) -> str:
+def html(table: Table) -> str:
     def line(cells: Sequence[str], tag: str = "td", rule: str = "") -> str:
         style = f"padding:1px 0.6em;white-space:pre;border:0;background:none;{rule}"
         first = f'<th style="{style}text-align:left;font-weight:normal">{cells[0]}</th>'
@@ -103,74 +107,10 @@ def html(table: Any) -> str:
     )
 
 
-_LATEX = str.maketrans(
-    {
-        **{special: "\\" + special for special in "&%$#_{}"},
-        **{bracket: "{" + bracket + "}" for bracket in "[]*"},  # a line break would read these as its options
-        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-        **{"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", '"': r"\texttt{\char34}"},
-        **{"≤": r"$\leq$", "≥": r"$\geq$", "−": "$-$"},
-        **{
-            letter: f"$\\{name}$"
-            for letter, name in zip(
-                "αβγδθλμπρστφχωΔΣΩ",
-                "alpha beta gamma delta theta lambda mu pi rho sigma tau phi chi omega Delta Sigma Omega".split(),
-                strict=True,
-            )
-        },
-    }
-)
-
-
-def latex(table: Any) -> str:
-    def safe(text: str) -> str:
-        return _one_line(text).translate(_LATEX).replace("--", "-{}-")
-
-    def math(number: str, left: int, right: int) -> str:
-        number = re.sub(r"[A-Za-z]{2,}", r"\\mathrm{\g<0>}", number.replace("%", r"\%").replace("<", "{<}"))
-        number = re.sub(r"(?<=\d)e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", number).replace(", ", r",\;")
-        number = re.sub(r"\*+", r"{}^{\g<0>}", number)
-        return f"{space(left)}${number}${space(right)}"
-
-    def space(digits: int) -> str:
-        return rf"\hspace*{{{digits / 2:g}em}}" if digits else ""
-
-    def line(row: Sequence[str]) -> str:
-        return " & ".join(row) + r" \\"
-
-    body, foot = _lined_up(table, safe, math)
-    below = [f"{safe(label)}: {safe(value)}" for label, value in table.facts] + [safe(note) for note in table.notes]
-    return "\n".join(
-        [
-            r"\begin{table}[htbp]",
-            r"\centering\small",
-            rf"\caption{{{safe(table.title)}}}",
-            rf"\begin{{tabular}}{{l{'c' * (len(table.header) - 1)}}}",
-            r"\toprule",
-            line(list(map(safe, table.header))),
-            r"\midrule",
-            *map(line, body),
-            *([r"\midrule", *map(line, foot)] if foot else []),
-            r"\bottomrule",
-            r"\end{tabular}",
-            *(
-                [
-                    r"\par\smallskip\begin{minipage}{0.9\linewidth}\footnotesize\raggedright",
-                    "\\par\n".join(below),
-                    r"\end{minipage}",
-                ]
-                if below
-                else []
-            ),
-            r"\end{table}",
-        ]
-    )
-
-
-def markdown(table: Any) -> str:
+def markdown(table: Table) -> str:
     def safe(text: str) -> str:
         # Entities for what HTML and pipe tables read; a backslash for the rest of Markdown's markup.
-        return re.sub(r"[\\`*_\[\]~$^#!@]|(?<=\w):(?=//)", r"\\\g<0>", escape(_one_line(text), quote=False)).replace(
+        return re.sub(r"[\\`*_\[\]~$^#!@]|(?<=\w):(?=//)", r"\\\g<0>", escape(one_line(text), quote=False)).replace(
             "|", r"\|"
         )
 
@@ -188,7 +128,7 @@ def markdown(table: Any) -> str:
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def csv(table: Any) -> str:
+def csv(table: Table) -> str:
     def safe(cell: Cell) -> str:
         runs = isinstance(cell, str) and (
             cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))

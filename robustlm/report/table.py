@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from robustlm.report import render
-from robustlm.report.cells import Cell
+from robustlm.report import latex, render
+from robustlm.report.cells import Cell, Number
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +31,14 @@ class Table:
     notes: Sequence[str] = ()
     unabridged: Table | None = None  # where the body was cut short to fit a screen
 
+    @property
+    def _decimal(self) -> list[bool]:
+        """For each column, whether it holds only bare numbers, which line up on the point. Others are centred."""
+        return [
+            all(not cell.is_bracketed if isinstance(cell, Number) else not cell for cell in column)
+            for _, *column in zip(self.header, *self.body, *self.foot, strict=True)
+        ]
+
     def as_text(self) -> str:
         """Plain text, for a fixed-width font."""
         return render.text(self)
@@ -41,7 +49,7 @@ class Table:
 
     def as_latex(self) -> str:
         r"""A ``table`` environment. It needs ``\usepackage{booktabs}``."""
-        return render.latex(self)
+        return latex.latex(self)
 
     def as_markdown(self) -> str:
         """A pipe table, with the facts above it and the notes below."""
