@@ -3,34 +3,41 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from robustlm.api.guard import public
-from robustlm.errors import OptionError
-from robustlm.report import cells
-from robustlm.report.cells import Cell
+from robustlm.errors import OptionError, listing
+from robustlm.report.listing import Listing
 from robustlm.report.table import Table
 from robustlm.results import saving
+from robustlm.results.columns import Column, descriptions
+from robustlm.results.foreign import is_statsmodels, statsmodels_column
 from robustlm.results.results import Results
-from robustlm.results.tables import side_by_side
+from robustlm.results.tables import Style, tabulate
 
 
 @public
 def table(
-    results: Sequence[Results] | Mapping[str, Results],
+    results: Sequence[object] | Mapping[str, object],
     *,
     title: str = "Regression results",
     digits: int = 3,
     labels: Mapping[str, str] | None = None,
     show: str = "intervals",
     stars: bool = False,
+    exponentiate: bool = False,
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
 ) -> Table:
     """Several fits side by side, for a report.
 
+    Weights, clusters and absorbed effects get a row when any fit has them.
+
     Parameters
     ----------
-    results : list or dict of Results
+    results : list or dict
+        Our results, or statsmodels' regressions, which keep their own errors and take the level of our first fit.
         A dict's keys head the columns.
     title : str
     digits : int
@@ -41,6 +48,10 @@ def table(
         What goes under each coefficient.
     stars : bool
         Mark p-values below 0.05, 0.01 and 0.001.
+    exponentiate : bool
+        Show ratios; see :meth:`Results.tidy`. Standard errors stay on the log scale.
+    keep, drop : str or list of str, optional
+        The coefficients to show, and to leave out, as in :meth:`Results.summary`.
 
     Returns
     -------
@@ -53,26 +64,24 @@ def table(
     >>> robustlm.table(fits, show="errors").as_csv().splitlines()[0]
     ',Robust,OLS'
     """
-    fits = (
-        [results]
-        if isinstance(results, Results)
-        else list(results.values() if isinstance(results, Mapping) else results)
-    )
-    if not fits or not all(isinstance(each, Results) for each in fits):
-        raise OptionError(
-            "table() takes a list or dict of one or more robustlm results. For least squares, fit with method='ols'."
-        )
-    names = list(map(str, results)) if isinstance(results, Mapping) else [f"({i + 1})" for i in range(len(fits))]
-    foot: list[list[Cell]] = [
-        ["Response", *(each.model.endog_names for each in fits)],
-        ["Method", *(each.method for each in fits)],
-        ["Rows", *(cells.Number(str(each.nobs)) for each in fits)],
-        ["R-squared", *(cells.aligned(f"{each.rsquared:z.3f}") for each in fits)],
+    if isinstance(results, Mapping):
+        names, fits = list(map(str, results)), list(results.values())
+    else:
+        fits = list(results) if isinstance(results, Iterable) else [results]
+        names = [f"({i + 1})" for i in range(len(fits))]
+    if not fits or not all(isinstance(each, Results) or is_statsmodels(each) for each in fits):
+        raise OptionError("table() takes a list or dict of one or more fitted regressions, robustlm's or statsmodels'.")
+    if len(set(names)) < len(names):
+        raise OptionError(f"The columns' names must differ as text, but they are {listing(names)}.")
+    alpha = next((each.delta for each in fits if isinstance(each, Results)), 0.05)
+    columns = [
+        Column.of(each._record) if isinstance(each, Results) else statsmodels_column(each, alpha) for each in fits
     ]
-    if any(not each._record.spec.family.linear for each in fits):
-        foot.insert(2, ["Family", *(each.family for each in fits)])
-    return side_by_side(
-        {name: each._record for name, each in zip(names, fits, strict=True)}, title, digits, labels, show, stars, foot
+    return tabulate(
+        dict(zip(names, columns, strict=True)),
+        Table(title, ["", *names], [], descriptions(columns)),
+        Style(digits, show, stars, exponentiate),
+        Listing(labels, keep, drop),
     )
 
 

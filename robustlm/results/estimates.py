@@ -28,19 +28,22 @@ class Estimates:
     p: Array
     lower: Array
     upper: Array
+    auxiliary: frozenset[str] = frozenset()  # parameters outside the linear predictor, such as a dispersion
 
     @staticmethod
     def of(record: Record, alpha: float | None = None) -> Estimates:
         bounds, terms = record.bounds, record.spec.terms
-        tests = record.spread_out(np.array([bounds.se, ratio(bounds.estimate, bounds.se), bounds.pvalues()]))
-        return Estimates(
-            record.names, terms * (len(record.names) // len(terms)), record.params, *tests, *record.interval(alpha)
-        )
+        se, statistic, p = record.spread_out(np.array([bounds.se, ratio(bounds.estimate, bounds.se), bounds.pvalues()]))
+        lower, upper = record.interval(alpha)
+        terms = terms * (len(record.names) // len(terms))
+        return Estimates(record.names, terms, record.params, se, statistic, p, lower, upper)
 
     def exponentiated(self) -> Estimates:
         """As in broom, the standard errors and the tests stay on the link's scale."""
+        numbers = np.array([self.value, self.lower, self.upper])
         with np.errstate(over="ignore"):
-            return replace(self, value=np.exp(self.value), lower=np.exp(self.lower), upper=np.exp(self.upper))
+            value, lower, upper = np.where([name in self.auxiliary for name in self.names], numbers, np.exp(numbers))
+        return replace(self, value=value, lower=lower, upper=upper)
 
 
 def meaning_of_exp(link: str, response: str) -> str:

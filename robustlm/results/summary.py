@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from robustlm.errors import OptionError, check_count, counted, listing, suggestion
+from robustlm.errors import check_count, counted
 from robustlm.fitting.totals import TRIMMED
 from robustlm.report import cells
 from robustlm.report.cells import Cell
@@ -13,19 +13,6 @@ from robustlm.report.table import Table
 from robustlm.results.estimates import Estimates, meaning_of_exp, reported
 from robustlm.results.notes import notes
 from robustlm.results.record import Record
-
-
-def check_style(digits: int, labels: Mapping[str, str] | None, names: list[str]) -> list[str]:
-    """The names to show for the terms."""
-    check_count("digits", digits)
-    if labels is not None and not isinstance(labels, Mapping):
-        raise OptionError(f"labels must be a dict from terms to the names to show, not {labels!r}.")
-    for name in labels or ():
-        if name not in names:
-            raise OptionError(
-                f"labels names {name!r}, which is not a term.{suggestion(name, names)} The terms are {listing(names)}."
-            )
-    return [str((labels or {}).get(name, name)) for name in names]
 
 
 def summarise(record: Record, alpha: float | None, digits: int, shown: Listing, exponentiate: bool) -> Table:
@@ -49,7 +36,7 @@ def _line(found: Estimates, j: int, digits: int) -> list[Cell]:
     return [
         cells.number(found.value[j], enough),
         cells.number(found.se[j], digits),
-        cells.aligned(f"{t:z.2f}") if abs(t) < 1e5 else cells.number(t, 2),
+        cells.fixed(t, 2) if abs(t) < 1e5 else cells.number(t, 2),
         cells.pvalue(found.p[j]),
         cells.number(found.lower[j], enough),
         cells.number(found.upper[j], enough),
@@ -112,10 +99,4 @@ def bounds_line(record: Record, alpha: float) -> str:
 
 
 def total_error(fitted: float, record: Record) -> str:
-    """A percentage, or the difference where the observed total is near 0 and a percentage would mislead."""
-    totals = record.totals
-    if abs(totals.observed) <= 0.2 * totals.magnitude:
-        return cells.spell(
-            0.0 if abs(fitted - totals.observed) <= 1e-12 * totals.magnitude else fitted - totals.observed, 3
-        )
-    return f"{(fitted - totals.observed) / abs(totals.observed):+z.1%}"
+    return cells.total_error(fitted, record.totals.observed, record.totals.magnitude)

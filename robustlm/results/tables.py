@@ -4,18 +4,37 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustlm.errors import check_choice
+from robustlm.errors import check_choice, check_count
 from robustlm.report import cells
 from robustlm.report.cells import Cell
+from robustlm.report.listing import Listing, Patterns
 from robustlm.report.table import Table
+from robustlm.results.columns import Column
+from robustlm.results.estimates import check_flag, meaning_of_exp
 from robustlm.results.record import Record
-from robustlm.results.summary import bounds_line, check_style, total_error
+from robustlm.results.summary import exp_note
 
 STARS = (0.05, 0.01, 0.001)
+
+
+@dataclass(frozen=True)
+class Style:
+    """How each coefficient is written."""
+
+    digits: int
+    show: str
+    stars: bool
+    exponentiate: bool
+
+    def __post_init__(self) -> None:
+        check_count("digits", self.digits)
+        check_choice("show", self.show, ("intervals", "errors"))
+        check_flag("exponentiate", self.exponentiate)
 
 
 def side_by_side(
@@ -28,50 +47,102 @@ def side_by_side(
     foot: Sequence[Sequence[Cell]] = (),
     facts: Sequence[tuple[str, str]] = (),
     notes: Sequence[str] = (),
+    *,
+    keep: Patterns = None,
+    drop: Patterns = None,
+    exponentiate: bool = False,
 ) -> Table:
-    check_choice("show", show, ("intervals", "errors"))
-    terms = list(dict.fromkeys(name for record in records.values() for name in record.names))
-    columns = [_column(record, digits, show, stars) for record in records.values()]
-    body: list[list[Cell]] = []
-    for term, name in zip(terms, check_style(digits, labels, terms), strict=True):
-        above, below = zip(*(column.get(term, ("", "")) for column in columns), strict=True)
-        body += [[name, *above], ["", *below]] if any(below) else [[name, *above]]
-    errors: list[Cell] = [
-        "" if record.spec.family.per_class else cells.aligned(total_error(record.totals.fitted, record))
-        for record in records.values()
+    columns = {name: Column.of(record) for name, record in records.items()}
+    frame = Table(title, ["", *columns], [], foot, facts, notes)
+    return tabulate(columns, frame, Style(digits, show, stars, exponentiate), Listing(labels, keep, drop))
+
+
+def tabulate(columns: Mapping[str, Column], frame: Table, style: Style, shown: Listing) -> Table:
+    """Fill `frame` with the coefficients, and put the fits' own foot and notes before those that it has."""
+    notes = list(_notes(columns, style))
+    spelled = _one_intercept([_spelled(column, style) for column in columns.values()])
+    terms = {name: entry.term for column in spelled for name, entry in column.items()}
+    lines = {}
+    for name in terms:
+        above, below = zip(*(column[name].cells if name in column else ("", "") for column in spelled), strict=True)
+        lines[name] = [above, below] if any(below) else [above]
+    foot: list[list[Cell]] = []
+    if left_out := terms.keys() - shown.chosen(terms):
+        foot.append(["Coefficients not shown", *(cells.Number(str(len(left_out & set(each)))) for each in spelled)])
+    if any(column.total_error for column in columns.values()):
+        foot.append(
+            ["Error in total", *(each.total_error and cells.aligned(each.total_error) for each in columns.values())]
+        )
+    return shown.fill(replace(frame, foot=[*foot, *frame.foot], notes=[*notes, *frame.notes]), terms, lines)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    term: str
+    cells: tuple[Cell, Cell]  # the estimate, and what goes under it
+
+
+def _spelled(column: Column, style: Style) -> dict[str, _Entry]:
+    found, entries = column.estimates.exponentiated() if style.exponentiate else column.estimates, {}
+    for j, name in enumerate(found.names):
+        digits = cells.telling_apart(found.lower[j], found.upper[j], style.digits)
+        stars = "*" * sum(found.p[j] < level for level in STARS) if style.stars else ""
+        below: Cell
+        if not column.has_bounds or math.isnan(found.value[j]):
+            below = ""
+        elif style.show == "errors":
+            below = cells.number(found.se[j], style.digits, "({})")
+        else:
+            below = cells.interval(found.lower[j], found.upper[j], digits)
+        entries[name] = _Entry(found.terms[j], (cells.number(found.value[j], digits, "{}" + stars), below))
+    return entries
+
+
+def _one_intercept(columns: list[dict[str, _Entry]]) -> list[dict[str, _Entry]]:
+    """A matrix's 'const' shares a row with a formula's 'Intercept'."""
+    if not any("Intercept" in column for column in columns):
+        return columns
+    return [
+        column
+        if "Intercept" in column or "const" not in column
+        else {"Intercept": replace(column["const"], term="Intercept")}
+        | {k: v for k, v in column.items() if k != "const"}
+        for column in columns
     ]
-    foot = [["Error in total", *errors], *foot] if any(errors) else foot
-    return Table(title, ["", *records], body, foot, facts, [*_notes(records, show, stars), *notes])
 
 
-def _column(record: Record, digits: int, show: str, stars: bool) -> dict[str, tuple[Cell, Cell]]:
-    pvalues = record.spread_out(record.bounds.pvalues()) if stars else np.ones(len(record.names))
-    column: dict[str, tuple[Cell, Cell]] = {}
-    for name, value, se, p, *edges in zip(
-        record.names, record.params, record.spread_out(record.bounds.se), pvalues, *record.interval(), strict=True
-    ):
-        below = cells.number(se, digits, "({})") if show == "errors" else cells.interval(edges[0], edges[1], digits)
-        column[name] = (
-            cells.number(value, digits, "{}" + "*" * sum(p < level for level in STARS)),
-            "" if math.isnan(se) else below,
-        )
-    return column
-
-
-def _notes(records: Mapping[str, Record], show: str, stars: bool) -> list[str]:
+def _by_kind(columns: Mapping[str, Column], describe: Callable[[Column], str]) -> dict[str, str]:
+    """Each description, with the fits that share it."""
     kinds = defaultdict(list)
-    for name, record in records.items():
-        kinds[bounds_line(record, record.facts.delta)].append(name)
-    described = "; ".join(f"{', '.join(names)}: {kind}" for kind, names in kinds.items())
-    notes = ["Standard errors in parentheses." if show == "errors" else f"Bounds for {described}."]
-    if stars:
-        notes.append(
-            "Stars, from each fit's own bounds: "
-            + ", ".join(f"{'*' * (i + 1)} p < {level}" for i, level in enumerate(STARS))
-            + "."
-        )
-    if others := [name for name, record in records.items() if record.method.aim != "mean"]:
-        notes.append(f"Not estimates of the mean: {', '.join(others)}.")
-    if stopped := [name for name, record in records.items() if not record.facts.converged]:
-        notes.append(f"Did not converge: {', '.join(stopped)}.")
-    return notes
+    for name, column in columns.items():
+        kinds[describe(column)].append(name)
+    return {kind: ", ".join(names) for kind, names in kinds.items()}
+
+
+def _lacks_bounds(column: Column) -> bool:
+    found = column.estimates
+    return column.has_bounds and bool(np.any((np.isnan(found.lower) | np.isnan(found.upper)) & ~np.isnan(found.value)))
+
+
+def _notes(columns: Mapping[str, Column], style: Style) -> Iterator[str]:
+    if style.exponentiate:
+        meanings = _by_kind(columns, lambda column: meaning_of_exp(column.link, column.response))
+        yield exp_note(" and ".join(kind + f" for {names}" * (len(meanings) > 1) for kind, names in meanings.items()))
+        if extra := dict.fromkeys(name for each in columns.values() for name in sorted(each.estimates.auxiliary)):
+            yield f"Not exponentiated: {', '.join(extra)}."
+    if style.show == "errors":
+        yield "Standard errors in parentheses" + (", on the log scale." if style.exponentiate else ".")
+    else:
+        kinds = _by_kind(columns, lambda column: column.bounds)
+        yield f"Bounds for {'; '.join(f'{names}: {kind}' for kind, names in kinds.items())}."
+    if style.stars:
+        levels = ", ".join(f"{'*' * (i + 1)} p < {level}" for i, level in enumerate(STARS))
+        yield f"Stars, from each fit's own bounds: {levels}."
+    remarks: dict[str, Callable[[Column], bool]] = {
+        "Some bounds cannot be estimated (NA) in": _lacks_bounds,
+        "Not estimates of the mean": lambda column: not column.aims_at_mean,
+        "Did not converge": lambda column: not column.converged,
+    }
+    for remark, applies in remarks.items():
+        if names := [name for name, column in columns.items() if applies(column)]:
+            yield f"{remark}: {', '.join(names)}."

@@ -1,0 +1,87 @@
+"""What a table of fits shows of each one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from robustlm.report import cells
+from robustlm.report.cells import Cell
+from robustlm.results.estimates import Estimates
+from robustlm.results.record import Record
+from robustlm.results.summary import bounds_line, total_error
+
+WEIGHTS = {"weights": "", "freq_weights": " (repeats)"}
+
+
+@dataclass(frozen=True)
+class Column:
+    """An empty string is a fact that does not apply."""
+
+    estimates: Estimates
+    bounds: str  # how they were made
+    has_bounds: bool
+    response: str
+    method: str
+    family: str  # empty for a linear model
+    link: str
+    rows: int
+    total_error: str
+    rsquared: float | None
+    aims_at_mean: bool
+    converged: bool
+    weights: str = ""
+    dependence: str = ""
+    absorbed: Mapping[str, int] = field(default_factory=dict)  # each factor's count of levels
+    within_rsquared: float | None = None
+
+    @staticmethod
+    def of(record: Record) -> Column:
+        facts, family, totals = record.facts, record.spec.family, record.totals
+        weights = (
+            ("yes" if column.endswith("=") else column) + WEIGHTS[role]
+            for role, column in facts.extra_columns.items()
+            if role in WEIGHTS
+        )
+        return Column(
+            estimates=Estimates.of(record),
+            bounds=bounds_line(record, facts.delta),
+            has_bounds=not facts.penalised,
+            response=record.spec.response,
+            method=facts.method,
+            family="" if family.linear else family.name,
+            link=family.link.name,
+            rows=facts.nobs,
+            total_error="" if family.per_class else total_error(totals.fitted, record),
+            rsquared=totals.rsquared,
+            aims_at_mean=record.method.aim == "mean",
+            converged=facts.converged,
+            weights=", ".join(weights),
+            dependence=f"{facts.clusters:,} clusters" if facts.clusters else "",
+        )
+
+
+def descriptions(columns: list[Column]) -> list[list[Cell]]:
+    """The rows that say what was fitted to what. One that applies to no fit is left out."""
+
+    def row(label: str, values: list[Cell], otherwise: str = "") -> list[list[Cell]]:
+        return [[label, *(value or otherwise for value in values)]] if any(values) else []
+
+    def share(value: float | None) -> Cell:
+        return "" if value is None else cells.fixed(value, 3)
+
+    def levels(column: Column, factor: str) -> str:
+        return f"{column.absorbed[factor]:,} levels" if factor in column.absorbed else "no"
+
+    factors = dict.fromkeys(factor for each in columns for factor in each.absorbed)
+    return [
+        *row("Response", [each.response for each in columns]),
+        *row("Method", [each.method for each in columns]),
+        *row("Family", [each.family for each in columns], "gaussian"),
+        *(line for name in factors for line in row(f"Absorbed: {name}", [levels(each, name) for each in columns])),
+        *row("Weights", [each.weights for each in columns], "none"),
+        *row("Clusters", [each.dependence for each in columns], "none"),
+        *row("Rows", [cells.Number(str(each.rows)) for each in columns]),
+        *row("R-squared", [share(each.rsquared) for each in columns]),
+        *row("Within R-squared", [share(each.within_rsquared) for each in columns]),
+    ]

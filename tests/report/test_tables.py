@@ -1,0 +1,224 @@
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import robustlm
+from robustlm.errors import OptionError
+from robustlm.report.listing import Listing
+from robustlm.report.table import Table
+from tests.data import mixed
+
+
+def rows(table):
+    """Each labelled row's cells, with the unlabelled row below it under the label and 'below'."""
+    found, last = {}, ""
+    for label, *cells in list(csv.reader(io.StringIO(table.as_csv())))[1:]:
+        found[label or f"{last} below"], last = cells, label
+    return found
+
+
+def names(table):
+    return [row[0] for row in table.body if row[0]]
+
+
+def ends(cell):
+    return [float(end) for end in cell.strip("[]").split(", ")]
+
+
+@pytest.fixture(scope="module")
+def df():
+    return mixed().assign(x2=lambda df: df.x**2)
+
+
+@pytest.fixture(scope="module")
+def res(df):
+    return robustlm.fit("y ~ x + x2 + C(g) + x:h", df)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    return robustlm.fit("y ~ C(shop) + x + g", mixed(4000).assign(shop=np.arange(4000) % 1000), method="ols")
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"keep": "x"}, {"x"}),
+        ({"keep": "C(g)"}, {"C(g)[T.b]", "C(g)[T.c]"}),
+        ({"keep": ["x2", "C(g)[T.c]"]}, {"x2", "C(g)[T.c]"}),
+        ({"keep": "^x"}, {"x", "x2", "x:h[T.v]"}),
+        ({"keep": "^x", "drop": ":"}, {"x", "x2"}),
+        ({"drop": ("Intercept", r"\[")}, {"x", "x2"}),
+    ],
+)
+def test_keep_and_drop_take_names_or_patterns(res, options, expected):
+    in_order = [name for name in res.params.index if name in expected]
+    assert names(res.summary(**options)) == names(robustlm.table([res], **options)) == in_order
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"keep": "C(gg)"}, "Did you mean"),
+        ({"drop": "C("}, "names no"),
+        ({"drop": "."}, "leave no"),
+        ({"keep": 1}, "text"),
+    ],
+)
+def test_a_selection_that_finds_nothing_is_refused(res, options, words):
+    with pytest.raises(OptionError, match=words):
+        res.summary(**options)
+
+
+def test_a_table_counts_what_each_fit_does_not_show(df, res):
+    table = robustlm.table([robustlm.fit("y ~ x", df), res], keep="x")
+    assert rows(table)["Coefficients not shown"] == ["1", "5"]
+
+
+def test_a_coefficient_is_kept_in_every_class(df):
+    res = robustlm.fit("kind ~ x + g", df, family="multinomial")
+    assert names(res.summary(keep="g[T.b]")) == ["mid: g[T.b]", "top: g[T.b]"]
+
+
+def test_a_thousand_levels_stay_on_one_screen(wide):
+    summary = wide.summary(labels={"C(shop)[T.500]": "Ours"})
+    assert len(summary.as_text().splitlines()) <= 30
+    assert {"x", "g[T.b]", "g[T.c]", "Ours", "... and 995 more"} <= set(names(summary))
+    assert "keep='C(shop)'" in summary.notes[0]
+    assert len(robustlm.table([wide, wide]).as_text().splitlines()) <= 35
+
+
+def test_the_rest_can_be_seen_as_the_note_says(wide):
+    assert len(names(wide.summary(keep="C(shop)"))) == 999
+    assert names(wide.summary(keep=".")) == list(wide.params.index)
+    assert set(wide.params.index) <= set(rows(wide.summary()))
+
+
+@given(st.lists(st.integers(1, 60), min_size=1, max_size=6))
+def test_every_coefficient_is_shown_or_counted(widths):
+    terms = {f"t{term}[{level}]": f"t{term}" for term, width in enumerate(widths) for level in range(width)}
+    shown = names(Listing().fill(Table("", ["", "a"], []), terms, {name: [["1"]] for name in terms}))
+    assert sum(int(name.split()[2]) if name.startswith("...") else 1 for name in shown) == len(terms)
+    assert len(terms) > 30 or shown == list(terms)
+
+
+def test_rows_for_weights_and_clusters(df, res):
+    fits = [res, robustlm.fit("y ~ x", df, weights="w", cluster="id"), robustlm.fit("y ~ x", df, freq_weights=df.f)]
+    found = rows(robustlm.table(fits))
+    assert found["Weights"] == ["none", "w", "yes (repeats)"]
+    assert [cell.split()[0] for cell in found["Clusters"]] == ["none", "40", "none"]
+    assert found["Rows"] == ["600", "600", str(df.f.sum())]
+    assert not {"Weights", "Clusters", "Family"} & set(rows(robustlm.table([res])))
+
+
+STATSMODELS = {
+    "ols": lambda df: smf.ols("y ~ x + g", df).fit(cov_type="HC3"),
+    "wls": lambda df: smf.wls("y ~ x + g", df, weights=df.w).fit(),
+    "unwrapped": lambda df: smf.ols("y ~ x + g", df).fit().get_robustcov_results(),
+    "arrays": lambda df: sm.OLS(df.y.to_numpy(), df[["z", "x"]].to_numpy()).fit(),
+    "glm": lambda df: smf.glm("cost ~ x", df, family=sm.families.Poisson(), exposure=df.z, var_weights=df.w).fit(),
+    "logit": lambda df: smf.logit("yes ~ x", df).fit(disp=0),
+    "mnlogit": lambda df: sm.MNLogit(df.kind, df[["z", "x"]]).fit(disp=0),
+    "rlm": lambda df: smf.rlm("y ~ x", df).fit(),
+    "gee": lambda df: smf.gee("y ~ x", "id", df).fit(),
+}
+
+
+@pytest.mark.parametrize("kind", STATSMODELS)
+def test_a_statsmodels_fit_keeps_its_numbers_at_our_level(df, kind):
+    theirs = STATSMODELS[kind](df)
+    table = robustlm.table([theirs, robustlm.fit("y ~ 1", df, delta=0.2)], digits=8, keep=".")
+    shown = [str(row[1]) for row in table.body if row[1]]
+    assert_allclose(list(map(float, shown[::2])), np.asarray(theirs.params).T.ravel(), rtol=1e-7)
+    assert_allclose(list(map(ends, shown[1::2])), np.asarray(theirs.conf_int(0.2)), rtol=1e-7)
+    assert "(1): 80%, from statsmodels" in table.notes[0]
+    assert ("Not estimates of the mean: (1)." in table.notes) == (kind == "rlm")
+
+
+def test_the_same_model_has_the_same_foot_from_both_packages(df):
+    ours = robustlm.fit("y ~ x", df, method="ols", weights=df.w, cluster=df.id)
+    theirs = sm.WLS(df.y, sm.add_constant(df.x), df.w).fit(cov_type="cluster", cov_kwds={"groups": df.id})
+    found = rows(robustlm.table([ours, theirs]))
+    for label in ("Intercept", "x", "Error in total", "Response", "Weights", "Clusters", "Rows", "R-squared"):
+        assert found[label][0] == found[label][1] != ""
+
+
+def test_a_penalised_statsmodels_fit_has_no_bounds_or_stars(df):
+    table = robustlm.table(smf.ols("y ~ x", df).fit_regularized(alpha=0.1), stars=True)
+    assert len(table.body) == 2
+    assert "*" not in str(table.body)
+
+
+@pytest.mark.parametrize("given", [[], None, "fit", [1], pd.DataFrame({"params": [1]})], ids=repr)
+def test_what_is_not_a_fit_is_refused(given):
+    with pytest.raises(OptionError, match="fitted regressions"):
+        robustlm.table(given)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"), [("cost", "poisson"), ("yes", "binomial"), ("kind", "multinomial"), ("log(z)", "gaussian")]
+)
+def test_exponentiate_moves_estimates_and_bounds_but_not_tests(df, formula, family):
+    res = robustlm.fit(f"{formula} ~ x + g", df, family=family, weights="w", cluster="id")
+    plain, ratios, moved = res.tidy(0.1), res.tidy(0.1, exponentiate=True), ["estimate", "conf.low", "conf.high"]
+    assert_allclose(ratios[moved], np.exp(plain[moved]))
+    pd.testing.assert_frame_equal(ratios.drop(columns=moved), plain.drop(columns=moved))
+    summary = res.summary(0.1, digits=8, exponentiate=True)
+    shown = [[float(str(row[j])) for j in (1, 5, 6, 2)] for row in summary.body]
+    assert_allclose(shown, ratios[[*moved, "std.error"]], rtol=1e-7)
+    table = robustlm.table([res], digits=8, exponentiate=True)
+    assert_allclose([ends(str(row[1])) for row in table.body[1::2]], np.exp(res.conf_int()), rtol=1e-7)
+
+
+def test_a_relativity_is_the_ratio_of_two_means(df):
+    ours = robustlm.fit("cost ~ h", df, family="poisson", method="ols")
+    theirs = smf.glm("cost ~ h", df, family=sm.families.Poisson()).fit()
+    means = df.groupby("h").cost.mean()
+    found = rows(robustlm.table([ours, theirs], exponentiate=True, digits=8))
+    assert_allclose(list(map(float, found["h[T.v]"])), [means.v / means.u] * 2, rtol=1e-6)
+
+
+def test_a_dispersion_is_not_exponentiated(df):
+    theirs = smf.negativebinomial("count ~ x", df.assign(count=df.cost.round())).fit(disp=0)
+    found = rows(robustlm.table(theirs, exponentiate=True, digits=8))
+    assert_allclose([float(found[name][0]) for name in ("x", "alpha")], [np.exp(theirs.params.x), theirs.params.alpha])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda df: robustlm.fit("y ~ x", df).tidy(exponentiate=True),
+        lambda df: robustlm.fit("log10(z) ~ x", df).summary(exponentiate=True),
+        lambda df: robustlm.fit("I(log(z) - x) ~ x", df).summary(exponentiate=True),
+        lambda df: robustlm.table(smf.probit("yes ~ x", df).fit(disp=0), exponentiate=True),
+        lambda df: robustlm.table(
+            [robustlm.fit("z ~ x", df, family=f) for f in ("poisson", "gaussian")], exponentiate=True
+        ),
+    ],
+)
+def test_exponentiate_is_refused_where_it_means_nothing(df, call):
+    with pytest.raises(OptionError, match="log or logit link"):
+        call(df)
+
+
+def test_a_ratio_near_one_gets_the_digits_that_show_its_interval(df):
+    res = robustlm.fit("cost ~ I(1000 * x)", df, family="poisson")
+    lower, upper = ends(rows(robustlm.table([res], exponentiate=True))["I(1000 * x) below"][0])
+    assert lower < upper
+
+
+def test_missing_bounds_are_shown_as_missing_without_stars(df):
+    theirs = smf.ols("y ~ x", df).fit()
+    theirs._results.normalized_cov_params[1] = np.nan
+    table = robustlm.table(theirs, stars=True)
+    assert "*" not in rows(table)["x"][0]
+    assert rows(table)["x below"] == ["[NA, NA]"]
+    assert "cannot be estimated" in table.notes[-1]
