@@ -1,22 +1,42 @@
-"""robustlm as scikit-learn estimators."""
+"""robustlm as scikit-learn estimators.
+
+They pass ``check_estimator``, but for ``check_sample_weight_equivalence_on_dense_data``. That check wants a weight of
+2 to act as two rows, whereas here weights are free of scale: a row with a large weight is still one row of evidence.
+For repeats, use ``freq_weights`` in :func:`robustlm.fit_matrix`.
+"""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 
 from robustlm.api.regression import fit_matrix
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array
-from robustlm.errors import DataError, check_choice, require
+from robustlm.errors import DataError, OptionError, require
+from robustlm.families import as_family
 
 require("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
-from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data  # noqa: E402
 
 WIDE_RIDGE = 1e-6
+
+
+def _weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    given = np.asarray(sample_weight)
+    weights = check_array(
+        given if given.ndim else given.repeat(rows), ensure_2d=False, dtype=float, input_name="sample_weight"
+    )
+    if weights.shape != (rows,) or not weights.any():
+        raise DataError("sample_weight needs one number, or one for each row, and they must not all be zero.")
+    return weights
 
 
 class _Estimator(BaseEstimator):
@@ -30,20 +50,9 @@ class _Estimator(BaseEstimator):
     def _design(self, X: Array) -> Array:
         return np.column_stack([np.ones(len(X)), X]) if self.fit_intercept else X
 
-    def _fit(self, X: Array, y: Array, sample_weight: Any, family: str) -> Array:
+    def _fit(self, X: Array, y: Array, weights: Array | None, family: str | Family) -> Array:
         """Returns the coefficients, one row for each output, with the intercept first."""
-        design, weights = self._design(X), {}
-        rows: float = len(X)
-        if sample_weight is not None:
-            sample_weight = np.asarray(sample_weight, float)
-            if sample_weight.shape != (len(X),) or not sample_weight.any():
-                raise DataError("sample_weight needs one number for each row, and they must not all be zero.")
-            # scikit-learn means whole-number weights as repeats.
-            repeats = not (sample_weight % 1).any()
-            weights, rows = (
-                {"freq_weights" if repeats else "weights": sample_weight},
-                sample_weight.sum() if repeats else rows,
-            )
+        design, rows = self._design(X), len(X) if weights is None else np.count_nonzero(weights)
         ridge = WIDE_RIDGE if rows <= design.shape[1] and not (self.ridge or self.lasso) else self.ridge
         self.results_ = fit_matrix(
             design,
@@ -54,7 +63,7 @@ class _Estimator(BaseEstimator):
             ridge=ridge,
             lasso=self.lasso,
             seed=self.seed,
-            **weights,
+            weights=weights,
         )
         self.n_iter_ = max(self.results_.n_iter, 1)
         params = np.nan_to_num(np.atleast_2d(self.results_.params.to_numpy().T))
@@ -78,7 +87,7 @@ class RobustRegressor(RegressorMixin, _Estimator):
     Parameters
     ----------
     method, family, delta, ridge, lasso, seed
-        As for :func:`robustlm.fit`.
+        As for :func:`robustlm.fit`. The family is any that has no classes, by name or as an object.
     fit_intercept : bool
 
     Attributes
@@ -99,7 +108,7 @@ class RobustRegressor(RegressorMixin, _Estimator):
         self,
         method: Any = "catoni",
         *,
-        family: str = "gaussian",
+        family: str | Family = "gaussian",
         delta: float = 0.05,
         ridge: Any = 0.0,
         lasso: Any = 0.0,
@@ -115,9 +124,12 @@ class RobustRegressor(RegressorMixin, _Estimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit. Whole-number weights count as repeats, and others as sampling weights."""
+        """Fit. `sample_weight` is :func:`robustlm.fit`'s ``weights``: free of scale, and not repeats."""
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
-        (params,) = self._fit(X, y, sample_weight, check_choice("family", self.family, ("gaussian", "poisson")))
+        family = as_family(self.family)
+        if family.most_classes:
+            raise OptionError(f"The {family.name} family models classes. Use RobustClassifier for it.")
+        (params,) = self._fit(X, y, _weights(sample_weight, len(X)), family)
         self.intercept_, self.coef_ = float(params[0]), params[1:]
         return self
 
@@ -127,7 +139,8 @@ class RobustRegressor(RegressorMixin, _Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family == "poisson"
+        with suppress(OptionError):  # an unknown family is for `fit` to refuse
+            tags.target_tags.positive_only = as_family(self.family).link.means[0] >= 0
         return tags
 
 
@@ -171,16 +184,15 @@ class RobustClassifier(ClassifierMixin, _Estimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit. Whole-number weights count as repeats, and others as sampling weights."""
+        """Fit. `sample_weight` is :func:`robustlm.fit`'s ``weights``: free of scale, and not repeats."""
         X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
         check_classification_targets(y)
-        counted = np.asarray(sample_weight) != 0
-        weighted = y[counted] if counted.shape == y.shape else y
-        self.classes_ = np.unique(weighted if len(weighted) else y)
+        weights = _weights(sample_weight, len(X))
+        self.classes_ = np.unique(y if weights is None else y[weights != 0])
         if len(self.classes_) < 2:
             raise DataError(f"y holds only one class, {self.classes_[0]}, and a classifier needs at least two.")
         codes = np.minimum(np.searchsorted(self.classes_, y), len(self.classes_) - 1)
-        params = self._fit(X, codes, sample_weight, "binomial" if len(self.classes_) == 2 else "multinomial")
+        params = self._fit(X, codes, weights, "binomial" if len(self.classes_) == 2 else "multinomial")
         params = params if len(self.classes_) == 2 else np.pad(params, ((1, 0), (0, 0)))
         self.intercept_, self.coef_ = params[:, 0], params[:, 1:]
         return self

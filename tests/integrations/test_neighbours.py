@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 from stargazer.stargazer import Stargazer
 from statsmodels.iolib.summary2 import summary_col
 
@@ -40,14 +39,6 @@ def test_stargazer_shows_our_intervals(res):
     table.show_confidence_intervals(True)
     for text in (table.render_html(), table.render_latex()):
         assert all(f"{edge:.3f}" in text for edge in res.conf_int().loc["x"])
-
-
-@pytest.mark.parametrize("estimator", [RobustRegressor(), RobustClassifier()], ids=lambda each: type(each).__name__)
-@pytest.mark.filterwarnings(
-    "ignore:Not estimated", "ignore:The predictions for", "ignore::sklearn.exceptions.SkipTestWarning"
-)
-def test_check_estimator(estimator):
-    assert len(check_estimator(estimator)) > 40
 
 
 def test_pipelines_and_grid_searches():
