@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustlm.data.frames import Frame
+from robustlm.fitting.cooks import cooks_distance
 from robustlm.results import rowwise
 from robustlm.results.estimates import reported
 from robustlm.results.prediction import predict
@@ -64,5 +65,5 @@ def augment(record: Record, new: Any) -> pd.DataFrame:
     if new is None:
         rows = rowwise.influence(record, ())
         added |= {".resid": rows["residual"], ".hat": rows["leverage"], ".weight": rows["kept"]}
-        added[".cooksd"] = rows["pull"] ** 2 / len(record.facts.estimable)
+        added[".cooksd"] = cooks_distance(record.fit, rows["pull"], record.facts.nobs - len(record.facts.estimable))
     return data.assign(**{name: column.array for name, column in added.items()})
