@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import statsmodels.formula.api as smf
 
 import robustlm
 
@@ -44,19 +45,36 @@ res.wald_test_terms().table.round(3)
 
 # %% [markdown]
 # ## Tabulate
+#
+# statsmodels' fits go beside ours. `keep` and `drop` take terms, coefficients or regular expressions.
 
 # %%
-fits = res.compare(["catoni", "ols", "lad"]).results
+formula = res.model.formula
+fits = {
+    "Robust": res,
+    "Robust, by site": robustlm.fit(f"{formula} + C(site)", df, cluster="zper"),
+    "Least squares": smf.ols(formula, df).fit(cov_type="cluster", cov_kwds={"groups": df["zper"]}),
+}
 labels = {f"C(coins)[T.{rate}]": f"Pays {rate}%" for rate in (25, 50, 95, 100)}
 labels |= {"xage": "Age", "female": "Female", "physlm": "Physical limitation"}
-table = robustlm.table(fits, title="Yearly medical spending ($)", labels=labels, stars=True)
+table = robustlm.table(
+    fits, title="Yearly medical spending ($)", labels=labels, drop=["Intercept", "C(site)"], stars=True
+)
 table
 
 # %% [markdown]
-# The same table has `as_text`, `as_html`, `as_latex`, `as_markdown` and `as_csv`. Your names are escaped in each.
+# The same table has `as_text`, `as_html`, `as_latex`, `as_markdown` and `as_csv`. Your names are escaped in each. The
+# LaTeX needs only `booktabs`.
 
 # %%
 print(*table.as_latex().splitlines()[:11], "...", sep="\n")
+
+# %% [markdown]
+# Under a log link, `exponentiate=True` gives ratios: 0.8 is a fifth less spending than under free care.
+
+# %%
+ratios = robustlm.fit(formula, df, family="poisson", cluster="zper")
+ratios.summary(exponentiate=True, keep="C(coins)", labels=labels)
 
 # %% [markdown]
 # For a layout of your own, start from `tidy`, `glance` or `augment`, which have the columns of R's broom. Results also
