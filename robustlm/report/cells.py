@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -23,6 +24,17 @@ class Number(NamedTuple):
 
 
 Cell = str | Number  # a plain string may be the user's, and is escaped
+
+
+def on_point(rows: Sequence[Sequence[Cell]]) -> list[bool]:
+    """For each column, whether it holds only bare numbers, which line up on the point. Any other is centred.
+
+    The first row is the header.
+    """
+    return [
+        all(not cell.is_bracketed if isinstance(cell, Number) else not cell for cell in column)
+        for _, *column in zip(*rows, strict=True)
+    ]
 
 
 def spell(value: float, digits: int) -> str:

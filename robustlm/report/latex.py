@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from robustlm.report.cells import Cell, Number, one_line
+from robustlm.report.cells import Cell, Number, on_point, one_line
 
 if TYPE_CHECKING:
     from robustlm.report.table import Table
@@ -66,8 +66,7 @@ def _number(number: str) -> str:
     if re.fullmatch(r"[\d.]+|NA", number):
         return number
     number = re.sub(r"(?<=\d)e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", number.replace("%", r"\%"))
-    number = re.sub(r",(?=\d)", "{,}", number).replace(", ", r",\ ")
-    number = number.replace("inf", r"\infty").replace("NA", r"\mathrm{NA}")
+    number = number.replace(", ", r",\ ").replace("inf", r"\infty").replace("NA", r"\mathrm{NA}")
     return "$" + re.sub(r"\*+", r"{}^{\g<0>}" if "^" in number else r"^{\g<0>}", number).replace("<", "{<}") + "$"
 
 
@@ -76,11 +75,12 @@ def _cell(cell: Cell) -> str:
 
 
 def latex(table: Table) -> str:
-    rows = [list(map(_cell, row)) for row in (table.header, *table.body, *table.foot)]
+    grid: list[Sequence[Cell]] = [table.header, *table.body, *table.foot]
+    rows = [list(map(_cell, row)) for row in grid]
     widths = [min(max(map(len, column)), 32) for column in zip(*rows, strict=True)]
     header, *lines = (" & ".join(map(str.ljust, row, widths)) + r" \\" for row in rows)
     body, foot = lines[: len(table.body)], lines[len(table.body) :]
-    alignment = "".join("r" if decimal else "c" for decimal in table._decimal[1:])
+    alignment = "".join("r" if decimal else "c" for decimal in on_point(grid)[1:])
     content = [
         rf"\caption{{{_text(table.title)}}}",
         rf"\begin{{tabular}}{{l{alignment}}}",

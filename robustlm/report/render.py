@@ -6,11 +6,11 @@ import csv as csv_module
 import io
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
-from robustlm.report.cells import Cell, Number, one_line
+from robustlm.report.cells import Cell, Number, on_point, one_line
 
 if TYPE_CHECKING:
     from robustlm.report.table import Table
@@ -22,22 +22,21 @@ Lines = list[list[str]]
 
 def _lined_up(table: Table, text: Callable[[str], str], number: Callable[[str, int, int], str]) -> tuple[Lines, Lines]:
     """The body and foot as strings. `number` gets the characters to add on each side, before the cell is centred."""
-    columns = []
-    for decimal, (_, *column) in zip(
-        table._decimal, zip(table.header, *table.body, *table.foot, strict=True), strict=True
-    ):
+
+    def spelled(column: Sequence[Cell], decimal: bool) -> Iterator[str]:
         numbers = [cell for cell in column if isinstance(cell, Number)]
-        head, tail = (max(map(len, parts), default=0) for parts in zip(("", ""), *numbers, strict=True))
-        columns.append(
-            [
-                text(cell)
-                if isinstance(cell, str)
-                else number(str(cell), head - len(cell.head), tail - len(cell.tail))
-                if decimal
-                else number(str(cell), cell.tail.count("*"), 0)  # stars hang, so that the digits are centred
-                for cell in column
-            ]
-        )
+        head = max((len(cell.head) for cell in numbers), default=0)
+        tail = max((len(cell.tail) for cell in numbers), default=0)
+        for cell in column:
+            if isinstance(cell, str):
+                yield text(cell)
+            elif decimal:
+                yield number(str(cell), head - len(cell.head), tail - len(cell.tail))
+            else:
+                yield number(str(cell), cell.tail.count("*"), 0)  # stars hang, so that the digits are centred
+
+    rows = [*table.body, *table.foot]
+    columns = map(spelled, zip(*rows, strict=True), on_point([table.header, *rows]))
     lines = [list(line) for line in zip(*columns, strict=True)]
     return lines[: len(table.body)], lines[len(table.body) :]
 
@@ -118,7 +117,11 @@ def markdown(table: Table) -> str:
         table, safe, lambda text, *pads: _padded(text, *pads).replace("*", r"\*").replace("<", "&lt;")
     )
     header, *rows = _justified([[safe(name).ljust(3) for name in table.header], *body, *foot])
-    rule = [":" + "-" * (len(header[0]) - 1), *("-" * (len(name) - 1) + ":" for name in header[1:])]
+    _, *decimal = on_point([table.header, *table.body, *table.foot])
+    rule = [":".ljust(len(header[0]), "-")]
+    rule += [
+        ("-" if right else ":").ljust(len(name) - 1, "-") + ":" for name, right in zip(header[1:], decimal, strict=True)
+    ]
     paragraphs = [
         f"**{safe(table.title)}**",
         "\n".join(f"- {safe(label)}: {safe(value)}" for label, value in table.facts),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from robustlm.report import latex, render
-from robustlm.report.cells import Cell, Number
+from robustlm.report.cells import Cell
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,14 +30,6 @@ class Table:
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
     unabridged: Table | None = None  # where the body was cut short to fit a screen
-
-    @property
-    def _decimal(self) -> list[bool]:
-        """For each column, whether it holds only bare numbers, which line up on the point. Others are centred."""
-        return [
-            all(not cell.is_bracketed if isinstance(cell, Number) else not cell for cell in column)
-            for _, *column in zip(self.header, *self.body, *self.foot, strict=True)
-        ]
 
     def as_text(self) -> str:
         """Plain text, for a fixed-width font."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from robustlm.core.family import Family
 from robustlm.report import cells
 from robustlm.report.cells import Cell
 from robustlm.results.estimates import Estimates
@@ -49,7 +50,7 @@ class Column:
             has_bounds=not facts.penalised,
             response=record.spec.response,
             method=facts.method,
-            family="" if family.linear else family.name,
+            family="" if family.linear else _family(family),
             link=family.link.name,
             rows=facts.nobs,
             total_error="" if family.per_class else total_error(totals.fitted, record),
@@ -59,6 +60,11 @@ class Column:
             weights=", ".join(weights),
             dependence=f"{facts.clusters:,} clusters" if facts.clusters else "",
         )
+
+
+def _family(family: Family) -> str:
+    """Its name, with any option such as a power."""
+    return family.name if family.classes else family.description.replace(f", {family.link.name} link", "")
 
 
 def descriptions(columns: list[Column]) -> list[list[Cell]]:

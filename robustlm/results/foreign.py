@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from robustlm.errors import OptionError
+from robustlm.families import FAMILIES
 from robustlm.report import cells
 from robustlm.results.columns import Column
 from robustlm.results.estimates import Estimates
@@ -60,7 +61,9 @@ def statsmodels_column(result: Any, alpha: float) -> Column:
 def _family(model: Any) -> tuple[str, str]:
     if "GLM" in _kinds(model):
         family, link = (type(each).__name__.lower() for each in (model.family, model.family.link))
-        return ("" if (family, link) == ("gaussian", "identity") else family), link
+        if family not in FAMILIES or FAMILIES[family].link.name != link:
+            return f"{family}, {link} link", link
+        return ("" if FAMILIES[family].linear else family), link
     if "DiscreteModel" in _kinds(model):
         return DISCRETE.get(type(model).__name__, ("other", "model's own"))
     return "", "identity"

@@ -44,7 +44,7 @@ def _line(found: Estimates, j: int, digits: int) -> list[Cell]:
 
 
 def exp_note(meaning: str) -> str:
-    return f"Exponentiated coefficients are {meaning}, and an intercept is the baseline."
+    return f"Exponentiated: {meaning} (an intercept is the baseline)."
 
 
 def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:

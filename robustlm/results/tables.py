@@ -59,7 +59,7 @@ def side_by_side(
 
 def tabulate(columns: Mapping[str, Column], frame: Table, style: Style, shown: Listing) -> Table:
     """Fill `frame` with the coefficients, and put the fits' own foot and notes before those that it has."""
-    notes = list(_notes(columns, style))
+    notes = list(_notes(columns, style))  # first, since it refuses ratios that mean nothing
     spelled = _one_intercept([_spelled(column, style) for column in columns.values()])
     terms = {name: entry.term for column in spelled for name, entry in column.items()}
     lines = {}
@@ -140,6 +140,7 @@ def _notes(columns: Mapping[str, Column], style: Style) -> Iterator[str]:
         yield f"Stars, from each fit's own bounds: {levels}."
     remarks: dict[str, Callable[[Column], bool]] = {
         "Some bounds cannot be estimated (NA) in": _lacks_bounds,
+        "No errors, being penalised": lambda column: style.show == "errors" and not column.has_bounds,
         "Not estimates of the mean": lambda column: not column.aims_at_mean,
         "Did not converge": lambda column: not column.converged,
     }

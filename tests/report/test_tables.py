@@ -8,6 +8,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
+from lxml import html
 from numpy.testing import assert_allclose
 
 import robustlm
@@ -222,3 +223,34 @@ def test_missing_bounds_are_shown_as_missing_without_stars(df):
     assert "*" not in rows(table)["x"][0]
     assert rows(table)["x below"] == ["[NA, NA]"]
     assert "cannot be estimated" in table.notes[-1]
+
+
+def test_estimates_intervals_and_the_foot_share_a_centre(df):
+    table = robustlm.table([robustlm.fit("I(1e4 * y) ~ x", df, cluster="id")], stars=True)
+    lines = table.as_text().splitlines()
+    start = len("Error in total") + 2
+    cells = [line[start:].rstrip("*") for line in lines[2 : lines.index(lines[1], 2)] if not line.startswith("--")]
+    centres = [len(cell) - len(cell.lstrip()) / 2 for cell in cells]
+    assert len(centres) > 8
+    assert max(centres) - min(centres) <= 0.5
+    page = html.fromstring(table.as_html())
+    assert all("text-align:center" in cell.get("style") for cell in page.xpath("//td"))
+    for number in page.xpath("//td/span"):
+        assert f"padding:0 0ch 0 {number.text.count('*')}ch" in number.get("style")
+
+
+def test_a_saved_model_gives_the_same_table(df, tmp_path):
+    res = robustlm.fit("cost ~ x + g", df, family="poisson", weights="w", cluster="id")
+    res.save(tmp_path / "model.json")
+    texts = [
+        robustlm.table(each, drop="g", exponentiate=True).as_text()
+        for each in (res, robustlm.load(tmp_path / "model.json"))
+    ]
+    assert texts[0] == texts[1]
+
+
+def test_the_family_row_tells_powers_and_links_apart(df):
+    fits = [robustlm.fit("z ~ x", df, family=each) for each in ("gaussian", "gamma", robustlm.Tweedie(1.2))]
+    fits += [smf.glm("z ~ x", df, family=sm.families.Gaussian(sm.families.links.Log())).fit()]
+    expected = ["gaussian", "gamma", "tweedie, variance power 1.2", "gaussian, log link"]
+    assert rows(robustlm.table(fits))["Family"] == expected
