@@ -15,9 +15,9 @@ from robustlm.core.blocks import Dealer, Dealt, block_count
 from robustlm.core.matrix import Array
 from robustlm.core.problem import prepare
 from robustlm.core.rows import Chunk, gather
-from robustlm.data.extras import Request
 from robustlm.data.frames import is_partitioned
 from robustlm.design.design import Design, from_formula
+from robustlm.design.request import Request
 from robustlm.errors import DataError, LimitError, OptionError, check_choice, check_count, check_number, counted
 from robustlm.fitting.tuning import robust_mean
 from robustlm.methods import Catoni

@@ -7,10 +7,10 @@ from typing import Any
 
 from robustlm.api.guard import public
 from robustlm.core.family import Family
-from robustlm.data.extras import Request
 from robustlm.data.frames import is_partitioned
 from robustlm.design.design import Design, from_formula, from_matrix
 from robustlm.design.distributed import from_partitions
+from robustlm.design.request import Request
 from robustlm.errors import check_choice
 from robustlm.families import as_family
 from robustlm.fitting.fit import Fit

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core.matrix import Array
-from robustlm.data.limits import MAX_COLUMNS
 
 _DAY = pd.Timedelta(days=1)
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
@@ -86,7 +85,7 @@ class Coded:
     """A categorical factor. A code of −1 is missing."""
 
     codes: Array
-    levels: list[Any]
+    levels: pd.Index
     ordered: bool = False  # whether the order of `levels` was given, or is still to be sorted
     declared: bool = False  # whether the user asked for a factor, or it just holds text
     contrast: Any = None
@@ -98,14 +97,18 @@ class Coded:
             return values
         series = normalise(values if isinstance(values, pd.Series) else pd.Series(values))
         if isinstance(series.dtype, pd.CategoricalDtype):
-            return Coded(np.asarray(series.array.codes), series.dtype.categories.tolist(), ordered=True, declared=True)
+            return Coded(np.asarray(series.array.codes), series.dtype.categories, ordered=True, declared=True)
         codes, levels = pd.factorize(series.values if series.dtype.kind not in "mM" else series.array)
-        # Past the limit only the number of levels matters, and a sample of them for the message.
-        named = levels[: MAX_COLUMNS + 2].tolist()
-        return Coded(codes, named + [None] * (len(levels) - len(named)), declared=series.dtype.kind in "biufmM")
+        return Coded(codes, as_index(levels), declared=series.dtype.kind in "biufmM")
 
     def take(self, rows: Array) -> Coded:
         return replace(self, codes=self.codes[rows])
+
+
+def as_index(labels: Any) -> pd.Index:
+    """Labels as they are, without pandas' guess at a better type."""
+    dtype = getattr(labels, "dtype", object)
+    return pd.Index(labels, np.float32 if dtype == np.float16 else dtype, copy=False, tupleize_cols=False)
 
 
 def as_value(result: Any) -> Numbers | Coded:

@@ -12,9 +12,9 @@ import pandas as pd
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Sample
 from robustlm.core.rows import Chunk, MemoryRows, Rows, collect
-from robustlm.data import extras
 from robustlm.data.frames import Frame
 from robustlm.data.selection import Selection
+from robustlm.design import request as extras
 from robustlm.design.matrices import MatrixSpec, find_constant, find_gaps, read_matrix
 from robustlm.design.response import choose_family, encode_response, response_value
 from robustlm.design.spec import FormulaSpec, Reader, survey

@@ -13,10 +13,10 @@ import pandas as pd
 
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, Rows
-from robustlm.data import extras
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.data.partitions import PartitionedRows
 from robustlm.data.values import Coded, Numbers
+from robustlm.design import request as extras
 from robustlm.design.design import Design, labelled, make_reader
 from robustlm.design.spec import FormulaSpec, Reader, survey
 from robustlm.errors import OptionError, require

@@ -13,10 +13,10 @@ from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import CHUNK_ROWS, Chunk
 from robustlm.data.frames import Frame, is_partitioned, library
-from robustlm.data.limits import allocate, check_columns
 from robustlm.data.values import as_floats, normalise
 from robustlm.design.spec import NewRows
 from robustlm.errors import DataError, counted, listing
+from robustlm.formula.limits import allocate, check_columns
 
 
 @dataclass(frozen=True)

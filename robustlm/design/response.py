@@ -14,7 +14,7 @@ from robustlm.formula.levels import Seen, examples, recode, warn_of_twins
 def response_value(value: Numbers | Coded, label: str, family: Family) -> Numbers | Coded:
     """Booleans are 0 and 1 except in the class families, and multinomial numbers are labels."""
     if isinstance(value, Coded):
-        if not family.most_classes and all(isinstance(level, bool) for level in value.levels):
+        if not family.most_classes and all(isinstance(level, bool) for level in value.levels.tolist()):
             return Numbers(np.array(value.levels, float)[value.codes])
         return value
     if value.width != 1:

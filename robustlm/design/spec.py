@@ -13,11 +13,10 @@ import pandas as pd
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk
-from robustlm.data import extras
 from robustlm.data.frames import Frame
-from robustlm.data.limits import check_columns
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers
+from robustlm.design import request as extras
 from robustlm.design.response import choose_family, encode_response, response_value
 from robustlm.errors import DataError, FormulaError, listing
 from robustlm.formula import layout
@@ -25,6 +24,7 @@ from robustlm.formula.evaluation import Evaluator, Learner, States
 from robustlm.formula.factors import Factor
 from robustlm.formula.filling import fill
 from robustlm.formula.levels import Seen, check_text, recode, warn_of_twins
+from robustlm.formula.limits import check_columns
 from robustlm.formula.terms import Formula
 
 Values = list[Numbers | Coded]
@@ -185,7 +185,7 @@ def _as_trained(factor: Factor, value: Numbers | Coded, levels: Any) -> Any:
         return recode(factor.label, value if isinstance(value, Coded) else Coded.of(value.lines()[0]), levels)
     if isinstance(value, Numbers):
         return value
-    if all(isinstance(level, int | float) for level in value.levels):
+    if all(isinstance(level, int | float) for level in value.levels.tolist()):
         return Numbers(np.array(value.levels, float)[value.codes])
     raise DataError(
         f"{factor.label!r} must be numbers, but holds {listing(value.levels, 3)}. "

@@ -14,12 +14,12 @@ import pandas as pd
 
 from robustlm.core.matrix import Array
 from robustlm.core.rows import MemoryRows, Rows
-from robustlm.data.limits import allocate, brief, check_columns
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers, as_floats, as_value
 from robustlm.errors import DataError, FormulaError, RobustlmError, counted
 from robustlm.formula.factors import SLOT, Factor
 from robustlm.formula.functions import FALLBACKS, FUNCTIONS
+from robustlm.formula.limits import allocate, brief, check_columns
 from robustlm.formula.transforms import State, Transform
 
 States = dict[str, State]  # what each call in a factor learned, by the call's number

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from patsy.tokens import normalize_token_spacing
 
-from robustlm.data.limits import brief
 from robustlm.errors import FormulaError, LimitError, listing, suggestion
+from robustlm.formula.limits import brief
 from robustlm.formula.tokens import NAME, Token
 
 SLOT = "_column_"  # columns become numbered names, so that no spelling or keyword can clash

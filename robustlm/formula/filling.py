@@ -11,9 +11,9 @@ import numpy as np
 from robustlm.core import threads
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import CHUNK_ROWS, times
-from robustlm.data.limits import allocate
 from robustlm.data.values import Numbers
 from robustlm.formula.layout import Piece
+from robustlm.formula.limits import allocate
 
 
 def fill(pieces: Sequence[Piece], dense_at: Array, values: Sequence[Any], rows: int) -> Matrix:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from patsy import builtins as patsy_builtins
 
-from robustlm.data.values import Coded, as_floats
+from robustlm.data.values import Coded, as_floats, as_index
 from robustlm.errors import listing
 from robustlm.formula.transforms import BasisSpline, NaturalSpline, Poly, Scale
 
@@ -27,7 +27,7 @@ def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Coded:
     if others := [coded.levels[code] for code in used if coded.levels[code] not in positions]:
         raise ValueError(f"levels= lacks {listing(others)}")
     moved = np.array([*(positions.get(level, -1) for level in coded.levels), -1])
-    return replace(coded, codes=moved[coded.codes], levels=levels, ordered=True)
+    return replace(coded, codes=moved[coded.codes], levels=as_index(levels), ordered=True)
 
 
 def factor(x: Any, levels: Any = None) -> Coded:

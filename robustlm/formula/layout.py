@@ -14,8 +14,8 @@ import patsy
 from patsy.contrasts import code_contrast_matrix
 
 from robustlm.core.matrix import Array
-from robustlm.data.limits import MAX_FACTORS_IN_TERM, brief, check_columns
 from robustlm.errors import FormulaError, LimitError, listing, warn
+from robustlm.formula.limits import MAX_FACTORS_IN_TERM, brief, check_columns
 from robustlm.formula.terms import Formula, term_label
 
 SPARSE_FROM = 8  # indicator columns in a term

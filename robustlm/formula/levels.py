@@ -12,9 +12,9 @@ import numpy as np
 from patsy.util import SortAnythingKey
 
 from robustlm.core.matrix import Array
-from robustlm.data.limits import MAX_COLUMNS, check_columns
 from robustlm.data.values import Coded
 from robustlm.errors import DataError, FormulaError, listing, suggestion, warn
+from robustlm.formula.limits import MAX_COLUMNS, check_columns
 
 FEW_CODES = 12
 _CODE = re.compile(r"\s*-?\d+\s*")
@@ -40,16 +40,14 @@ class Seen:
     @staticmethod
     def of(coded: Coded) -> Seen:
         present = np.flatnonzero(np.bincount(coded.codes, minlength=len(coded.levels)))
-        used = [
-            level for level in map(coded.levels.__getitem__, present[: MAX_COLUMNS + 2].tolist()) if level is not None
-        ]
-        return Seen(
-            replace(coded, codes=np.zeros(0, int), levels=coded.levels if coded.ordered else []), used, len(present)
-        )
+        # Past the limit only the number of levels matters, and a sample of them for the message.
+        used = coded.levels.take(present[: MAX_COLUMNS + 2]).tolist()
+        template = replace(coded, codes=np.zeros(0, int), levels=coded.levels if coded.ordered else coded.levels[:0])
+        return Seen(template, used, len(present))
 
     def __add__(self, other: Seen) -> Seen:
         used = list(dict.fromkeys(self.used + other.used))
-        ordered = self.template.ordered and self.template.levels == other.template.levels
+        ordered = self.template.ordered and self.template.levels.equals(other.template.levels)
         return Seen(
             replace(self.template, ordered=ordered), used[: MAX_COLUMNS + 2], max(len(used), self.count, other.count)
         )
@@ -127,10 +125,10 @@ def warn_of_twins(label: str, levels: list[Any]) -> None:
 def recode(label: str, coded: Coded, levels: list[Any]) -> Array:
     """The rows' positions in `levels`."""
     lookup = _lookup(levels)
-    positions = np.array([_position(plain(level), lookup) for level in coded.levels], np.int16)
+    positions = np.array([_position(plain(level), lookup) for level in coded.levels.tolist()], np.int16)
     codes = positions[coded.codes]
     if codes.size and codes.min() < 0:
-        unseen = [coded.levels[code] for code in np.unique(coded.codes[codes < 0])]
+        unseen = coded.levels[np.unique(coded.codes[codes < 0])].tolist()
         raise DataError(
             f"{label!r} has the level {listing(unseen)}, which the fit did not see.{suggestion(unseen[0], levels)} "
             f"Its levels are {listing(levels)}; recode or drop the other rows."

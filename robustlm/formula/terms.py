@@ -8,9 +8,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from robustlm.data.limits import brief, check_columns
 from robustlm.errors import FormulaError, LimitError
 from robustlm.formula.factors import Factor, column_factor, read_factor, unknown_name
+from robustlm.formula.limits import brief, check_columns
 from robustlm.formula.tokens import Token, tokenize
 
 Term = tuple[Factor, ...]

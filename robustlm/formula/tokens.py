@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from robustlm.data.limits import MAX_CHARACTERS, MAX_DEPTH, brief
 from robustlm.errors import FormulaError, LimitError
+from robustlm.formula.limits import MAX_CHARACTERS, MAX_DEPTH, brief
 
 _LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f\s])"
 _WORD = rf"(?:[0-9]|{_LETTER})"

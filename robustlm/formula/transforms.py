@@ -13,8 +13,8 @@ import numpy as np
 from robustlm.core.matrix import Array
 from robustlm.core.quantiles import quantiles
 from robustlm.core.rows import Rows
-from robustlm.data.limits import allocate, check_columns
 from robustlm.errors import counted, warn
+from robustlm.formula.limits import allocate, check_columns
 
 State = dict[str, Any]
 MAX_DEGREE = 30
