@@ -128,7 +128,9 @@ def kernel_ridge(
     """
     _check(kernel, ridge, gamma, degree, blocks, data)
     delta, seed = check_number("delta", delta, below=1), check_count("seed", seed, 0)
-    design = from_formula(formula, data, Request(missing=check_choice("missing", missing, ("drop", "raise"))))
+    design = from_formula(formula, data, Request(missing=missing))
+    if design.absorbed:
+        raise OptionError("kernel_ridge cannot absorb effects (after '|'). Write factor(g).")
     rows = gather(design.rows)
     n, y = len(rows.y), rows.y if rows.offset is None else rows.y - rows.offset
     k = _block_count(blocks, delta, n)

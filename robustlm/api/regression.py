@@ -8,10 +8,10 @@ from typing import Any
 from robustlm.api.guard import public
 from robustlm.core.family import Family
 from robustlm.data.frames import is_partitioned
-from robustlm.design.design import Design, from_formula, from_matrix
-from robustlm.design.distributed import from_partitions
+from robustlm.design.design import Design, from_matrix
+from robustlm.design.reading import read_design
 from robustlm.design.request import Request
-from robustlm.errors import check_choice
+from robustlm.errors import OptionError
 from robustlm.families import as_family
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options, Setting
@@ -20,19 +20,17 @@ from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.results import Results, compare_fits, wrap
 
 
-def _request(
-    family: str | Family, missing: str, weights: Any, freq_weights: Any, cluster: Any, data: Any
-) -> tuple[Request, Setting]:
-    family = as_family(family)
-    check_choice("missing", missing, ("drop", "raise"))
-    setting = Setting(
-        family, weights is not None or freq_weights is not None, cluster is not None, is_partitioned(data)
-    )
-    return Request(family, missing, weights, freq_weights, cluster), setting
+def _setting(request: Request, data: object) -> Setting:
+    weighted = request.weights is not None or request.freq_weights is not None
+    dependent = request.cluster is not None or request.serial is not None
+    return Setting(request.family, weighted, dependent and not is_partitioned(data), is_partitioned(data))
 
 
-def _design(formula: str, data: Any, request: Request) -> Design:
-    return (from_partitions if is_partitioned(data) else from_formula)(formula, data, request)
+def _design(formula: str, data: object, request: Request) -> Design:
+    design = read_design(formula, data, request)
+    if design.absorbed:
+        raise OptionError("Absorbed effects (after '|') cannot be fitted. Write factor(g).")
+    return design
 
 
 @public
@@ -46,6 +44,8 @@ def fit(
     weights: Any = None,
     freq_weights: Any = None,
     cluster: Any = None,
+    serial: Any = None,
+    subset: Any = None,
     ridge: float | str = 0.0,
     lasso: float | str = 0.0,
     noise_sd: float | None = None,
@@ -57,8 +57,8 @@ def fit(
     Parameters
     ----------
     formula : str
-        In R's or patsy's spelling, such as ``"y ~ log(x) + factor(g)"``. A formula is code: never take one from an
-        untrusted source.
+        In R's or patsy's spelling, such as ``"y ~ log(x) + factor(g)"``, ``"y ~ x | firm + year"`` for absorbed
+        effects, or ``"cbind(successes, failures) ~ x"``. A formula is code: never take one from an untrusted source.
     data : table
         A pandas, polars, Arrow or Dask table, or a dict of columns. It is not changed.
     method : str or options object
@@ -72,8 +72,12 @@ def fit(
         Sampling or precision weights. Their scale does not matter, and 0 drops a row. A Series is aligned by index.
     freq_weights : str, Series or array, optional
         How many times each row occurs.
-    cluster : str, Series or array, optional
-        Labels of groups whose rows may be dependent.
+    cluster : str, list of two str, Series or array, optional
+        Labels of groups whose rows may be dependent. Two columns give two-way clusters.
+    serial : str, Series or array, optional
+        Each row's time, as dates, numbers or ordered categories. Rows near in time may be dependent.
+    subset : str, Series or array, optional
+        The rows to use: a condition such as ``"age > 40"``, or a mask. A row where it is missing is left out.
     ridge, lasso : float or "cv"
         Add ½·ridge·‖w‖² and lasso·‖w‖₁ to the mean loss, for the coefficients w of the standardised columns.
         The intercept is free. ``"cv"`` chooses by cross-validation. A penalised fit has no bounds.
@@ -95,7 +99,8 @@ def fit(
     >>> round(float(res.params["xage"]))
     5
     """
-    request, setting = _request(family, missing, weights, freq_weights, cluster, data)
+    request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
+    setting = _setting(request, data)
     options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed)
     options.check(setting)
     design = _design(formula, data, request)
@@ -113,6 +118,8 @@ def fit_matrix(
     weights: Any = None,
     freq_weights: Any = None,
     cluster: Any = None,
+    serial: Any = None,
+    subset: Any = None,
     ridge: float | str = 0.0,
     lasso: float | str = 0.0,
     noise_sd: float | None = None,
@@ -138,7 +145,8 @@ def fit_matrix(
     >>> robustlm.fit_matrix(X, 2 + 3 * X[:, 1]).params.round(6).to_dict()
     {'const': 2.0, 'x1': 3.0}
     """
-    request, setting = _request(family, missing, weights, freq_weights, cluster, None)
+    request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
+    setting = _setting(request, None)
     options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed)
     options.check(setting)
     design = from_matrix(X, y, request)
@@ -157,6 +165,8 @@ def compare(
     weights: Any = None,
     freq_weights: Any = None,
     cluster: Any = None,
+    serial: Any = None,
+    subset: Any = None,
     ridge: float | str = 0.0,
     lasso: float | str = 0.0,
     noise_sd: float | None = None,
@@ -183,7 +193,8 @@ def compare(
     >>> robustlm.compare("meddol ~ xage", df).metrics["total_error"].round(1).abs().to_dict()
     {'catoni': 0.0, 'ols': 0.0, 'lad': 0.8, 'huber': 0.7}
     """
-    request, setting = _request(family, missing, weights, freq_weights, cluster, data)
+    request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
+    setting = _setting(request, data)
     chosen = compared_options(methods, Options(METHODS["catoni"], delta, ridge, lasso, noise_sd, seed), setting, cv)
     design = _design(formula, data, request)
     return compare_fits(design, Fit.of(design.sample, next(iter(chosen.values()))), chosen, cv)

@@ -11,6 +11,8 @@ import pandas as pd
 
 from robustlm.errors import DataError, counted, listing, suggestion, warn
 
+_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+
 
 def library(data: Any) -> str:
     return type(data).__module__.partition(".")[0]
@@ -79,6 +81,22 @@ class Frame:
             )
         return values if getattr(values, "ndim", 1) > 1 else as_series(values)
 
+    def one_column(self, values: Any, what: str) -> pd.Series:
+        values = self.aligned(values, what)
+        if np.ndim(values) == 1:
+            return values
+        if np.shape(values)[1:] != (1,):
+            raise DataError(f"{what} must be one column, but has shape {np.shape(values)}.")
+        return values.iloc[:, 0] if isinstance(values, pd.DataFrame) else pd.Series(np.asarray(values)[:, 0])
+
+    def snapshot(self) -> Frame:
+        """Cut loose from the user's table, so that later edits to it change no result."""
+        if isinstance(self.data, pd.DataFrame):
+            self.data = self.data.copy(deep=not _COPY_ON_WRITE)
+        elif library(self.data) == "polars":
+            self.data = self.data.clone()
+        return self
+
     def _by_index(self, values: Any, what: str) -> Any:
         if values.index.equals(self.index):
             return values
@@ -128,7 +146,7 @@ _CONVERTERS: dict[str, Callable[[Any], pd.Series]] = {"polars": _from_polars, "p
 
 def _as_table(data: Any) -> Any:
     if isinstance(data, pd.DataFrame):
-        return data.copy(deep=False)  # so that the user's later changes to the columns do not reach a result
+        return data
     if library(data) == "polars" and hasattr(data, "collect"):
         return data.collect()
     if (library(data) == "polars" and hasattr(data, "columns")) or hasattr(data, "column_names"):

@@ -2,40 +2,64 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robustlm.core import threads
 from robustlm.core.matrix import Array
-from robustlm.core.rows import CHUNK_ROWS
 from robustlm.data.frames import Frame
 from robustlm.data.values import Coded, Numbers, as_floats, as_value, normalise
 from robustlm.errors import DataError, counted
 
 
+@dataclass(frozen=True)
+class Tally:
+    """What became of the rows. Adding two merges them."""
+
+    rows: int
+    dropped: int  # for missing values
+    unweighted: int  # for a weight of 0
+    gaps: Counter[str]  # missing values in each column that has some
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
+
+
 class Selection:
     """Some columns of a frame, on the rows that are kept."""
 
-    def __init__(self, frame: Frame, needed: Iterable[str], tolerant: Iterable[str] = ()) -> None:
+    def __init__(
+        self, frame: Frame, needed: Iterable[str], tolerant: Iterable[str] = (), subset: Array | None = None
+    ) -> None:
         """Rows with a gap in a `needed` column are dropped; `tolerant` columns may have gaps."""
         self.frame, self.length = frame, frame.length
-        self.rows: Any = None  # the positions kept, or None for all
-        self.gaps: dict[str, int] = {}  # missing values in each column that has some
+        self.rows: Array | None = None  # the positions kept, or None for all
+        self.gaps: Counter[str] = Counter()
         self.dropped = self.unweighted = 0
         needed = list(needed)
         self.columns = {name: _cleaned(frame[name]) for name in (*needed, *tolerant)}
         self.arrays = {name: _numeric_array(column) for name, column in self.columns.items()}
-        found: list[tuple[Any, Any]] = []
-        threads.each(self._scan, needed, found.append, frame.length > CHUNK_ROWS)
-        self.drop({name: missing for name, (missing, _) in zip(needed, found, strict=True) if missing is not None})
-        for name, (_, infinite) in zip(needed, found, strict=True):
+        if subset is not None:
+            self.keep(subset)
+        found = {name: self._scan(name) for name in needed}
+        self.drop({name: self.kept(missing) for name, (missing, _) in found.items() if missing is not None})
+        for name, (_, infinite) in found.items():
             if infinite is not None and (count := np.count_nonzero(self.kept(infinite))):
                 raise DataError(
                     f"{name!r} is infinite in {counted(count, 'row')}. Drop them, or replace the values with NaN."
                 )
+
+    @property
+    def positions(self) -> Array:
+        return np.arange(self.length) if self.rows is None else self.rows
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.length, self.dropped, self.unweighted, self.gaps)
 
     def _scan(self, name: str) -> tuple[Any, Any]:
         """Masks of the missing and of the infinite values, each None if there are none."""
@@ -44,9 +68,8 @@ class Selection:
             column = self.columns[name]
             if isinstance(column, pd.DataFrame):  # the formula picks from it; its other columns do not matter
                 return None, None
-            missing = (
-                np.asarray(pd.isna(column)).reshape(self.length, -1).any(axis=1) if self.length else np.zeros(0, bool)
-            )
+            missing = np.asarray(pd.isna(column))
+            missing = missing if missing.ndim == 1 else np.asarray(missing.any(axis=1))
             return missing if missing.any() else None, None
         values = values if isinstance(values, np.ndarray) else as_floats(values)
         if values.dtype.kind != "f" or np.isfinite(values).all():
@@ -59,12 +82,18 @@ class Selection:
 
     def drop(self, missing: dict[str, Array]) -> Array | None:
         """Drop the rows flagged in any mask. Returns the positions, among those so far kept, that remain."""
-        if not missing:
+        if not (missing := {name: mask for name, mask in missing.items() if mask.any()}):
             return None
         self.gaps.update({name: int(np.count_nonzero(mask)) for name, mask in missing.items()})
         before, remaining = self.length, self.keep(~np.logical_or.reduce(list(missing.values())))
         self.dropped += before - self.length
         return remaining
+
+    def drop_weightless(self, weights: Array) -> Array | None:
+        if weights.all():
+            return None
+        self.unweighted += int(np.count_nonzero(weights == 0))
+        return self.keep(weights > 0)
 
     def keep(self, mask: Array) -> Array:
         remaining = np.flatnonzero(mask)

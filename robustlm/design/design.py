@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robustlm.core.links import LOG
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Sample
-from robustlm.core.rows import Chunk, MemoryRows, Rows, collect
+from robustlm.core.rows import Chunk, MemoryRows, Rows, collect, times
 from robustlm.data.frames import Frame
+from robustlm.data.groups import Groups, group
 from robustlm.data.selection import Selection
-from robustlm.design import request as extras
+from robustlm.data.values import Coded, Numbers
+from robustlm.design.absorbed import Absorbed, Informative, informative
+from robustlm.design.dependence import read_groupings
 from robustlm.design.matrices import MatrixSpec, find_constant, find_gaps, read_matrix
-from robustlm.design.response import choose_family, encode_response, response_value
-from robustlm.design.spec import FormulaSpec, Reader, survey
-from robustlm.errors import FormulaError
-from robustlm.formula import scope
+from robustlm.design.reader import Reader, Values, make_reader, read_subset, taken
+from robustlm.design.request import Request, drop_unweighted
+from robustlm.design.response import choose_family, encode_response, response_value, trials
+from robustlm.design.spec import FormulaSpec, absorbed_columns, survey, weigh
+from robustlm.errors import DataError, OptionError
 from robustlm.formula.evaluation import Learner
-from robustlm.formula.terms import parse
+from robustlm.formula.levels import Seen
+from robustlm.formula.terms import Formula, term_label
 
 Spec = FormulaSpec | MatrixSpec
 
@@ -37,6 +44,16 @@ class Design:
     dropped: int  # for missing values
     unweighted: int  # for a weight of 0
     extra_columns: dict[str, str]
+    request: Request
+    groupings: dict[str, list[Array]] = field(default_factory=dict)  # codes, under "cluster" or "serial"
+    absorbed: Sequence[Array] = ()  # codes in each of `spec.absorbed`
+    singletons: int = 0  # rows dropped for being alone in an absorbed group
+    zero_groups: int = 0  # rows dropped since their absorbed group's responses are all 0
+
+    @property
+    def data(self) -> object:
+        """The table as it was given."""
+        return self.frame.data
 
     @property
     def sample(self) -> Sample:
@@ -52,6 +69,11 @@ class Design:
         index = self.frame.index if self.positions is None else self.frame.index[self.positions]
         return labelled(collect(residuals, lines), index, columns)
 
+    def groups(self, columns: Sequence[str]) -> Groups:
+        """The rows used, grouped by any columns of the frame."""
+        coded = [Coded.of(self.frame[name]) for name in columns]
+        return group(coded if self.positions is None else [each.take(self.positions) for each in coded], columns)
+
     def used_rows(self) -> pd.DataFrame:
         data = self.frame.to_pandas()
         return data if self.positions is None else data.take(self.positions)
@@ -61,64 +83,86 @@ def labelled(lines: Array, index: Any, columns: Sequence[Any] | None) -> Any:
     return pd.Series(lines, index, copy=False) if columns is None else pd.DataFrame(lines.T, index, columns, copy=False)
 
 
-def make_reader(text: Any, frame: Frame, request: extras.Request) -> Reader:
-    """Parse the formula, and find what its names refer to."""
-    if not isinstance(text, str):
-        raise FormulaError(
-            f"The formula must be text such as 'y ~ x', not {type(text).__name__}. It comes first, then the data."
-        )
-    extra_columns, unlisted = request.attach(frame), request.named_columns(frame).union(frame.index_names)
-    columns = frame.names + frame.index_names
-    formula = parse(text, columns, unlisted)
-    variables = scope.caller_variables(formula)
-    if variables and (per_row := scope.per_row_variables(formula, variables, frame.length)):
-        frame.extra.update({name: frame.aligned(value, repr(name)) for name, value in per_row.items()})
-        formula = parse(text, (*columns, *per_row), unlisted.union(per_row))
-    variables = scope.bind(formula, variables, frame.names) if formula.names else {}
-    return Reader(formula, variables, [{} for _ in formula.factors], extra_columns, request.family)
-
-
-def from_formula(text: Any, data: Any, request: extras.Request) -> Design:
-    frame = Frame(data) if isinstance(text, str) else Frame({})
+def from_formula(text: str, data: object, request: Request) -> Design:
+    frame = Frame(data if isinstance(text, str) else {}).snapshot()
     reader = make_reader(text, frame, request)
-    selection = reader.training_rows(frame)
-    _check_rows(request, selection)
+    formula, (subset, subset_variables) = reader.formula, read_subset(frame, request)
+    selection = reader.training_rows(frame, subset)
+    request.check(selection.tally)
     values = reader.values(selection, Learner())
-    _check_rows(request, selection)
-    counts = extras.read_weights(selection, reader.extra_columns, "freq_weights")
+    request.check(selection.tally)
+    groups, singletons, zero_groups = _absorbed_groups(formula, values), 0, 0
+    if groups:
+        kept, singletons, zero_groups = _informative(reader, selection, values[0], groups)
+        if singletons or zero_groups:
+            values = taken(values, selection.keep(kept))
+            groups = _absorbed_groups(formula, values)
+    counts = times(reader.counts(selection), trials(values[0]))
     repeats = selection.length if counts is None else counts.sum()
-    spec = FormulaSpec.learn(reader, values, survey(values), selection.length, repeats)
-    return _design(spec, spec.training_chunk(selection, values), selection, reader.extra_columns)
+    absorbed = [Absorbed(term_label(term), each.labels) for term, each in zip(formula.absorbed, groups, strict=True)]
+    spec = FormulaSpec.learn(reader, values, survey(formula, values), selection.length, repeats, absorbed)
+    per_row = {name: copy.copy(frame[name]) for name in frame.extra.keys() - reader.extra_columns.values()}
+    return _design(
+        spec,
+        spec.training_chunk(selection, values),
+        selection,
+        reader.extra_columns,
+        request.remembering({**subset_variables, **reader.variables, **per_row}),
+        absorbed=[each.codes for each in groups],
+        singletons=singletons,
+        zero_groups=zero_groups,
+    )
 
 
-def from_matrix(X: Any, y: Any, request: extras.Request) -> Design:
+def _absorbed_groups(formula: Formula, values: Values) -> list[Groups]:
+    terms = zip(formula.absorbed, absorbed_columns(formula, values), strict=True)
+    return [group(columns, [factor.label for factor in term]) for term, columns in terms]
+
+
+def _informative(reader: Reader, selection: Selection, response: Numbers | Coded, groups: list[Groups]) -> Informative:
+    positive = response.lines()[0] != 0 if reader.family.link is LOG and isinstance(response, Numbers) else None
+    found = informative([each.codes for each in groups], times(reader.counts(selection), trials(response)), positive)
+    if not found.rows.any():
+        raise DataError(
+            f"The effects absorbed in {reader.formula.text!r} leave no row: {found.singletons:,} are alone in a group"
+            + f", and {found.zero_groups:,} are in groups whose responses are all 0" * bool(found.zero_groups)
+            + ". Absorb coarser factors."
+        )
+    return found
+
+
+def from_matrix(X: object, y: Any, request: Request) -> Design:
+    if isinstance(request.subset, str):
+        raise OptionError("fit_matrix has no formula, so subset= must be a mask, such as X[:, 1] > 0.")
     frame, lines, given = read_matrix(X)
     if given is None and isinstance(y, pd.Series) and len(y) == frame.length:
         frame = Frame(pd.DataFrame(index=y.index))
     response = "y" if getattr(y, "name", None) in (None, "") else str(y.name)
     key = response if response not in frame.names else f"{response} (the response)"
-    frame.extra[key] = extras.one_column(frame.aligned(y, "y"), "y")
+    frame.snapshot().extra[key] = frame.one_column(y, "y")
     extra_columns = request.attach(frame)
     names = given or [f"x{j + 1}" for j in range(len(lines))]
-    selection = Selection(frame, dict.fromkeys([key, *extra_columns.values()]))
-    selection.drop({name: selection.kept(gap) for name, gap in find_gaps(lines, names).items()})
-    extras.drop_unweighted(selection, extra_columns)
-    _check_rows(request, selection)
+    selection = Selection(frame, dict.fromkeys([key, *extra_columns.values()]), (), read_subset(frame, request)[0])
+    drop_unweighted(selection, extra_columns)
     lines = lines if selection.rows is None else lines.take(selection.rows, axis=1)
+    remaining = selection.drop(find_gaps(lines, names))
+    request.check(selection.tally)
+    lines = lines if remaining is None else lines.take(remaining, axis=1)
     constant = find_constant(lines)
     if given is None and constant is not None:  # as statsmodels names them
         names.insert(int(np.flatnonzero(constant)[0]), "const")
         names.pop()
     value = response_value(selection.value(key), response, request.family)
-    family = choose_family(request.family, response, survey([value])[0])
-    chunk = extras.complete(Chunk(Matrix(lines), encode_response(value, response, family)), selection, extra_columns)
-    return _design(MatrixSpec(names, given is not None, response, family, constant), chunk, selection, extra_columns)
+    family = choose_family(request.family, response, Seen.of(value) if isinstance(value, Coded) else None)
+    chunk = weigh(Chunk(Matrix(lines), encode_response(value, response, family)), selection, extra_columns)
+    spec = MatrixSpec(names, given is not None, response, family, constant)
+    return _design(spec, chunk, selection, extra_columns, request.remembering({}))
 
 
-def _check_rows(request: extras.Request, selection: Selection) -> None:
-    extras.check_rows(request, selection.length, selection.dropped, selection.unweighted, selection.gaps)
-
-
-def _design(spec: Spec, chunk: Chunk, selection: Selection, extra_columns: dict[str, str]) -> Design:
-    rows = MemoryRows(chunk.split())
-    return Design(spec, rows, selection.frame, selection.rows, selection.dropped, selection.unweighted, extra_columns)
+def _design(
+    spec: Spec, chunk: Chunk, selection: Selection, extra_columns: dict[str, str], request: Request, **absorbing: Any
+) -> Design:
+    groupings = read_groupings(selection, extra_columns)
+    chunk.clusters = groupings.get("cluster", [None])[0]
+    rows, counted = MemoryRows(chunk.split()), (selection.dropped, selection.unweighted)
+    return Design(spec, rows, selection.frame, selection.rows, *counted, extra_columns, request, groupings, **absorbing)

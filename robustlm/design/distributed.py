@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,21 +13,32 @@ import pandas as pd
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, Rows
 from robustlm.data.frames import Frame, is_partitioned
+from robustlm.data.groups import Groups
 from robustlm.data.partitions import PartitionedRows
+from robustlm.data.selection import Tally
 from robustlm.data.values import Coded, Numbers
-from robustlm.design import request as extras
-from robustlm.design.design import Design, labelled, make_reader
-from robustlm.design.spec import FormulaSpec, Reader, survey
-from robustlm.errors import OptionError, require
+from robustlm.design.design import Design, labelled
+from robustlm.design.reader import Reader, condition, make_reader, read_subset, subset_reader
+from robustlm.design.request import WEIGHT_ROLES, Request
+from robustlm.design.spec import FormulaSpec, survey
+from robustlm.errors import OptionError, listing, require
 from robustlm.formula.evaluation import Learner
 from robustlm.formula.factors import Factor
+from robustlm.formula.levels import Seen
 
 PROBE_ROWS = 50  # enough to learn the factors' types and shapes
 
 
 @dataclass(frozen=True)
 class PartitionedDesign(Design):
-    """Row-wise results are lazy Dask collections."""
+    """Row-wise results are lazy Dask collections. `frame` has only the columns that the fit reads."""
+
+    given: Any = None
+    source: Any = None  # all columns of the rows in the subset, and any weights
+
+    @property
+    def data(self) -> object:
+        return self.given
 
     def row_name(self, label: Any) -> Any:
         return label
@@ -39,6 +49,11 @@ class PartitionedDesign(Design):
         empty = labelled(np.zeros(0 if columns is None else (len(columns), 0)), index, columns)
         return residuals.to_frame(lambda part: labelled(lines(part), part[0].labels, columns), empty)
 
+    def groups(self, columns: Sequence[str]) -> Groups:
+        raise OptionError(
+            f"Grouping by {listing(columns)} needs all rows in memory, and these are in a Dask DataFrame."
+        )
+
     def used_rows(self) -> pd.DataFrame:
         raise OptionError(
             "augment() and average(by=...) need the training frame in memory, and this fit ran on a Dask DataFrame. "
@@ -46,35 +61,86 @@ class PartitionedDesign(Design):
         )
 
 
-def from_partitions(text: Any, data: Any, request: extras.Request) -> Design:
-    tokenize = require("dask.base", "dask").tokenize
-    for role in ("weights", "freq_weights"):
-        given: Any = getattr(request, role)
+def from_partitions(text: str, given: Any, request: Request) -> Design:
+    if request.cluster is not None or request.serial is not None:
+        raise OptionError(
+            "cluster= and serial= need all rows in memory, so they do not run on a Dask DataFrame. Aggregate first."
+        )
+    source, named = _with_weights(given, request)
+    source, subset_variables = _in_subset(source, request)
+    frame = Frame(source._meta)
+    reader = make_reader(text, frame, named)
+    if reader.formula.absorbed:
+        raise OptionError(
+            "Absorbed effects (after '|') need all rows in memory, so they do not run on a Dask DataFrame. "
+            "Write factor(g), or fit a sample."
+        )
+    reader.training_rows(frame)  # names a column that is absent, before any work starts
+    data = _pruned(source, reader)
+    values = _learn(data, reader)
+    tally, repeats, seen = PartitionedRows(data, _whole).reduce(partial(_census, reader))
+    request.check(tally)
+    spec = FormulaSpec.learn(reader, values, seen, tally.rows, repeats)
+    request = replace(request, variables={**request.variables, **subset_variables, **reader.variables})
+    return partitioned_design(spec, given, source, request, tally.dropped, tally.unweighted)
+
+
+def partitioned_design(
+    spec: FormulaSpec, given: Any, source: Any, request: Request, dropped: int, unweighted: int
+) -> Design:
+    data, columns = _pruned(source, spec.reader), spec.reader.extra_columns
+    rows = PartitionedRows(data, partial(_chunks, spec))
+    return PartitionedDesign(spec, rows, data, None, dropped, unweighted, columns, request, given=given, source=source)
+
+
+def _pruned(data: Any, reader: Reader) -> Any:
+    used = {column for factor in reader.formula.factors for column in factor.columns}
+    used.update(reader.extra_columns.values())
+    return data[[key for key in data.columns if str(key) in used]]
+
+
+def _with_weights(data: Any, request: Request) -> tuple[Any, Request]:
+    """The frame with any weights as columns, and the request with their names."""
+    tokenize, names = require("dask.base", "dask").tokenize, {}
+    for role in WEIGHT_ROLES:
+        given = names[role] = getattr(request, role)
         if is_partitioned(given) and given.name in data.columns and tokenize(given) == tokenize(data[given.name]):
-            request = replace(request, **{role: given.name})
+            names[role] = given.name
         elif is_partitioned(given):
-            data, request = data.assign(**{f"{role}=": given}), replace(request, **{role: f"{role}="})  # type: ignore[arg-type]
+            data, names[role] = data.assign(**{f"{role}=": given}), f"{role}="
         elif given is not None and not isinstance(given, str):
             raise OptionError(f"On a Dask DataFrame, {role}= must be a column name or a Dask Series.")
-    frame = Frame(data._meta)
-    reader = make_reader(text, frame, request)
-    reader.training_rows(frame)  # names a column that is absent, before any work starts
-    used = {column for factor in reader.formula.factors for column in factor.slots.values()} | {
-        *reader.extra_columns.values()
-    }
-    data = data[[key for name, key in frame.keys.items() if name in used]]
+    return data, replace(request, **names)
+
+
+def _in_subset(data: Any, request: Request) -> tuple[Any, Mapping[str, Any]]:
+    """The rows of `subset=`, and the caller's variables that it uses."""
+    if request.subset is None:
+        return data, {}
+    if is_partitioned(request.subset):
+        return data.map_partitions(_masked, request.subset, meta=data._meta), {}
+    if not isinstance(request.subset, str):
+        raise OptionError("On a Dask DataFrame, subset= must be a condition such as 'age > 40', or a Dask Series.")
+    reader = subset_reader(request.subset, Frame(data._meta), request)
+    columns = _pruned(data, reader)
+    _learn(columns, reader)
+    return data[columns.map_partitions(partial(_condition, reader), meta=(None, bool))], reader.variables
+
+
+def _masked(partition: pd.DataFrame, mask: pd.Series) -> pd.DataFrame:
+    return partition[read_subset(Frame(partition), Request(subset=mask))[0]] if len(partition) else partition
+
+
+def _condition(reader: Reader, partition: pd.DataFrame) -> pd.Series:
+    return pd.Series(condition(reader, Frame(partition)), partition.index)
+
+
+def _learn(data: Any, reader: Reader) -> list[Numbers | Coded]:
+    """Learn the transforms over all partitions, and give the factors' values on a few rows."""
     probe = _probe(data, reader)
     values = reader.values(reader.training_rows(Frame(probe)), _PartitionLearner(data, reader)) if len(probe) else []
     _refuse_order_dependence(reader, probe)
-    (rows, repeats, dropped, unweighted), gaps, seen = PartitionedRows(data, _whole).reduce(partial(_census, reader))
-    extras.check_rows(request, rows, dropped, unweighted, gaps)
-    spec = FormulaSpec.learn(reader, values, seen, rows, repeats)
-    return partitioned_design(spec, data, dropped, unweighted)
-
-
-def partitioned_design(spec: FormulaSpec, data: Any, dropped: int, unweighted: int) -> Design:
-    rows = PartitionedRows(data, partial(_chunks, spec))
-    return PartitionedDesign(spec, rows, data, None, dropped, unweighted, spec.reader.extra_columns)
+    return values
 
 
 def _whole(partition: pd.DataFrame, number: int) -> list[pd.DataFrame]:
@@ -83,7 +149,7 @@ def _whole(partition: pd.DataFrame, number: int) -> list[pd.DataFrame]:
 
 def _first_complete(reader: Reader, partition: pd.DataFrame) -> list[pd.DataFrame]:
     selection = reader.training_rows(Frame(partition))
-    return [partition.take(selection.kept(np.arange(len(partition)))[:PROBE_ROWS])]
+    return [partition.take(selection.positions[:PROBE_ROWS])]
 
 
 def _probe(data: Any, reader: Reader) -> pd.DataFrame:
@@ -95,12 +161,11 @@ def _probe(data: Any, reader: Reader) -> pd.DataFrame:
     return rows
 
 
-def _census(reader: Reader, partition: pd.DataFrame) -> tuple[Any, Counter[str], Any]:
+def _census(reader: Reader, partition: pd.DataFrame) -> tuple[Tally, float, tuple[Seen | None, ...] | None]:
     selection = reader.training_rows(Frame(partition))
-    seen = survey(reader.values(selection)) if selection.length else None
-    counts = extras.read_weights(selection, reader.extra_columns, "freq_weights")
-    repeats = selection.length if counts is None else counts.sum()
-    return (selection.length, repeats, selection.dropped, selection.unweighted), Counter(selection.gaps), seen
+    seen = survey(reader.formula, reader.values(selection)) if selection.length else None
+    counts = reader.counts(selection)
+    return selection.tally, selection.length if counts is None else counts.sum(), seen
 
 
 def _chunks(spec: FormulaSpec, partition: pd.DataFrame, number: int) -> list[Chunk]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,9 @@ class MatrixSpec:
     named: bool  # whether the names are the user's, so that new rows can be matched by them
     response: str
     family: Family
-    constant: Any
+    constant: Array | None
+    absorbed: ClassVar[tuple[()]] = ()
+    trials: ClassVar[bool] = False
 
     @property
     def description(self) -> str:

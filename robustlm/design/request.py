@@ -1,77 +1,130 @@
-"""Per-row values beside the design: weights and clusters."""
+"""How the user asked for the rows to be read: weights, clusters, times and a subset."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robustlm.core.family import Family
-from robustlm.core.matrix import Matrix
-from robustlm.core.rows import Chunk
+from robustlm.core.matrix import Array
 from robustlm.data.frames import Frame
-from robustlm.data.selection import Selection
+from robustlm.data.selection import Selection, Tally
 from robustlm.data.values import as_floats
-from robustlm.errors import DataError, counted
+from robustlm.design.dependence import CLUSTER_ROLES
+from robustlm.errors import DataError, OptionError, check_choice, counted
 from robustlm.families import FAMILIES
+
+WEIGHT_ROLES = ("weights", "freq_weights")
+PER_ROW_OPTIONS = (*WEIGHT_ROLES, "cluster", "serial", "subset")
 
 
 @dataclass(frozen=True)
 class Request:
-    """How the user asked for the rows to be read."""
+    """Each per-row option is a column's name (for `subset`, an expression), or a value for each row."""
 
     family: Family = FAMILIES["gaussian"]
     missing: str = "drop"
     weights: Any = None
     freq_weights: Any = None
     cluster: Any = None
+    serial: Any = None
+    subset: Any = None
+    variables: Mapping[str, Any] = field(default_factory=dict)  # found by an earlier fit; they hide the caller's
+
+    def __post_init__(self) -> None:
+        check_choice("missing", self.missing, ("drop", "raise"))
+        if self.serial is not None and self.cluster is not None:
+            raise OptionError(
+                "serial= and cluster= cannot be combined. serial= already lets all rows of one time, and of "
+                "nearby times, be dependent; for two-way clusters use cluster=[unit, time]."
+            )
+
+    def remembering(self, variables: Mapping[str, Any]) -> Request:
+        """A copy that the caller's later edits do not reach."""
+        given = {name: copy.copy(value) for name in PER_ROW_OPTIONS if (value := getattr(self, name)) is not None}
+        return replace(self, variables={**self.variables, **variables}, **given)
+
+    def _by_role(self, frame: Frame) -> dict[str, Any]:
+        clusters = [] if self.cluster is None else _several(self.cluster, frame)
+        if len(clusters) > len(CLUSTER_ROLES):
+            raise OptionError(
+                f"cluster= takes one or two columns, not {len(clusters)}. Of nested groups, give only the widest."
+            )
+        given = {role: getattr(self, role) for role in (*WEIGHT_ROLES, "serial") if getattr(self, role) is not None}
+        for role, value in given.items():
+            given[role], *others = _several(value, frame)
+            if others:
+                raise DataError(f"{role}= takes one column, not {1 + len(others)}. Combine them first.")
+        return given | dict(zip(CLUSTER_ROLES, clusters, strict=False))
 
     def attach(self, frame: Frame) -> dict[str, str]:
-        """The column behind each of weights, freq_weights and cluster. Arrays and Series are added to the frame."""
+        """The column behind each role. Arrays and Series are added to the frame."""
         columns = {}
-        for role in ("weights", "freq_weights", "cluster"):
-            given = getattr(self, role)
-            if isinstance(given, str):
-                columns[role] = given
-            elif given is not None:
-                if (
-                    isinstance(given, list | tuple)
-                    and 0 < len(given) < frame.length
-                    and all(name in frame.names for name in given)
-                ):
-                    raise DataError(
-                        f"{role}= takes one column, not the list {given!r}. Pass its name alone, or combine them first."
-                    )
-                columns[role] = f"{role}="
-                frame.extra[columns[role]] = one_column(frame.aligned(given, columns[role]), columns[role])
+        for role, given in self._by_role(frame).items():
+            columns[role] = given if isinstance(given, str) else f"{role}="
+            if not isinstance(given, str):
+                frame.extra[f"{role}="] = frame.one_column(given, f"{role.removeprefix('second_')}=")
         return columns
 
     def named_columns(self, frame: Frame) -> frozenset[str]:
         """Columns that '.' should leave out: df.w is one, but 1 / df.w only carries its name."""
         names = set()
-        for given in (self.weights, self.freq_weights, self.cluster):
+        for given in self._by_role(frame).values():
             if isinstance(given, str):
                 names.add(given)
-            elif (
-                isinstance(given, pd.Series) and str(given.name) in frame.keys and given.equals(frame[str(given.name)])
-            ):
-                names.add(str(given.name))
+            elif isinstance(given, pd.Series) and (name := str(given.name)) in frame.keys and given.equals(frame[name]):
+                names.add(name)
         return frozenset(names)
 
+    def check(self, tally: Tally) -> None:
+        """Raise if rows are missing and may not be, or if none is left."""
+        where = ", ".join(f"{count:,} in {name!r}" for name, count in tally.gaps.most_common(8))
+        if tally.dropped and self.missing == "raise":
+            raise DataError(
+                f"{counted(tally.dropped, 'row')} with missing values ({where}), and missing='raise'. Fill them, "
+                "or use missing='drop'."
+            )
+        if not tally.rows:
+            causes = [f"{tally.dropped:,} have missing values ({where})"] * bool(tally.dropped)
+            causes += [f"{tally.unweighted:,} have weight 0 or no trials"] * bool(tally.unweighted)
+            empty = "the table is empty" if self.subset is None else "subset= keeps none"
+            raise DataError(
+                f"There are 0 usable rows of {tally.dropped + tally.unweighted:,}, for at least 1 coefficient: "
+                f"{' and '.join(causes) or empty}. Check the columns and any filter."
+            )
 
-def one_column(values: Any, what: str) -> pd.Series:
-    if np.ndim(values) == 1:
-        return values
-    if np.shape(values)[1:] != (1,):
-        raise DataError(f"{what} must be one column, but has shape {np.shape(values)}.")
-    return values.iloc[:, 0] if isinstance(values, pd.DataFrame) else pd.Series(np.asarray(values)[:, 0])
+
+def _several(given: Any, frame: Frame) -> list[Any]:
+    """The columns in an option: a list may hold names or whole columns, or be one column of labels."""
+    if isinstance(given, pd.DataFrame) and given.shape[1]:
+        return [column for _, column in given.items()]
+    if isinstance(given, np.ndarray) and given.ndim == 2 and len(given) == frame.length and given.size:
+        return list(given.T)
+    if isinstance(given, list | tuple) and 0 < len(given) != frame.length:
+        if all(isinstance(item, str) for item in given) and (len(given) <= 2 or given[0] in frame.names):
+            return list(dict.fromkeys(given))
+        if all(isinstance(item, str) or np.ndim(item) for item in given) and any(map(np.ndim, given)):
+            return list(given)
+    return [given]
 
 
-def drop_unweighted(selection: Selection, columns: dict[str, str]) -> None:
+def read_weights(selection: Selection, columns: Mapping[str, str], role: str) -> Array | None:
+    if role not in columns:
+        return None
+    try:
+        return as_floats(selection.operand(columns[role]))
+    except (TypeError, ValueError):
+        raise DataError(f"The {role} {columns[role]!r} are not numbers. Convert them with pandas.to_numeric.") from None
+
+
+def drop_unweighted(selection: Selection, columns: Mapping[str, str]) -> None:
     """Check the weights, and drop the rows whose weight is 0."""
-    for role in ("weights", "freq_weights"):
+    for role in WEIGHT_ROLES:
         weights = read_weights(selection, columns, role)
         if weights is None:
             continue
@@ -84,58 +137,4 @@ def drop_unweighted(selection: Selection, columns: dict[str, str]) -> None:
                 f"freq_weights count repeats, but {columns[role]!r} is not whole in "
                 f"{counted(count, 'row')}. Use weights= for those."
             )
-        if not weights.all():
-            selection.unweighted += int(np.count_nonzero(weights == 0))
-            selection.keep(weights > 0)
-
-
-def read_weights(selection: Selection, columns: dict[str, str], role: str) -> Any:
-    if role not in columns:
-        return None
-    try:
-        return as_floats(selection.operand(columns[role]))
-    except (TypeError, ValueError):
-        raise DataError(f"The {role} {columns[role]!r} are not numbers. Convert them with pandas.to_numeric.") from None
-
-
-def read_clusters(selection: Selection, columns: dict[str, str]) -> Any:
-    if "cluster" not in columns:
-        return None
-    codes, labels = pd.factorize(selection.operand(columns["cluster"]))
-    if len(labels) < 2:
-        raise DataError(
-            f"All rows are in one cluster of {columns['cluster']!r}, and bounds need at least two. "
-            "Cluster at a finer level."
-        )
-    return codes
-
-
-def check_rows(request: Request, rows: int, dropped: int, unweighted: int, gaps: dict[str, int]) -> None:
-    where = ", ".join(f"{count:,} in {name!r}" for name, count in sorted(gaps.items(), key=lambda gap: -gap[1])[:8])
-    if dropped and request.missing == "raise":
-        raise DataError(
-            f"{counted(dropped, 'row')} with missing values ({where}), and missing='raise'. Fill them, "
-            "or use missing='drop'."
-        )
-    if not rows:
-        causes = [f"{dropped:,} have missing values ({where})"] * bool(dropped) + [
-            f"{unweighted:,} have weight 0"
-        ] * bool(unweighted)
-        raise DataError(
-            f"There are 0 usable rows of {dropped + unweighted:,}, for at least 1 coefficient: "
-            f"{' and '.join(causes) or 'the table is empty'}. "
-            "Check the columns and any filter."
-        )
-
-
-def complete(chunk: Chunk, selection: Selection, columns: dict[str, str]) -> Chunk:
-    """Give a chunk its weights, clusters and row positions."""
-    chunk.weights = read_weights(selection, columns, "weights")
-    chunk.counts = read_weights(selection, columns, "freq_weights")
-    chunk.clusters = read_clusters(selection, columns)
-    chunk.labels = np.arange(selection.length) if selection.rows is None else selection.rows
-    return chunk
-
-
-def no_rows(width: int) -> Chunk:
-    return Chunk(Matrix(np.zeros((width, 0))), np.zeros(0))
+        selection.drop_weightless(weights)

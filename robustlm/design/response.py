@@ -7,15 +7,18 @@ import numpy as np
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.data.values import Coded, Numbers
-from robustlm.errors import DataError, listing
+from robustlm.errors import DataError, counted, listing
 from robustlm.formula.levels import Seen, examples, recode, warn_of_twins
 
 
-def response_value(value: Numbers | Coded, label: str, family: Family) -> Numbers | Coded:
+def response_value(value: Numbers | Coded, label: str, family: Family, counts_trials: bool = False) -> Numbers | Coded:
     """Booleans are 0 and 1 except in the class families, and multinomial numbers are labels."""
     if isinstance(value, Coded):
         if not family.most_classes and all(isinstance(level, bool) for level in value.levels.tolist()):
             return Numbers(np.array(value.levels, float)[value.codes])
+        return value
+    if counts_trials:
+        _check_trials(value.lines(), label, family)
         return value
     if value.width != 1:
         raise DataError(f"The response {label!r} has {value.width} columns. Fit one response at a time.")
@@ -23,6 +26,24 @@ def response_value(value: Numbers | Coded, label: str, family: Family) -> Number
         return value
     y = value.lines()[0]
     return Coded.of(y if (y % 1).any() else y.astype(np.int64))
+
+
+def _check_trials(lines: Array, label: str, family: Family) -> None:
+    if len(lines) != 2 or family.most_classes != 2:
+        raise DataError(
+            f"The response {label!r} must be cbind(successes, failures), with family='binomial'. "
+            "Fit other responses one at a time."
+        )
+    if count := np.count_nonzero(((lines < 0) | (np.abs(lines - lines.round()) > 1e-7)).any(axis=0)):
+        raise DataError(
+            f"{label!r} counts successes and failures, but is negative or not whole in {counted(count, 'row')}. "
+            "The second column is the trials less the successes; for shares, fit the share itself."
+        )
+
+
+def trials(response: Numbers | Coded) -> Array | None:
+    """Each row's successes plus failures, if that is what the response holds."""
+    return response.lines().round().sum(axis=0) if isinstance(response, Numbers) and response.width == 2 else None
 
 
 def choose_family(family: Family, label: str, seen: Seen | None) -> Family:
@@ -51,6 +72,8 @@ def encode_response(value: Numbers | Coded, label: str, family: Family) -> Array
     if isinstance(value, Coded):
         return recode(label, value, list(family.classes)).astype(float)
     y = value.lines()[0]
+    if (sizes := trials(value)) is not None:
+        return y.round() / sizes
     if objection := family.objection(y, label):
         raise DataError(objection)
     return y

@@ -11,23 +11,22 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core.family import Family
-from robustlm.core.matrix import Array
-from robustlm.core.rows import Chunk
+from robustlm.core.matrix import Array, Matrix
+from robustlm.core.rows import Chunk, times
 from robustlm.data.frames import Frame
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers
-from robustlm.design import request as extras
-from robustlm.design.response import choose_family, encode_response, response_value
+from robustlm.design.absorbed import Absorbed
+from robustlm.design.reader import Reader, Values
+from robustlm.design.request import read_weights
+from robustlm.design.response import choose_family, encode_response, trials
 from robustlm.errors import DataError, FormulaError, listing
 from robustlm.formula import layout
-from robustlm.formula.evaluation import Evaluator, Learner, States
 from robustlm.formula.factors import Factor
 from robustlm.formula.filling import fill
 from robustlm.formula.levels import Seen, check_text, recode, warn_of_twins
 from robustlm.formula.limits import check_columns
-from robustlm.formula.terms import Formula
-
-Values = list[Numbers | Coded]
+from robustlm.formula.terms import Formula, term_label
 
 
 class NewRows(NamedTuple):
@@ -36,66 +35,31 @@ class NewRows(NamedTuple):
     chunk: Chunk
     positions: Array | None
     frame: Frame
+    absorbed: Sequence[Array] = ()  # the complete rows' codes in each absorbed factor
 
     @property
     def index(self) -> pd.Index:
         return self.frame.index
 
 
-@dataclass(frozen=True)
-class Reader:
-    """From a frame to the values of the formula's factors, the response first."""
-
-    formula: Formula
-    variables: Mapping[str, Any]
-    states: list[States]
-    extra_columns: dict[str, str]
-    family: Family
-
-    def select(self, frame: Frame, factors: Iterable[Factor], extra_columns: dict[str, str]) -> Selection:
-        needed = dict.fromkeys(extra_columns.values())
-        tolerant: set[str] = set()
-        for factor in factors:
-            needed.update(
-                dict.fromkeys(column for column in factor.slots.values() if column not in factor.sees_missing)
-            )
-            tolerant |= factor.sees_missing
-        selection = Selection(frame, needed, tolerant.difference(needed))
-        extras.drop_unweighted(selection, extra_columns)
-        return selection
-
-    def training_rows(self, frame: Frame) -> Selection:
-        return self.select(frame, self.formula.factors, self.extra_columns)
-
-    def evaluator(self, selection: Selection, learner: Learner | None) -> Evaluator:
-        counts = extras.read_weights(selection, self.extra_columns, "freq_weights") if learner else None
-        return Evaluator(selection, self.variables, learner, counts)
-
-    def values(self, selection: Selection, learner: Learner | None = None, first: int = 0) -> Values:
-        """Also drops the rows that an expression, such as a lag, leaves without a value."""
-        factors, evaluate = self.formula.factors[first:], self.evaluator(selection, learner)
-        values = [evaluate(factor, states) for factor, states in zip(factors, self.states[first:], strict=True)]
-        gaps = {
-            factor.label: _gaps(factor, value)
-            for factor, value in zip(factors, values, strict=True)
-            if factor.column is None
-        }
-        remaining = selection.drop({label: gap for label, gap in gaps.items() if gap is not None and gap.any()})
-        values = values if remaining is None else [value.take(remaining) for value in values]
-        if not first:
-            values[0] = response_value(values[0], factors[0].label, self.family)
-        return values
+def absorbed_columns(formula: Formula, values: Values) -> list[list[Coded]]:
+    """For each absorbed term, the values of its factors. They are the last of all."""
+    remaining = iter(values[len(values) - sum(map(len, formula.absorbed)) :])
+    return [[Coded.of(next(remaining)) for _ in term] for term in formula.absorbed]
 
 
-def _gaps(factor: Factor, value: Numbers | Coded) -> Any:
-    if isinstance(value, Coded):
-        return value.codes < 0
-    return np.isnan(value.lines()).any(axis=0) if factor.makes_missing else None
+def weigh(chunk: Chunk, selection: Selection, extra_columns: Mapping[str, str]) -> Chunk:
+    """Give a chunk its weights and row positions."""
+    chunk.weights = read_weights(selection, extra_columns, "weights")
+    chunk.counts = times(chunk.counts, read_weights(selection, extra_columns, "freq_weights"))
+    chunk.labels = selection.positions
+    return chunk
 
 
-def survey(values: Values) -> tuple[Any, ...]:
-    """The levels that occur, in a form that can be merged over partitions."""
-    return tuple(Seen.of(value) if isinstance(value, Coded) else None for value in values)
+def survey(formula: Formula, values: Values) -> tuple[Seen | None, ...]:
+    """The levels of the response and the predictors, in a form that can be merged over partitions."""
+    coded = values[: 1 + len(formula.predictors)]
+    return tuple(Seen.of(value) if isinstance(value, Coded) else None for value in coded)
 
 
 @dataclass(frozen=True)
@@ -104,9 +68,17 @@ class FormulaSpec:
     family: Family
     levels: list[Any]  # for each predictor, or None if it is numeric
     pieces: list[layout.Piece]
+    absorbed: Sequence[Absorbed] = ()
 
     @staticmethod
-    def learn(reader: Reader, values: Values, seen: Sequence[Seen | None], rows: int, repeats: float) -> FormulaSpec:
+    def learn(
+        reader: Reader,
+        values: Values,
+        seen: Sequence[Seen | None],
+        rows: int,
+        repeats: float,
+        absorbed: Sequence[Absorbed] = (),
+    ) -> FormulaSpec:
         """`values` may be those of a few rows, but `seen` covers all."""
         formula = reader.formula
         family = choose_family(reader.family, formula.response.label, seen[0])
@@ -120,7 +92,7 @@ class FormulaSpec:
             contrasts.append(None if found is None else found.template.contrast)
             if found is not None:
                 warn_of_twins(factor.label, levels[-1])
-        spec = FormulaSpec(reader, family, levels, layout.lay_out(formula, levels, widths, contrasts, rows))
+        spec = FormulaSpec(reader, family, levels, layout.lay_out(formula, levels, widths, contrasts, rows), absorbed)
         if not spec.pieces:
             raise FormulaError(
                 f"The formula {formula.text!r} makes no columns on these data. Add a term or the intercept."
@@ -129,16 +101,24 @@ class FormulaSpec:
         return spec
 
     @property
+    def formula(self) -> Formula:
+        return self.reader.formula
+
+    @property
     def description(self) -> str:
-        return self.reader.formula.text
+        return self.formula.text
 
     @property
     def response(self) -> str:
-        return self.reader.formula.response.label
+        return self.formula.response.label
+
+    @property
+    def trials(self) -> bool:
+        return self.formula.counts_trials
 
     @cached_property
     def names(self) -> list[str]:
-        return layout.column_names(self.reader.formula, self.pieces)
+        return layout.column_names(self.formula, self.pieces)
 
     @cached_property
     def dense_at(self) -> Array:
@@ -153,30 +133,64 @@ class FormulaSpec:
         """The term that each column belongs to."""
         return [piece.term for piece in self.pieces for _ in range(piece.width)]
 
-    def training_chunk(self, selection: Selection, values: Values) -> Chunk:
-        chunk = self._chunk(values[1:], selection.length)
-        chunk.y = encode_response(values[0], self.response, self.family)
-        return extras.complete(chunk, selection, self.reader.extra_columns)
+    @property
+    def term_factors(self) -> dict[str, frozenset[str]]:
+        """The labels of each term's factors, in the formula's order."""
+        return {term_label(term): frozenset(factor.label for factor in term) for term in self.formula.terms}
 
-    def new_rows(self, data: Any) -> NewRows:
+    @property
+    def term_columns(self) -> dict[str, tuple[str, ...]]:
+        """The data's columns that each term and offset uses."""
+        terms = (*self.formula.terms, *((offset,) for offset in self.formula.offsets))
+        return {term_label(term): _columns(term) for term in terms}
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """All that a prediction reads."""
+        return _columns(self.formula.factors[1:])
+
+    def training_chunk(self, selection: Selection, values: Values) -> Chunk:
+        return weigh(self._observed(values, selection.length), selection, self.reader.extra_columns)
+
+    def new_rows(self, data: object) -> NewRows:
+        return self._read(data, first=1)
+
+    def observed_rows(self, data: object) -> NewRows:
+        """New rows with their response."""
+        return self._read(data, first=0)
+
+    def _read(self, data: object, first: int) -> NewRows:
         frame = Frame(data)
-        selection = self.reader.select(frame, self.reader.formula.factors[1:], {})
-        if not selection.length:  # nothing to evaluate, and the columns' types mean nothing
-            return NewRows(extras.no_rows(len(self.names)), np.zeros(0, np.intp), frame)
-        values = self.reader.values(selection, first=1)
-        return NewRows(self._chunk(values, selection.length), selection.rows, frame)
+        selection = self.reader.select(frame, self.formula.factors[first:], {})
+        values = self.reader.values(selection, first=first) if selection.length else []
+        if not selection.length:  # the columns' types mean nothing
+            nowhere = np.zeros(0, np.intp)
+            chunk = Chunk(Matrix(np.zeros((len(self.names), 0))), np.zeros(0))
+            return NewRows(chunk, nowhere, frame, [nowhere] * len(self.absorbed))
+        chunk = (self._chunk if first else self._observed)(values, selection.length)
+        absorbed = zip(self.absorbed, absorbed_columns(self.formula, values), strict=True)
+        return NewRows(chunk, selection.rows, frame, [each.codes(columns) for each, columns in absorbed])
+
+    def _observed(self, values: Values, rows: int) -> Chunk:
+        chunk = self._chunk(values[1:], rows)
+        chunk.y, chunk.counts = encode_response(values[0], self.response, self.family), trials(values[0])
+        return chunk
 
     def _chunk(self, values: Values, rows: int) -> Chunk:
         formula, count = self.reader.formula, len(self.levels)
         inputs = [_as_trained(*each) for each in zip(formula.predictors, values, self.levels, strict=False)]
         chunk = Chunk(fill(self.pieces, self.dense_at, inputs, rows), np.empty(rows))
         chunk.levels = tuple(codes for codes in inputs if not isinstance(codes, Numbers))
-        for factor, value in zip(formula.offsets, values[count:], strict=True):
+        for factor, value in zip(formula.offsets, values[count:], strict=False):
             lines = _as_trained(factor, value, None).lines()
             if len(lines) > 1:
                 raise FormulaError(f"{factor.label!r} has {len(lines)} columns. An offset is one number for each row.")
             chunk.offset = lines[0] if chunk.offset is None else chunk.offset + lines[0]
         return chunk
+
+
+def _columns(factors: Iterable[Factor]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(column for factor in factors for column in factor.columns))
 
 
 def _as_trained(factor: Factor, value: Numbers | Coded, levels: Any) -> Any:

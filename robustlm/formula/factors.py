@@ -46,8 +46,11 @@ class Factor:
         return self.slots.get(self.code)
 
     @property
-    def is_offset(self) -> bool:
-        if not self.code.startswith("offset("):
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.slots.values())
+
+    def is_call_of(self, function: str) -> bool:
+        if not self.code.startswith(f"{function}("):
             return False
         return isinstance(root := self.tree().body, ast.Call) and isinstance(root.func, ast.Name)
 

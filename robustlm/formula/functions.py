@@ -94,6 +94,7 @@ FUNCTIONS: dict[str, Any] = {
     "pmax": lambda *values: reduce(np.maximum, values),
     "ifelse": np.where,
     "cut": cut,
+    "cbind": lambda *columns: np.column_stack([as_floats(column) for column in columns]),
     "mean": np.mean,
     "median": np.median,
     "sd": lambda x: np.std(x, ddof=1),

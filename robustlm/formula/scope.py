@@ -21,8 +21,6 @@ from robustlm.formula.terms import Formula
 
 def caller_variables(formula: Formula) -> dict[str, Any]:
     """The caller's variables that the formula mentions."""
-    if not formula.names:
-        return {}
     frame, _ = user_frame()
     scopes = (frame.f_globals, frame.f_locals)
     return {name: scope[name] for scope in scopes for name in formula.names if name in scope}

@@ -5,13 +5,13 @@ patsy's own parser is not used: it recurses once for each term, and expands a fo
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from robustlm.errors import FormulaError, LimitError
 from robustlm.formula.factors import Factor, column_factor, read_factor, unknown_name
 from robustlm.formula.limits import brief, check_columns
-from robustlm.formula.tokens import Token, tokenize
+from robustlm.formula.tokens import Token, split, tokenize
 
 Term = tuple[Factor, ...]
 Terms = dict[frozenset[str], Term]  # in order of appearance, keyed so that a:b is b:a
@@ -24,11 +24,12 @@ _MAX_PRODUCTS = 500_000
 class Formula:
     text: str
     response: Factor
-    intercept: bool
-    terms: tuple[Term, ...]
-    offsets: tuple[Factor, ...]
-    mentioned: tuple[str, ...]  # with `unlisted`, all that reading `text` again needs to know of the frame
-    unlisted: frozenset[str]  # columns that '.' leaves out
+    intercept: bool = True
+    terms: tuple[Term, ...] = ()
+    offsets: tuple[Factor, ...] = ()
+    absorbed: tuple[Term, ...] = ()
+    mentioned: tuple[str, ...] = ()  # with `unlisted`, all that reading `text` again needs to know of the frame
+    unlisted: frozenset[str] = frozenset()  # columns that '.' leaves out
 
     @cached_property
     def predictors(self) -> tuple[Factor, ...]:
@@ -36,53 +37,89 @@ class Formula:
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
-        return (self.response, *self.predictors, *self.offsets)
+        return (self.response, *self.predictors, *self.offsets, *(factor for term in self.absorbed for factor in term))
 
     @cached_property
     def names(self) -> dict[str, str]:
         """The names that are not columns."""
         return {name: spelled for factor in self.factors for name, spelled in factor.names.items()}
 
+    @cached_property
+    def counts_trials(self) -> bool:
+        """Whether the response is cbind(successes, failures)."""
+        return self.response.is_call_of("cbind")
+
 
 def term_label(term: Term) -> str:
     return ":".join(factor.label for factor in term) or "Intercept"
 
 
+def parse_expression(text: str, columns: tuple[str, ...], unlisted: frozenset[str]) -> Formula:
+    """One expression, such as a condition on rows, as a formula with only a response."""
+    if not (tokens := tokenize(text)):
+        raise FormulaError("The condition is empty. Write it like 'age > 40'.")
+    return Formula(text, read_factor(text, tokens, {name: i for i, name in enumerate(columns)}))
+
+
 @lru_cache(maxsize=256)
 def parse(text: str, columns: tuple[str, ...], unlisted: frozenset[str] = frozenset()) -> Formula:
-    tokens = tokenize(text)
-    tildes = [i for i, token in enumerate(tokens) if token.text == "~" and not token.depth]
-    if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
-        raise FormulaError(
-            f"The formula {brief(text)} needs a response, one '~', and terms, as in 'y ~ x1 + x2' or 'y ~ 1'."
-        )
-    left, positions = tokens[: tildes[0]], {name: i for i, name in enumerate(columns)}
-    if any(token.text in ("+", ",") and not token.depth for token in left) or left[0].text == "cbind":
-        raise FormulaError(
-            f"The formula {brief(text)} has more than one response. Fit them one at a time, "
-            "or write I(a + b) for a sum."
-        )
+    left, right, after_bar = _parts(text)
+    positions = {name: i for i, name in enumerate(columns)}
     response = read_factor(text, left, positions)
-    reader = _Reader(text, tokens[tildes[0] + 1 :], positions, unlisted | set(response.slots.values()))
-    terms, intercept = reader.whole()
-    offsets = tuple(term[0] for term in terms.values() if len(term) == 1 and term[0].is_offset)
+    absorbing = _Reader(text, after_bar, positions, unlisted)
+    absorbed = _absorbed(absorbing) if after_bar else ()
+    reader = _Reader(text, right, positions, unlisted.union(response.columns, absorbing.mentioned))
+    terms, asked = reader.whole()
+    intercept = asked is not False or bool(absorbed)  # absorbed effects hold a constant
+    offsets = tuple(term[0] for term in terms.values() if len(term) == 1 and term[0].is_call_of("offset"))
     proper = tuple(term for term in terms.values() if len(term) > 1 or term[0] not in offsets)
     for term in proper:
         if term == (response,):
             raise FormulaError(f"The response {response.label!r} is also a predictor. Remove it from the right of '~'.")
-        if any(factor.is_offset for factor in term):
+        if any(factor.is_call_of("offset") for factor in term):
             raise FormulaError(f"In {term_label(term)!r} an offset is part of an interaction. Add it on its own.")
-    if not proper and intercept is False:
+    if not proper and not intercept:
         raise FormulaError(f"The formula {brief(text)} leaves nothing to estimate. Add a term or the intercept.")
-    mentioned = reader.mentioned | set(response.slots.values())
-    return Formula(
-        text,
-        response,
-        intercept is not False,
-        proper,
-        offsets,
-        tuple(filter(mentioned.__contains__, columns)),
-        unlisted,
+    mentioned = tuple(filter(reader.mentioned.union(response.columns, absorbing.mentioned).__contains__, columns))
+    return Formula(text, response, intercept, proper, offsets, absorbed, mentioned, unlisted)
+
+
+def _parts(text: str) -> tuple[list[Token], list[Token], list[Token]]:
+    """The response, the terms, and what follows '|'."""
+    tokens = tokenize(text)
+    left, *rights = split(tokens, "~")
+    right, *after = split(rights[0], "|") if rights else [[]]
+    tildes = [i for i, token in enumerate(tokens) if token.text == "~" and i and tokens[i - 1].kind == "name"]
+    if len(after) > 1 or (after and len(rights) > 1) or any(tokens[i].depth for i in tildes):
+        raise FormulaError(
+            f"The formula {brief(text)} asks for instruments, which robustlm does not offer. "
+            "It takes one '|', followed by the factors to absorb, as in 'y ~ x | firm + year'."
+        )
+    if len(rights) != 1 or not all([left, right, *after]):
+        raise FormulaError(
+            f"The formula {brief(text)} needs a response, one '~', and terms, as in 'y ~ x1 + x2' or 'y ~ 1'."
+        )
+    if len(split(left, "+")) > 1 or len(split(left, ",")) > 1:
+        raise FormulaError(
+            f"The formula {brief(text)} has more than one response. Fit them one at a time, "
+            "or write I(a + b) for a sum."
+        )
+    # After the bar, fixest writes an interaction as firm^year.
+    return left, right, [t._replace(text=":") if t.text == "^" and not t.depth else t for part in after for t in part]
+
+
+def _absorbed(reader: _Reader) -> tuple[Term, ...]:
+    """Each factor is taken as categorical, whatever its type."""
+    terms = reader.whole()[0].values()
+    for factor in (factor for term in terms for factor in term):
+        if factor.is_call_of("offset") or factor.code.endswith("]"):
+            raise FormulaError(
+                f"{factor.label!r} cannot be absorbed: only factors follow '|', and varying slopes are not offered. "
+                "Put an offset, or a term such as factor(g):x, before the '|'."
+            )
+    return tuple(
+        tuple(replace(factor, code=f"C({factor.code})", names={**factor.names, "C": "C"}) for factor in term)
+        for term in terms
     )
 
 
@@ -194,8 +231,8 @@ class _Reader:
             return {}, spelled == "1"
         if any(token.text in ("|", "||") and token.depth == tokens[0].depth for token in tokens):
             raise FormulaError(
-                f"{brief(spelled)} asks for random or absorbed effects, which robustlm lacks. "
-                "Use factor(g), or cluster='g'."
+                f"{brief(spelled)} asks for random effects, which robustlm does not offer. Absorb fixed ones, as in "
+                "'y ~ x | g', or use cluster='g'. For a logical or, write I(a | b)."
             )
         if len(tokens) == 1 and tokens[0].kind == "number":
             raise FormulaError(
@@ -205,7 +242,7 @@ class _Reader:
             factors = [column_factor(name, self.columns) for name in self.columns if name not in self.unlisted]
         else:
             factors = [read_factor(self.text, tokens, self.columns)]
-        self.mentioned.update(column for factor in factors for column in factor.slots.values())
+        self.mentioned.update(column for factor in factors for column in factor.columns)
         return {frozenset([factor.code]): (factor,) for factor in factors}, None
 
     def ends_factor(self, depth: int) -> bool:

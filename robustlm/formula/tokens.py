@@ -57,3 +57,9 @@ def tokenize(formula: str) -> list[Token]:
     if awaited:
         raise FormulaError(f"The formula {brief(formula)} lacks a closing {awaited[-1]!r}. Check the brackets.")
     return tokens
+
+
+def split(tokens: list[Token], symbol: str) -> list[list[Token]]:
+    """The parts between the occurrences of a symbol outside all brackets."""
+    cuts = [i for i, token in enumerate(tokens) if token.text == symbol and not token.depth]
+    return [tokens[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, len(tokens)], strict=True)]

@@ -9,19 +9,26 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from robustlm.core.matrix import Matrix
 from robustlm.core.rows import PER_ROW, Chunk, MemoryRows, gather
 from robustlm.data.frames import Frame
+from robustlm.design.absorbed import Absorbed
 from robustlm.design.design import Design, Spec
 from robustlm.design.distributed import PartitionedDesign, partitioned_design
 from robustlm.design.matrices import MatrixSpec
-from robustlm.design.spec import FormulaSpec, Reader
+from robustlm.design.reader import Reader
+from robustlm.design.request import PER_ROW_OPTIONS, Request
+from robustlm.design.spec import FormulaSpec
 from robustlm.errors import SavedModelError, listing
 from robustlm.families import as_family
 from robustlm.formula.factors import Factor
 from robustlm.formula.functions import ELEMENTWISE, FALLBACKS, FUNCTIONS
 from robustlm.formula.layout import Coding, Piece
-from robustlm.formula.terms import Formula, parse
+from robustlm.formula.levels import plain
+from robustlm.formula.terms import Formula, Term, parse, term_label
 
 _SYNTAX = (
     *(ast.Expression, ast.Name, ast.Load, ast.Constant, ast.Call, ast.keyword, ast.Attribute, ast.List, ast.Tuple),
@@ -70,8 +77,20 @@ def to_state(spec: Spec) -> dict[str, Any]:
         "states": spec.reader.states,
         "levels": spec.levels,
         "pieces": [asdict(piece) for piece in spec.pieces],
+        "absorbed": [_levels_to_state(absorbed.levels) for absorbed in spec.absorbed],
         **family,
     }
+
+
+def _levels_to_state(levels: pd.Index) -> list[Any]:
+    """For each factor of an absorbed term, its label in each group."""
+    parts = (levels.get_level_values(i) for i in range(levels.nlevels))
+    return [part.tolist() if part.dtype.kind in "biufmM" else list(map(plain, part)) for part in parts]
+
+
+def _absorbed_from_state(term: Term, parts: list[Any]) -> Absorbed:
+    levels = pd.MultiIndex.from_arrays(parts, names=[factor.label for factor in term])
+    return Absorbed(term_label(term), levels if len(parts) > 1 else levels.get_level_values(0))
 
 
 def own_functions(spec: Spec) -> dict[str, Any]:
@@ -131,7 +150,7 @@ def from_state(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Spec:
         )
     variables = {
         **state["constants"],
-        **{name: importlib.import_module(module) for name, module in state["modules"].items()},
+        **_imported(state["modules"]),
         **{name: functions[name] for name in state["functions"]},
     }
     reader = Reader(_formula(state), variables, state["states"], state["extra_columns"], family)
@@ -139,34 +158,63 @@ def from_state(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Spec:
         Piece(piece["term"], [Coding(**coding) for coding in piece["codings"]], piece["sparse"])
         for piece in state["pieces"]
     ]
-    return FormulaSpec(reader, family, state["levels"], pieces)
+    absorbed = map(_absorbed_from_state, reader.formula.absorbed, state.get("absorbed", ()))
+    return FormulaSpec(reader, family, state["levels"], pieces, list(absorbed))
+
+
+_COUNTS = ("dropped", "unweighted")
+_IN_MEMORY = ("positions", "extra_columns", "groupings", "absorbed", "singletons", "zero_groups")
 
 
 def rows_to_state(design: Design) -> dict[str, Any]:
     """The training rows for a pickle, as arrays and frames, so that it does not depend on our classes."""
-    state = {"dropped": design.dropped, "unweighted": design.unweighted, "extra_columns": design.extra_columns}
+    request = design.request
+    modules = {name: value.__name__ for name, value in request.variables.items() if inspect.ismodule(value)}
+    state = {
+        **{name: getattr(design, name) for name in _COUNTS},
+        "data": design.data,
+        "request": {name: getattr(request, name) for name in ("missing", *PER_ROW_OPTIONS)},
+        "modules": modules,
+        "variables": {name: value for name, value in request.variables.items() if name not in modules},
+    }
     if isinstance(design, PartitionedDesign):
-        return {**state, "partitions": design.frame}
+        return {**state, "partitions": design.source}
     chunk = gather(design.rows)
     return {
         **state,
-        "data": design.frame.data,
-        "positions": design.positions,
+        **{name: getattr(design, name) for name in _IN_MEMORY},
         "matrix": {name: getattr(chunk.X, name) for name in ("dense", "width", "dense_at", "codes", "values")},
         "per_row": {name: getattr(chunk, name) for name in (*PER_ROW, "levels")},
     }
 
 
 def rows_from_state(state: Mapping[str, Any], spec: Any) -> Design:
+    state = state if "request" in state else _upgraded_rows(state, spec)
+    variables = {**state["variables"], **_imported(state["modules"])}
+    request, counts = Request(spec.family, **state["request"], variables=variables), {n: state[n] for n in _COUNTS}
     if "partitions" in state:
-        return partitioned_design(spec, state["partitions"], state["dropped"], state["unweighted"])
+        return partitioned_design(spec, state["data"], state["partitions"], request, **counts)
     rows = MemoryRows(Chunk(Matrix(**state["matrix"]), **state["per_row"]).split())
-    return Design(
-        spec,
-        rows,
-        Frame(state["data"]),
-        state["positions"],
-        state["dropped"],
-        state["unweighted"],
-        state["extra_columns"],
-    )
+    in_memory = {name: state[name] for name in _IN_MEMORY}
+    return Design(spec, rows, Frame(state["data"]), request=request, **counts, **in_memory)
+
+
+def _upgraded_rows(state: Mapping[str, Any], spec: Spec) -> dict[str, Any]:
+    """Format 1 kept no request, but the rows tell what it was."""
+    request = dict(state["extra_columns"])
+    upgraded = {"request": request, "modules": {}, "variables": {}, **state}
+    if isinstance(spec, FormulaSpec):
+        upgraded["variables"] = spec.reader.variables
+    if "partitions" in state:
+        return {**upgraded, "data": state["partitions"]}
+    per_row = state["per_row"]
+    for role, kept_as in {"weights": "weights", "freq_weights": "counts", "cluster": "clusters"}.items():
+        if request.get(role) == f"{role}=":  # given as an array
+            request[role] = np.full(len(state["data"]), np.nan)
+            request[role][per_row["labels"]] = per_row[kept_as]
+    groupings = {} if per_row["clusters"] is None else {"cluster": [per_row["clusters"]]}
+    return {**upgraded, "groupings": groupings, "absorbed": [], "singletons": 0, "zero_groups": 0}
+
+
+def _imported(modules: Mapping[str, str]) -> dict[str, Any]:
+    return {name: importlib.import_module(module) for name, module in modules.items()}
