@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,15 @@ from robustlm.errors import DataError, LimitError, OptionError, check_choice, ch
 from robustlm.fitting.tuning import robust_mean
 from robustlm.methods import Catoni
 from robustlm.methods.blockwise import PENALISED_BLOCK, Blocks
-from robustlm.methods.kernel import BLOCK_ROWS, TUNING_ROWS, DualFit, Kernel, held_out_errors, median_dual_fit
+from robustlm.methods.kernel import (
+    BLOCK_ROWS,
+    TUNING_ROWS,
+    DualFit,
+    Kernel,
+    held_out_errors,
+    median_dual_fit,
+    theorem_ridge,
+)
 from robustlm.results.prediction import Predictor
 
 MAX_ROWS = 100_000  # comparing the block fits takes n² kernel values
@@ -45,7 +53,7 @@ class KernelResults:
     Attributes
     ----------
     ridge : float
-        As given, or as validation chose it.
+        As given, or as it was chosen.
     blocks, nobs : int
 
     Examples
@@ -89,6 +97,8 @@ def kernel_ridge(
     *,
     kernel: str | Callable[[Array, Array], Array] = "rbf",
     ridge: float | str = "cv",
+    norm_bound: float | None = None,
+    noise_sd: float | None = None,
     gamma: float | None = None,
     degree: int | None = None,
     blocks: int | None = None,
@@ -106,8 +116,13 @@ def kernel_ridge(
         As for :func:`fit`.
     kernel : {"rbf", "linear", "polynomial"} or callable
         exp(−γ‖a − b‖²), a·b, (γ a·b + 1)^degree, or a function from two arrays of rows to their kernel matrix.
-    ridge : float or "cv"
-        Adds ½·ridge·‖f‖² to the mean of ½(y − f)². ``"cv"`` chooses it on held-out rows.
+    ridge : float, "cv" or "theory"
+        Adds ½·ridge·‖f‖² to the mean of ½(y − f)². ``"cv"`` chooses it on held-out rows. ``"theory"`` takes the rate in
+        Hsu and Sabato's Theorem 3, √(½σ² V² ln(1/δ) / (B² n)), where V² is the greatest kernel(x, x).
+    norm_bound : float, optional
+        B, a limit on ‖f‖ for the best curve. ``ridge="theory"`` needs it.
+    noise_sd : float, optional
+        σ, for ``ridge="theory"``. By default it is estimated on held-out rows.
     gamma : float, optional
         By default 1 over the number of columns.
     degree : int, optional
@@ -126,7 +141,8 @@ def kernel_ridge(
     >>> curve.predict({"x": [np.pi / 2]}).round(2).tolist()
     [1.0]
     """
-    _check(kernel, ridge, gamma, degree, blocks, data)
+    _check(kernel, gamma, degree, blocks, data)
+    _check_ridge(ridge, norm_bound, noise_sd)
     delta, seed = check_number("delta", delta, below=1), check_count("seed", seed, 0)
     design = from_formula(formula, data, Request(missing=missing))
     if design.absorbed:
@@ -142,9 +158,12 @@ def kernel_ridge(
         )
     standardise = _Standardiser(varying, columns[varying].mean(axis=1), columns[varying].std(axis=1))
     points, function = standardise(rows), Kernel(kernel, gamma or 1 / len(varying), degree or 3)
-    if isinstance(ridge, str):
-        ridge = _validated_ridge(function, points, y, k, delta, seed)
-    fitted = median_dual_fit(function, points, y, _deal(design, k, delta, seed), ridge)
+    if norm_bound is not None:
+        variance = noise_sd**2 if noise_sd else _validate(function, points, y, k, delta, seed).squared_error
+        ridge = theorem_ridge(function, points, variance / 2, norm_bound, delta)
+    elif isinstance(ridge, str):
+        ridge = _validate(function, points, y, k, delta, seed).ridge
+    fitted = median_dual_fit(function, points, y, _deal(design, k, delta, seed), float(ridge))
     return KernelResults(float(ridge), k, n, design, standardise, fitted)
 
 
@@ -157,15 +176,13 @@ def _deal(design: Design, k: int, delta: float, seed: int) -> Dealt:
     return blocks.dealer.deal(gather(blocks.rows))
 
 
-def _check(kernel: Any, ridge: Any, gamma: Any, degree: Any, blocks: Any, data: Any) -> None:
+def _check(kernel: object, gamma: object, degree: object, blocks: object, data: object) -> None:
     if is_partitioned(data):
         raise OptionError(
             "kernel_ridge needs all rows in memory, so it does not run on a Dask DataFrame. Fit a sample."
         )
     if not callable(kernel):
         check_choice("kernel", kernel, ("rbf", "linear", "polynomial"))
-    if ridge != "cv":
-        check_number("ridge", ridge)
     for name, value, check, kernels in (
         ("gamma", gamma, check_number, ("rbf", "polynomial")),
         ("degree", degree, check_count, ("polynomial",)),
@@ -174,6 +191,18 @@ def _check(kernel: Any, ridge: Any, gamma: Any, degree: Any, blocks: Any, data: 
             raise OptionError(f"This kernel has no {name}=. It belongs to {' and '.join(map(repr, kernels))}.")
     if blocks is not None:
         check_count("blocks", blocks)
+
+
+def _check_ridge(ridge: object, norm_bound: object, noise_sd: object) -> None:
+    if isinstance(ridge, str):
+        check_choice("ridge", ridge, ("cv", "theory"))
+    else:
+        check_number("ridge", ridge)
+    for name, value in (("norm_bound", norm_bound), ("noise_sd", noise_sd)):
+        if value is not None and check_number(name, value) and ridge != "theory":
+            raise OptionError(f"{name}= belongs to ridge='theory'. Set that, or leave it out.")
+    if ridge == "theory" and norm_bound is None:
+        raise OptionError("ridge='theory' needs norm_bound=, a limit on the curve's norm. Give it, or use ridge='cv'.")
 
 
 def _block_count(asked: int | None, delta: float, n: int) -> int:
@@ -189,17 +218,22 @@ def _block_count(asked: int | None, delta: float, n: int) -> int:
     return k
 
 
-def _validated_ridge(kernel: Kernel, points: Array, y: Array, k: int, delta: float, seed: int) -> float:
-    """Train on a few samples of a block's size, and take the median of their best ridges."""
+class _Validated(NamedTuple):
+    ridge: float
+    squared_error: float
+
+
+def _validate(kernel: Kernel, points: Array, y: Array, k: int, delta: float, seed: int) -> _Validated:
+    """Train on a few samples of a block's size, and take the medians of their best ridges and errors."""
     generator, size = np.random.default_rng([seed, 1]), min(len(y) // max(k, 2), TUNING_ROWS)
     if size < 2:
         raise DataError(
             f"{counted(len(y), 'row')} are too few to choose the ridge on held-out rows. Give ridge= a number."
         )
-    grids, losses = [], []
+    best = []
     for _ in range(3):
         shuffled = generator.permutation(len(y))
         ridges, errors = held_out_errors(kernel, points, y, shuffled[:size], shuffled[size : size + 2 * TUNING_ROWS])
-        grids.append(ridges)
-        losses.append([robust_mean(error**2, delta) for error in errors])
-    return float(np.median([grid[np.argmin(loss)] for grid, loss in zip(grids, losses, strict=True)]))
+        losses = [robust_mean(error**2, delta) for error in errors]
+        best.append((ridges[np.argmin(losses)], min(losses)))
+    return _Validated(*np.median(best, axis=0).tolist())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -86,6 +87,14 @@ def median_dual_fit(kernel: Kernel, points: Array, y: Array, dealt: Dealt, ridge
     in_kernel_space = inner.diagonal() + inner.diagonal()[:, None] - inner - inner.T
     on_rows = np.array([((values - own) ** 2).mean(axis=1) for own in values])
     return fits[generalized_median(on_rows + ridge * in_kernel_space)]
+
+
+def theorem_ridge(kernel: Kernel, points: Array, least_loss: float, norm_bound: float, delta: float) -> float:
+    """√(L* V² ln(1/δ) / (B² n)), which balances the ridge's bias against the blocks' variance."""
+    tiles = np.array_split(points, 1 + len(points) // 256)
+    squared_radius = max(kernel(tile, tile).diagonal().max() for tile in tiles)
+    ridge = math.sqrt(max(least_loss * squared_radius, 0) * -math.log(delta) / len(points)) / norm_bound
+    return max(ridge, 1e-12 * squared_radius)  # without noise it would be 0, and the kernel matrix singular
 
 
 def held_out_errors(kernel: Kernel, points: Array, y: Array, train: Array, test: Array) -> tuple[Array, Array]:

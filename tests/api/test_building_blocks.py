@@ -2,6 +2,8 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -12,7 +14,7 @@ import robustlm
 from tests import published
 from tests.data import design, lognormal, mixed
 from tests.inference.test_certified import NOISES
-from tests.methods.test_papers import blocks_of
+from tests.methods.test_papers import blocks_of, least_squares, regression
 
 CERTIFIED = {"catoni": {"sd": 1}, "mom": {"sd": 1}, "smoothed": {"second_moment": 2}}
 
@@ -159,6 +161,11 @@ def test_covariance_survives_a_value_that_overflows():
         (lambda x: robustlm.covariance({"a": x, "b": x * 1e200}), "'b' are beyond 1e±150"),
         (lambda x: robustlm.covariance({"a": x, "b": x * 1e-200}), "'b' are beyond 1e±150"),
         (lambda x: robustlm.covariance({"a": x, "b": 1.0 * (x == x.max())}), "'b' varies in too few rows"),
+        (lambda x: robustlm.median_of_means(np.mean, (x, x[1:])), "one length"),
+        (lambda x: robustlm.median_of_means(np.mean, x[:2]), "too few"),
+        (lambda x: robustlm.median_of_means(str, x), "give distance="),
+        (lambda x: robustlm.kernel_ridge("y ~ x", {"x": x, "y": x}, ridge="theory"), "needs norm_bound="),
+        (lambda x: robustlm.kernel_ridge("y ~ x", {"x": x, "y": x}, noise_sd=1), "belongs to ridge='theory'"),
         (lambda x: robustlm.select([np.nan, np.inf], lambda a, b: abs(a - b)), "No two candidates"),
         (lambda x: robustlm.kernel_ridge("y ~ x", {"x": x[:5], "y": x[5:10]}), "5 rows are too few.*blocks=1"),
         (lambda x: robustlm.kernel_ridge("y ~ x", {"x": x[:3], "y": x[5:8]}, blocks=1), "Give ridge= a number"),
@@ -167,3 +174,36 @@ def test_covariance_survives_a_value_that_overflows():
 def test_refusals_name_the_cause(call, cause):
     with pytest.raises(robustlm.RobustlmError, match=cause):
         call(np.random.default_rng(0).normal(size=100))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_median_of_means_on_the_users_fit_is_algorithm_one(seed):
+    X, y = regression(seed)
+    other = design(np.random.default_rng(seed + 100), 70, 3) * [1, 9, 0.1]
+    fits = [least_squares(X[block], y[block]) for block in blocks_of(len(y))]
+    measured = robustlm.median_of_means(
+        lambda block: least_squares(*block), (X, y), lambda a, b, rows: np.mean((rows @ (a - b)) ** 2), reference=other
+    )
+    assert_allclose(measured.candidates, fits)
+    assert_allclose(measured.estimate, published.hsu_sabato(fits, [other[at].T @ other[at] for at in blocks_of(70)]))
+    plain = robustlm.median_of_means(lambda block: least_squares(*block), (X, y))
+    assert plain.block == np.argmin([np.median(np.sort(np.linalg.norm(fits - fit, axis=1))[1:]) for fit in fits])
+
+
+@pytest.mark.parametrize("form", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_median_of_means_splits_any_table(form):
+    y = np.append(np.arange(69.0), 1e9)
+    found = robustlm.median_of_means(lambda block: np.mean(np.asarray(block["y"])), form({"y": y.tolist()}))
+    assert_allclose(found.candidates, [y[block].mean() for block in blocks_of(70)])
+    assert found.estimate < 69
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_the_theorems_ridge(kernel):
+    df = curve(700)
+    df["y"] = 2 * df.a + np.random.default_rng(1).normal(0, 3, 700)
+    radius = 1 if kernel == "rbf" else np.hypot(df.a, df.b).max()
+    expected = np.sqrt(3**2 / 2 * radius**2 * np.log(1 / 0.01) / (5**2 * 700))
+    options = {"kernel": kernel, "ridge": "theory", "norm_bound": 5, "delta": 0.01}
+    assert robustlm.kernel_ridge("y ~ a + b", df, noise_sd=3, **options).ridge == pytest.approx(expected)
+    assert robustlm.kernel_ridge("y ~ a + b", df, **options).ridge == pytest.approx(expected, rel=0.15)
