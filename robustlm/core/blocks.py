@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Dealt(NamedTuple):
     """Positions in a chunk, block after block. A repeated row may be in several, each with part of its count."""
 
     positions: Array
-    counts: Any
+    counts: Array | None
     edges: list[int]
 
     @property
@@ -193,7 +193,9 @@ def fit_blocks(problem: Problem, blocks: Rows, k: int, anchor: Array, max_iter: 
     return BlockFits(np.array([iteration.point for iteration in iterations]), hessians, masses, not moving.any(), count)
 
 
-def _block_steps(problem: Problem, at_anchor: Array, masses: Array) -> Callable[[Array, Array, Array, Array], Any]:
+def _block_steps(
+    problem: Problem, at_anchor: Array, masses: Array
+) -> Callable[[Array, Array, Array, Array], Iterable[Array]]:
     """A function that gives the Newton steps of the blocks still moving."""
     penalty = problem.penalty
     if penalty is not None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robustlm.core import linalg
 from robustlm.core.influence import holland_squares, kept_share, smoothed_mean
@@ -24,7 +24,7 @@ class DescentOptions:
 
     step: float | None = None
     gamma: float | None = None
-    variance: Any = None
+    variance: ArrayLike | None = None
     variance_multiple: float | None = None
     project: Callable[[Array], Array] | None = None
     batch_size: int | None = None
@@ -67,10 +67,10 @@ class DescentOptions:
 class Objective:
     """What the descent asks of a loss."""
 
-    gradients: Callable[[Array, Any], Array]  # (coefficients, row positions or None) -> (coefficients, rows)
+    gradients: Callable[[Array, Array | None], Array]  # (coefficients, row positions or None) -> (coefficients, rows)
     hessian: Callable[[Array], Array]  # of the mean loss
     rows: int
-    counts: Any = None
+    counts: Array | None = None
     penalty: Penalty | None = None
 
 
@@ -107,7 +107,7 @@ def descend(objective: Objective, start: Array, options: DescentOptions, delta: 
     stepper = _Stepper(objective, options, start, random)
     iteration, path = Iteration(start, lambda step: stepper.root @ step), [start]
     done, count = False, 0
-    lengths: list[Any] = []  # of the first step and the last
+    lengths: list[float] = []  # of the first step and the last
     while not done and count < limit:
         batch = generator.choice(objective.rows, per_step, replace=False) if per_step < objective.rows else None
         coef = iteration.point
@@ -115,7 +115,7 @@ def descend(objective: Objective, start: Array, options: DescentOptions, delta: 
         step = stepper.step(coef, gradient, count)
         count += 1
         if options.scheduled or random:
-            iteration.point, lengths = coef + step, [*lengths[:1], np.linalg.norm(step)]
+            iteration.point, lengths = coef + step, [*lengths[:1], float(np.linalg.norm(step))]
             done = not random and not options.length_is_set and lengths[-1] <= 1e-9 * lengths[0]
             if not random and lengths[-1] > 1e3 * lengths[0]:
                 raise FitError("The descent diverges. Lower step=, raise gamma=, or leave both out.")
@@ -131,7 +131,7 @@ def descend(objective: Objective, start: Array, options: DescentOptions, delta: 
     return Descent(iteration.point, finished, count, count * per_step, np.array(path) if options.keep_path else None)
 
 
-def numerical_hessian(gradients: Callable[[Array, Any], Array], coef: Array) -> Array:
+def numerical_hessian(gradients: Callable[[Array, Array | None], Array], coef: Array) -> Array:
     """Central differences of the mean gradient, made positive definite. A flat coordinate gets its gradient's scale."""
     shifts = np.diag(1e-5 * np.maximum(np.abs(coef), 1e-2))
     hessian = np.array(
@@ -200,7 +200,7 @@ class _Stepper:
         self.hessian, penalty = self.objective.hessian(coef), self.objective.penalty
         self.root = linalg.cholesky(self.hessian if penalty is None else penalty.curvature(self.hessian, 1))
 
-    def rows(self, coef: Array, batch: Any, counts: Any) -> tuple[Array, float, Array, Array]:
+    def rows(self, coef: Array, batch: Array | None, counts: Array | None) -> tuple[Array, float, Array, Array]:
         """The rows' gradients as they are truncated, their count, their second moments and the bounds on those."""
         options, rows = self.options, self.objective.gradients(coef, batch)
         rows = rows if self.whitener is None else self.whitener @ rows
@@ -210,7 +210,9 @@ class _Stepper:
         bounds = second * (options.variance_multiple or 0.5) if options.variance is None else options.variance
         return rows, n, second, np.broadcast_to(np.asarray(bounds, float), second.shape)
 
-    def gradient(self, coef: Array, batch: Any, delta: float, generator: np.random.Generator) -> tuple[Array, float]:
+    def gradient(
+        self, coef: Array, batch: Array | None, delta: float, generator: np.random.Generator
+    ) -> tuple[Array, float]:
         """The robust mean of the rows' gradients, and their typical length in the Hessian's metric."""
         options, counts = self.options, self.objective.counts
         counts = counts if counts is None or batch is None else counts[batch]

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from robustlm.core.blocks import BlockFits, block_sums, fit_blocks
-from robustlm.core.matrix import Array
+from robustlm.core.blocks import BlockFits, Dealer, block_sums, fit_blocks
+from robustlm.core.matrix import Array, Matrix
 from robustlm.core.medians import generalized_median
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk
 from robustlm.core.solver import MAX_ITER, Estimate
-from robustlm.errors import DataError, OptionError, check_choice
+from robustlm.errors import DataError, OptionError, check_choice, counted
 from robustlm.methods.base import DefaultFit
 from robustlm.methods.blockwise import BlockMethod
 
@@ -33,6 +33,9 @@ class MedianOfMeans(BlockMethod):
         a fifth of its rows that are kept out of the fit. The lasso uses Euclidean distance.
     max_iter : int
         The most Newton steps on a block.
+    covariates : table, optional
+        Other rows, which need no response, to take the second moments from. This is the paper's Algorithm 1: the
+        table is split into as many parts as there are blocks, or used whole with ``distance="pooled"``.
 
     Examples
     --------
@@ -46,15 +49,23 @@ class MedianOfMeans(BlockMethod):
 
     distance: str = "block"
     max_iter: int = MAX_ITER
+    covariates: object = field(default=None, repr=False, compare=False)
+    _table: int = field(default=0, init=False, repr=False)  # tables are compared by identity
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("distance", self.distance, ("block", "pooled", "held-out"))
+        if self.covariates is not None:
+            object.__setattr__(self, "_table", id(self.covariates))
+            if self.distance == "held-out":
+                raise OptionError("covariates= takes the place of distance='held-out'. Leave one of them out.")
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         sparse = problem.penalty is not None and problem.penalty.lasso.any()
-        if sparse and self.distance != "block":
-            raise OptionError("The lasso selects in Euclidean distance, so it cannot honour distance=. Leave it out.")
+        if sparse and (self.distance != "block" or self.covariates is not None):
+            raise OptionError(
+                "The lasso selects in Euclidean distance, so it cannot honour distance= or covariates=. Leave them out."
+            )
         dealt = self.deal(problem, default)
         blocks, k = dealt.split(), dealt.dealer.k
         fitted = blocks.map(partial(_part, held=False)) if self.distance == "held-out" else blocks
@@ -64,7 +75,9 @@ class MedianOfMeans(BlockMethod):
             _, hessians, masses = block_sums(blocks.map(partial(_part, held=True)), problem.family, fits.coefs)
             if not masses.all():
                 raise DataError("The blocks are too small to hold rows out. Use fewer blocks or another distance=.")
-        elif self.distance == "pooled":
+        elif self.covariates is not None:
+            hessians, masses = _separate_moments(problem, self.covariates, fits.coefs)
+        if self.distance == "pooled":
             hessians, masses = np.broadcast_to(hessians.sum(axis=0), hessians.shape), np.full(k, masses.sum())
         distances = _euclidean(problem, fits) if sparse else _distances(problem, fits, hessians, masses)
         return dealt.combine(fits, np.eye(1, k, generalized_median(distances))[0])
@@ -72,6 +85,20 @@ class MedianOfMeans(BlockMethod):
 
 def _part(blocks: list[Chunk], held: bool) -> list[Chunk]:
     return [block.take(np.flatnonzero((np.arange(len(block.y)) % HELD_OUT == 1) == held)) for block in blocks]
+
+
+def _separate_moments(problem: Problem, table: object, coefs: Array) -> tuple[Array, Array]:
+    """The Hessian that each part of the table expects at its block's fit, in working coordinates, and its size."""
+    assert problem.sample.read is not None
+    family, basis, rows = problem.family, problem.basis, problem.sample.read(table)
+    if len(rows.y) < len(coefs):
+        raise DataError(f"covariates= has {counted(len(rows.y), 'complete row')} for {len(coefs)} blocks. Add rows.")
+    if basis.transform is not None:
+        rows = replace(rows, X=Matrix(rows.X.dot(basis.transform.T)))
+    parts = Dealer(len(coefs), problem.seed).split(rows)
+    means = [family.mean(family.predictor(part, coef)) for part, coef in zip(parts, coefs, strict=True)]
+    hessians = [family.hessian(part.X, mean, mean, None) for part, mean in zip(parts, means, strict=True)]
+    return np.array(hessians), np.array([len(part.y) for part in parts])
 
 
 def _distances(problem: Problem, fits: BlockFits, hessians: Array, masses: Array) -> Array:

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robustlm.core.descent import DescentOptions, Objective, descend, row_shares
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, MemoryRows, gather, times
 from robustlm.core.solver import Estimate, evaluate, plain_fit
-from robustlm.errors import OptionError
+from robustlm.errors import OptionError, counted, listing
 from robustlm.methods.base import DefaultFit, Method
 
 
 @dataclass(frozen=True, kw_only=True)
 class RobustDescent(DescentOptions, Method):
-    """Options of ``"rgd"``, Holland's robust gradient descent, started at the plain fit.
+    """Options of ``"rgd"``, Holland's robust gradient descent.
 
     With no options the steps are preconditioned and run to convergence. The paper's regression
     settings are ``RobustDescent(step=0.01, max_iter=40)`` with ``delta=0.005``.
 
     Parameters
     ----------
+    start : array or mapping, optional
+        The first iterate, in the order of ``Results.params`` or by its names. By default the plain fit.
     step : float, optional
         A fixed step size, in the design's own coordinates.
     gamma : float, optional
@@ -58,8 +61,27 @@ class RobustDescent(DescentOptions, Method):
     title = "robust gradient descent"
     partitioned = False
 
+    start: ArrayLike | Mapping[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.start is None:
+            return
+        # Options are compared and never change, so keep a plain copy.
+        given = dict(self.start.items()) if hasattr(self.start, "items") and getattr(self.start, "ndim", 1) < 2 else {}
+        start: tuple[float, ...] | dict[str, float]
+        try:
+            if given and all(isinstance(name, str) for name in given):
+                start = {name: float(value) for name, value in given.items()}
+            else:
+                start = tuple(np.ravel(np.array(self.start, float), "F").tolist())  # a column for each class
+        except (TypeError, ValueError):
+            raise OptionError(f"start must be numbers, one for each coefficient, not {self.start!r}.") from None
+        object.__setattr__(self, "start", start)
+
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
-        rows, start = gather(problem.rows), plain_fit(problem).coef
+        rows = gather(problem.rows)
+        start = plain_fit(problem).coef if self.start is None else _working_start(problem, self.start)
         objective, back = _objective(problem, rows), None
         if not self.whitened and problem.basis.transform is not None:
             if self.project is not None and problem.width < problem.basis.width:
@@ -82,10 +104,27 @@ class RobustDescent(DescentOptions, Method):
         )
 
 
+def _working_start(problem: Problem, start: ArrayLike | Mapping[str, float]) -> Array:
+    """The user's coefficients as working ones. An aliased column's is folded into the others, and NaN there is 0."""
+    basis, names, size = problem.basis, problem.sample.names, len(problem.to_design(problem.start))
+    if isinstance(start, Mapping):
+        if set(start) != set(names):
+            raise OptionError(f"start must name each of {listing(names, 20)}, but names {listing(start, 20)}.")
+        start = [start[name] for name in names]
+    given = np.array(start)
+    if given.size != size or not np.isfinite(given.reshape(-1, basis.width)[:, basis.kept]).all():
+        raise OptionError(f"start must be {counted(size, 'finite number')}, one for each coefficient.")
+    lines = np.nan_to_num(given).reshape(-1, basis.width)
+    lines = np.pad(lines, ((problem.family.outputs - len(lines), 0), (0, 0)))  # a penalty frees the first class too
+    if basis.transform is None or basis.null is None:
+        return lines.ravel()
+    return np.linalg.solve(np.column_stack([basis.transform, basis.null.T]), lines.T)[: problem.width].T.ravel()
+
+
 def _objective(problem: Problem, rows: Chunk) -> Objective:
     family = problem.family
 
-    def gradients(coef: Array, batch: Any) -> Array:
+    def gradients(coef: Array, batch: Array | None) -> Array:
         chunk, _, _, score = evaluate(rows if batch is None else rows.take(batch), family, coef)
         return family.row_gradients(chunk.X, -times(score, chunk.weights))
 

@@ -9,7 +9,7 @@ from robustlm.core.blocks import Dealer
 from robustlm.core.matrix import Matrix
 from robustlm.core.rows import Chunk
 from tests import published
-from tests.data import design, lognormal, mixed
+from tests.data import RESPONSES, design, lognormal, mixed
 
 
 def regression(seed, n=140, d=3):
@@ -174,3 +174,66 @@ def test_block_methods_resist_a_wrong_covariate(method):
     df = mixed()
     df.loc[3, "x"] = 1e4
     assert robustlm.fit("y ~ x", df, method=method).params["x"] == pytest.approx(1.8, abs=0.7)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("distance", ["block", "pooled"])
+@pytest.mark.parametrize("shift", [0, 1e4])
+def test_second_moments_from_a_separate_table(seed, distance, shift):
+    X, y = regression(seed)
+    other = design(np.random.default_rng(seed + 100), 70, 3) * [1, 9, 0.1]
+    parts = blocks_of(70) if distance == "block" else [np.arange(70)] * 7
+    fits = [least_squares(X[block], y[block]) for block in blocks_of(len(y))]
+    expected = published.hsu_sabato(fits, [other[part].T @ other[part] / len(part) for part in parts])
+    method = robustlm.MedianOfMeans(distance=distance, covariates={"a": other[:, 1] + shift, "b": other[:, 2]})
+    res = robustlm.fit("y ~ a + b", {"y": y, "a": X[:, 1] + shift, "b": X[:, 2]}, method=method)
+    assert_allclose(res.fittedvalues, X @ expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("family", RESPONSES)
+def test_the_training_rows_as_the_separate_table_give_the_pooled_distance(family):
+    df, formula = mixed(), f"{RESPONSES[family]} ~ x + g"
+    methods = [robustlm.MedianOfMeans(distance="pooled", covariates=table) for table in (None, df[["x", "g"]])]
+    assert methods[0] != methods[1]
+    own, separate = (robustlm.fit(formula, df, method=method, family=family) for method in methods)
+    assert_allclose(separate.params, own.params)
+
+
+@pytest.mark.parametrize("shift", [0, 1e4])
+def test_descent_from_a_given_start(shift):
+    X, y = regression(0, n=40)
+    X[:, 1] += shift
+    start, step = np.array([3.0, -2.0, 0.5]), 0.1 / (1 + shift**2)
+    expected = published.robust_descent(lambda w: (X @ w - y)[:, None] * X, start, [step] * 3, 0.05)
+    for given in (start, {"x2": 0.5, "const": 3, "x1": -2}):
+        method = robustlm.RobustDescent(start=given, step=step, max_iter=3, keep_path=True)
+        assert_allclose(robustlm.fit_matrix(X, y, method=method).path, expected, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*aliased")
+@pytest.mark.parametrize("family", RESPONSES)
+@pytest.mark.parametrize(("terms", "ridge"), [("x + g", 0), ("x + g", 0.1), ("x + I(2 * x) + g", 0)])
+def test_another_fits_coefficients_can_be_the_start(family, terms, ridge):
+    df, formula = mixed(), f"{RESPONSES[family]} ~ {terms}"
+    start = robustlm.fit(formula, df, family=family, ridge=ridge).params
+    method = robustlm.RobustDescent(start=start, keep_path=True)
+    res = robustlm.fit(formula, df, family=family, ridge=ridge, method=method)
+    assert_allclose(np.nan_to_num(np.asarray(res.path)[0]), np.nan_to_num(np.ravel(start, "F")), atol=1e-10)
+    assert res.converged
+
+
+@pytest.mark.parametrize(
+    ("method", "cause"),
+    [
+        (lambda: robustlm.RobustDescent(start=[1, 2, 3]), "2 finite numbers"),
+        (lambda: robustlm.RobustDescent(start=[1, np.nan]), "2 finite numbers"),
+        (lambda: robustlm.RobustDescent(start={"x": 1}), "must name each"),
+        (lambda: robustlm.RobustDescent(start="zero"), "must be numbers"),
+        (lambda: robustlm.MedianOfMeans(covariates={"x": [1, 2]}), "2 complete rows for 7 blocks"),
+        (lambda: robustlm.MedianOfMeans(covariates={"z": range(9)}), "'x'"),
+        (lambda: robustlm.MedianOfMeans(covariates=mixed(), distance="held-out"), "takes the place"),
+    ],
+)
+def test_a_bad_start_or_table_is_refused(method, cause):
+    with pytest.raises(robustlm.RobustlmError, match=cause):
+        robustlm.fit("y ~ x", mixed(), method=method())
