@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from robustlm.api.generic import descend, select
+from robustlm.api.generic import descend, median_of_means, select
 from robustlm.api.kernels import kernel_ridge
 from robustlm.api.means import covariance, mean
 from robustlm.api.regression import compare, fit, fit_matrix
@@ -54,6 +54,7 @@ __all__ = [
     "kernel_ridge",
     "load",
     "mean",
+    "median_of_means",
     "select",
     "table",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -38,6 +38,7 @@ class Sample:
     groupings: Mapping[str, Sequence[Array]] = field(default_factory=dict)  # codes behind cluster= and serial=
     precision: Array | None = None  # each column's relative rounding error, if any is stored coarsely
     factors: Sequence[tuple[str, Sequence[Hashable]]] = ()  # the label and levels behind each of `Chunk.levels`
+    read: Callable[[object], Chunk] | None = None  # the complete rows of another table, which needs no response
 
 
 @dataclass(slots=True)

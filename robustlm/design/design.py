@@ -58,7 +58,15 @@ class Design:
     @property
     def sample(self) -> Sample:
         spec = self.spec
-        return Sample(self.rows, spec.family, spec.names, spec.response, spec.dense_at, spec.constant)
+        return Sample(
+            self.rows,
+            spec.family,
+            spec.names,
+            spec.response,
+            spec.dense_at,
+            spec.constant,
+            read=lambda table: spec.new_rows(table).chunk,
+        )
 
     def row_name(self, label: Any) -> Any:
         """The index entry of the row with this `Chunk.labels` entry."""
