@@ -65,6 +65,8 @@ class Design:
             spec.response,
             spec.dense_at,
             spec.constant,
+            groupings=self.groupings,
+            factors=spec.factors,
             read=lambda table: spec.new_rows(table).chunk,
         )
 

@@ -27,6 +27,7 @@ class MatrixSpec:
     family: Family
     constant: Array | None
     absorbed: ClassVar[tuple[()]] = ()
+    factors: ClassVar[tuple[()]] = ()
     trials: ClassVar[bool] = False
 
     @property

@@ -129,6 +129,12 @@ class FormulaSpec:
         return layout.constant_coefficients(self.pieces, len(self.names))
 
     @property
+    def factors(self) -> list[tuple[str, list[Any]]]:
+        """The label and levels of each categorical predictor, in the order of `Chunk.levels`."""
+        pairs = zip(self.formula.predictors, self.levels, strict=True)
+        return [(factor.label, levels) for factor, levels in pairs if levels is not None]
+
+    @property
     def terms(self) -> list[str]:
         """The term that each column belongs to."""
         return [piece.term for piece in self.pieces for _ in range(piece.width)]

@@ -180,3 +180,13 @@ def test_a_design_can_be_read_again_after_its_variables_have_gone():
     assert_allclose(gather(again.rows).X.dense[1:], [rows.x**2, rows.z])
     assert_allclose(gather(again.rows).weights, rows.w)
     assert again.spec.term_columns == {"I(x^power)": ("x",), "outside": ("outside",)}
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, lambda df: dd.from_pandas(df, 3)])
+def test_a_sample_names_the_levels_behind_its_codes(table):
+    df = mixed()
+    sample = read_design("y ~ x + h:z + relevel(g, ref='c')", table(df), Request()).sample
+    assert sample.factors == [("h", ["u", "v"]), ("relevel(g, ref='c')", ["c", "a", "b"])]
+    counts = sample.rows.reduce(lambda chunk: np.bincount(chunk.levels[1], minlength=3))
+    assert_array_equal(counts, df.g.value_counts()[["c", "a", "b"]])
+    assert list(read_design("y ~ x", df, Request(serial="id")).sample.groupings) == ["serial"]
