@@ -103,6 +103,10 @@ class Family(ABC):
         """For each component of the mean: the derivative of its link in the coefficients, and its value."""
         return [(X, mean)]
 
+    def class_gradients(self, X: Matrix, mean: Array) -> list[Matrix]:
+        """∇ log p for each class, in a family with a line for each."""
+        return [Matrix(self.row_gradients(X, unit[:, None] - mean)) for unit in np.eye(len(mean))]
+
     def observed(self, y: Array) -> Array:
         """The response on the scale of the mean."""
         return y

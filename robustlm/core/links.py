@@ -79,3 +79,4 @@ class Logit(Link):
 
 
 IDENTITY, LOG, LOGIT = Identity(), Log(), Logit()
+LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT)}

@@ -62,11 +62,14 @@ class Matrix:
         product[..., self.dense_at] = dense
         return product
 
-    def group_sums(self, member: Any) -> Array:
-        """member @ X, for a sparse (groups, m) matrix."""
-        sums = np.zeros((member.shape[0], self.width)) if self.is_dense else (member @ self._sparse).toarray()
-        sums[:, self.dense_at] = member @ self.dense.T
-        return sums
+    def group_sums(self, member: Any) -> Any:
+        """member @ X, for a sparse (groups, m) matrix. The result is sparse too."""
+        from scipy.sparse import csr_array
+
+        groups, k = member.shape[0], len(self.dense_at)
+        entries = (member @ self.dense.T).ravel(), np.tile(self.dense_at, groups), k * np.arange(groups + 1)
+        sums = csr_array(entries, shape=(groups, self.width))
+        return sums if self.is_dense else sums + member @ self._sparse
 
     def gram(self, weights: Array | None = None) -> Array:
         """Xᵀ diag(weights) X, for weights of at least 0."""

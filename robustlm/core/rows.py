@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -69,6 +70,11 @@ def times(left: Any, right: Any) -> Any:
     return right if left is None else left if right is None else left * right
 
 
+def filled(values: Array | None, length: int) -> Array:
+    """Ones in place of None."""
+    return np.ones(length) if values is None else values
+
+
 def total(values: Array, mass: Array | None) -> Any:
     """The weighted sum over rows."""
     return np.add.reduce(values, axis=-1) if mass is None else np.dot(values, mass)
@@ -79,7 +85,7 @@ def add(left: Any, right: Any) -> Any:
     if left is None or right is None:
         return right if left is None else left
     if isinstance(left, tuple):
-        return tuple(map(add, left, right))
+        return getattr(left, "_make", tuple)(map(add, left, right))
     return left + right
 
 
@@ -125,6 +131,26 @@ class MemoryRows:
 
         threads.each(summarise, self.chunks, merge)
         return merged
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """Pieces of chunks that are too large to keep once changed, and so are made anew in each pass."""
+
+    source: Rows
+    pieces: Callable[[Any], Sequence[Any]]
+    changes: tuple[Callable[[Any], Any], ...] = ()
+    in_memory: bool = False
+
+    def map(self, change: Callable[[Any], Any]) -> Streamed:
+        return replace(self, changes=(*self.changes, change))
+
+    def reduce(self, summarise: Callable[[Any], Any]) -> Any:
+        return self.source.reduce(partial(_streamed, self.pieces, (*self.changes, summarise)))
+
+
+def _streamed(pieces: Callable[[Any], Sequence[Any]], changes: Sequence[Callable[[Any], Any]], chunk: Any) -> Any:
+    return reduce(add, (reduce(lambda item, change: change(item), changes, piece) for piece in pieces(chunk)), None)
 
 
 def gather(rows: Rows) -> Chunk:

@@ -83,9 +83,8 @@ class Multinomial(Binomial):
         return hessian.reshape(self.outputs * d, -1)
 
     def gradients(self, X: Matrix, mean: Array) -> list[tuple[Matrix, Array]]:
-        unit = np.eye(len(self.classes))[:, :, None]
         others = np.maximum(1 - mean, 1e-16)
-        return [(Matrix(self.row_gradients(X, (unit[k] - mean) / others[k])), mean[k]) for k in range(len(mean))]
+        return [(Matrix(each.dense / others[k]), mean[k]) for k, each in enumerate(self.class_gradients(X, mean))]
 
     def resistance(self, y: Array, direction: Array) -> float:
         direction = self._padded(direction)

@@ -69,7 +69,8 @@ def _group_sums(chunk: Chunk, family: Family, params: Array, groups: int) -> tup
     member = csr_array((mass, chunk.clusters, np.arange(m + 1)), shape=(m, groups)).T
     parts = family.gradients(chunk.X, family.mean(family.predictor(chunk, params)))
     gradients = [
-        gradient.group_sums(member if family.linear else member * family.link.slope(mean)) for gradient, mean in parts
+        gradient.group_sums(member if family.linear else member * family.link.slope(mean)).toarray()
+        for gradient, mean in parts
     ]
     return member @ np.ones(m), np.array([member @ mean for _, mean in parts]), np.array(gradients)
 

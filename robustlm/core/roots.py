@@ -1,0 +1,32 @@
+"""Roots of many rising functions at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from robustlm.core.matrix import Array
+
+FURTHEST = 1e100
+
+
+def rising_root(function: Callable[[Array], Array], guess: Array) -> Array:
+    """The least x ≥ 0 at which each component reaches 0, by secant steps that are kept inside a bracket."""
+    low, high = np.zeros(len(guess)), np.full(len(guess), np.inf)
+    last, at_last = low, function(low)
+    x = np.where(at_last < 0, np.clip(guess, 1e-3, FURTHEST), 0 * at_last)
+    for count in range(200):
+        value = function(x)
+        low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
+        with np.errstate(all="ignore"):
+            step = value * (x - last) / (at_last - value)
+        moving = (x > 0) & (low < FURTHEST) & (high - low > 1e-9 * x) & ~(np.abs(step) <= 1e-9 * x)
+        if not moving.any():
+            break
+        trusted = (low < x + step) & (x + step < high) & (count < 10 or count % 2)
+        safe = np.where(
+            np.isinf(high), 4 * x + x * x, np.where(low > 0, np.sqrt(low) * np.sqrt(np.minimum(high, 1e300)), x / 8)
+        )
+        last, at_last, x = x, value, np.where(moving, np.minimum(np.where(trusted, x + step, safe), FURTHEST), x)
+    return x
