@@ -15,8 +15,8 @@ from robustlm.core import linalg
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
+from robustlm.core.residuals import evaluate, newton_sums
 from robustlm.core.rows import Chunk, Rows, collect, times
-from robustlm.core.solver import evaluate, newton_sums
 from robustlm.errors import DataError, LimitError, counted
 
 SEPARATED_AFTER = 15  # Newton steps; a block with a finite estimate is there long before

@@ -9,12 +9,10 @@ from typing import Any
 
 from robustlm.core.matrix import Array
 from robustlm.core.problem import NOISE, Problem
-from robustlm.core.residuals import Residuals, Share, evaluate, keep_all, newton_sums, residuals_at
+from robustlm.core.residuals import Share, keep_all, residuals_at
 from robustlm.core.rows import Rows, total
 from robustlm.core.separation import refuse_separation
 from robustlm.core.steps import stepper_for
-
-__all__ = ["Residuals", "evaluate", "newton_sums"]
 
 MAX_ITER = 500
 
@@ -32,7 +30,6 @@ class Estimate:
     share: Share = keep_all
     rows: Rows | None = None  # the rows that `share` expects, if it needs more than the problem's
     scale: float = math.nan  # of the residuals
-    plain: Array | None = None  # the plain fit that it started from
     inflation: float = 1.0  # its variance over that of the default method
     details: dict[str, Any] = field(default_factory=dict)  # for the summary
     remarks: tuple[str, ...] = ()  # what the user should be warned of

@@ -10,10 +10,10 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
+from robustlm.core.residuals import Residuals, Share, keep_all, newton_sums, residuals_at
 from robustlm.core.rows import times, total
-from robustlm.core.solver import Residuals, Share, keep_all, newton_sums, residuals_at
 from robustlm.fitting.fit import Fit
-from robustlm.inference.units import ALONE
+from robustlm.inference.units import SELF_FITTED
 
 
 class Influence:
@@ -53,11 +53,9 @@ def _influence(part: Residuals, contrasts: Array, family: Family, share: Share, 
     else:
         direction, force = Matrix(family.row_gradients(chunk.X, residual)), 1.0
         reach, residual = direction.quadratic(inverse), np.sqrt(family.squared(residual))
-        by_class = [
-            Matrix(family.row_gradients(chunk.X, unit[:, None] - mean)).quadratic(inverse) for unit in np.eye(len(mean))
-        ]
+        by_class = [each.quadratic(inverse) for each in family.class_gradients(chunk.X, mean)]
         leverage = times((mean * by_class).sum(axis=0) / family.outputs, chunk.weights)
-    force = times(force * kept, chunk.weights) / np.where(leverage * kept < ALONE, 1 - leverage * kept, np.inf)
+    force = times(force * kept, chunk.weights) / np.where(leverage * kept < SELF_FITTED, 1 - leverage * kept, np.inf)
     pull = np.abs(force) * np.sqrt(reach.clip(0)) / sigma
     return np.concatenate(
         [[residual, leverage, kept, (1 - kept) * residual, pull], direction.dot(contrasts @ inverse) * force]

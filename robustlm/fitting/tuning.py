@@ -11,8 +11,8 @@ import numpy as np
 from robustlm.core.blocks import Dealer
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem, Sample, prepare
+from robustlm.core.residuals import residuals_at
 from robustlm.core.rows import Chunk, MemoryRows, gather, times
-from robustlm.core.solver import residuals_at
 from robustlm.errors import DataError, counted
 from robustlm.families.gaussian import Gaussian
 from robustlm.fitting.options import Options
@@ -60,16 +60,10 @@ def choose_penalty(problem: Problem, options: Options) -> Options:
         grid = [(ridge, lasso) for lasso in _emptying_lasso(problem) * np.logspace(0.3, -3.5, 27)]
         options = replace(options, lasso=_best(splits, options, grid)[1])
     if options.ridge == "cv":
-        curvature = _typical_curvature(problem)
+        curvature = problem.typical_information
         grid = [(ridge, options.lasso) for ridge in curvature * np.logspace(3, -5, 25)]
         options = replace(options, ridge=_best(splits, options, grid, PATIENCE + 2)[0])
     return options
-
-
-def _typical_curvature(problem: Problem) -> float:
-    family = problem.family
-    information = None if family.bounded else family.information(np.asarray(problem.census.y_sum / problem.n))
-    return 1.0 if information is None else float(information)
 
 
 def _emptying_lasso(problem: Problem) -> float:

@@ -11,8 +11,9 @@ from robustlm.core import linalg
 from robustlm.core.influence import catoni_phi, catoni_slope
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
+from robustlm.core.residuals import evaluate
 from robustlm.core.rows import MemoryRows, gather, times, total
-from robustlm.core.solver import MAX_ITER, Estimate, evaluate, plain_fit
+from robustlm.core.solver import MAX_ITER, Estimate, plain_fit
 from robustlm.methods.base import DefaultFit, Method
 
 

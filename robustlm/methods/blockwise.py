@@ -13,8 +13,9 @@ from robustlm.core.events import Events
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
+from robustlm.core.residuals import Share, evaluate
 from robustlm.core.rows import Chunk, Rows
-from robustlm.core.solver import Estimate, Share, evaluate
+from robustlm.core.solver import Estimate
 from robustlm.errors import DataError, check_count
 from robustlm.methods.base import DefaultFit, Method
 

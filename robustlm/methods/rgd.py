@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from robustlm.core.descent import DescentOptions, Objective, descend, row_shares
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
+from robustlm.core.residuals import evaluate
 from robustlm.core.rows import Chunk, MemoryRows, gather, times
-from robustlm.core.solver import Estimate, evaluate, plain_fit
+from robustlm.core.solver import Estimate, plain_fit
 from robustlm.errors import OptionError, counted, listing
 from robustlm.methods.base import DefaultFit, Method
 
