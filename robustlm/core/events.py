@@ -26,7 +26,7 @@ class Events:
     @staticmethod
     def of(problem: Problem) -> Events | None:
         """None if no response is usual, or all are."""
-        usual, repeats = problem.census.atom(len(problem.family.classes))
+        usual, repeats = problem.census.usual(len(problem.family.classes))
         if not 1 < repeats < problem.n:
             return None
         if problem.gram is None:

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robustlm.core import linalg
 from robustlm.core.basis import Basis, condition, gram_of, standardise
+from robustlm.core.census import Census, Columns
 from robustlm.core.family import Family
 from robustlm.core.iteration import LONGEST_LINK_STEP, Iteration
-from robustlm.core.links import LOG
 from robustlm.core.matrix import Array
 from robustlm.core.penalty import Penalty
-from robustlm.core.rows import Chunk, Rows, times, total
+from robustlm.core.rows import Chunk, Rows, filled, times
 from robustlm.errors import DataError, FitError, counted, listing
 
 NOISE = 100  # rounding errors
@@ -36,52 +35,8 @@ class Sample:
     dense_at: Array
     constant: Array | None  # coefficients that give 1 on every row, if there are any
     groupings: Mapping[str, Sequence[Array]] = field(default_factory=dict)  # codes behind cluster= and serial=
-    precision: Array | None = None  # each column's relative rounding error, if any is stored coarsely
     factors: Sequence[tuple[str, Sequence[Hashable]]] = ()  # the label and levels behind each of `Chunk.levels`
     read: Callable[[object], Chunk] | None = None  # the complete rows of another table, which needs no response
-
-
-@dataclass(slots=True)
-class Census:
-    """Counts and sums of the response."""
-
-    n: float  # rows, with repeats
-    mass: float
-    y_sum: float
-    exposure: float  # Σ exp(offset), under the log link
-    tally: dict[float, float]  # how often the least value, the greatest, 0 and each class occur
-    weighted: bool
-    clusters: int
-
-    @staticmethod
-    def of(chunk: Chunk, family: Family) -> Census:
-        y, counts, mass = chunk.y, chunk.counts, chunk.mass
-        values = {float(y.min()), float(y.max()), 0.0, *range(len(family.classes))}
-        tally: dict[float, Any] = {
-            value: np.count_nonzero(y == value) if counts is None else counts @ (y == value) for value in values
-        }
-        n = len(y) if counts is None else counts.sum()
-        mass_sum = n if chunk.weights is None else mass.sum()
-        exposed = chunk.offset is not None and family.link is LOG
-        exposure = total(family.mean(chunk.offset), mass) if exposed else mass_sum
-        clusters = 0 if chunk.clusters is None else int(chunk.clusters.max()) + 1
-        return Census(n, mass_sum, total(y, mass), exposure, tally, chunk.weights is not None, clusters)
-
-    def __add__(self, other: Census) -> Census:
-        tally = Counter(self.tally)
-        tally.update(other.tally)
-        sums = (getattr(self, name) + getattr(other, name) for name in ("n", "mass", "y_sum", "exposure"))
-        return Census(*sums, dict(tally), self.weighted, max(self.clusters, other.clusters))  # type: ignore[call-arg]
-
-    @property
-    def range(self) -> tuple[float, float]:
-        seen = [value for value, count in self.tally.items() if count]
-        return min(seen), max(seen)
-
-    def atom(self, classes: int) -> tuple[float, float]:
-        """The most frequent of 0, the least value, the greatest and the classes, with its count."""
-        atom = max((0.0, *self.range, *range(classes)), key=self.tally.__getitem__)
-        return atom, self.tally[atom]
 
 
 @dataclass(frozen=True)
@@ -93,8 +48,10 @@ class Problem:
     family: Family
     basis: Basis
     census: Census
+    columns: Columns
     gram: Any  # XᵀWX; None for a wide penalised design
     start: Array
+    constant: Any  # the coefficients that give 1 on every row, or None if none do
     delta: float
     seed: int
     spread: Any = None  # the columns' standard deviations, if there is a penalty
@@ -121,6 +78,13 @@ class Problem:
         if self.spread is None:
             return linalg.cholesky(self.gram)
         return linalg.cholesky(self.gram + np.diag(1e-3 * self.n * self.spread**2))
+
+    @property
+    def typical_information(self) -> float:
+        """Of a row at the mean response, by which a ridge is to be measured."""
+        family = self.family
+        information = None if family.bounded else family.information(np.asarray(self.census.y_sum / self.n))
+        return 1.0 if information is None else float(information)
 
     def whiten(self, coef: Array) -> Array:
         """Coordinates whose length is the root mean square of the linear predictor."""
@@ -166,55 +130,71 @@ class Problem:
         return self.family.reported(self.basis.to_design(self.family.shape(coef))).ravel()
 
 
+class _Survey(NamedTuple):
+    census: Census
+    gram: Any  # XᵀWX, or under a penalty only its diagonal
+    sums: Array  # XᵀW1
+    moment: Array | None  # XᵀWy, where least squares is the start
+
+
 def prepare(sample: Sample, delta: float, seed: int, penalised: bool = False) -> Problem:
     """Survey the rows in one pass and choose working coordinates."""
-    family = sample.family
-    census, gram, moment = sample.rows.reduce(partial(_survey, family=family, penalised=penalised))
-    _check(sample, census, gram, penalised)
-    rows, spread = sample.rows, None
-    if census.weighted:
-        rows, gram, moment, census = _with_unit_weights(rows, gram, moment, census)
+    family, rows, spread = sample.family, sample.rows, None
+    survey = partial(_survey, family=family, constant=sample.constant, penalised=penalised)
+    census, gram, sums, moment = rows.reduce(survey)
+    if census.weighted:  # scaled to average 1, so that their own scale cannot matter
+        census = census.with_unit_weights() if 1e-50 < census.mass / census.n < 1e50 else census
+        weight = census.mass / census.n * census.mean_weight
+        rows = rows.map(lambda chunk: replace(chunk, weights=chunk.weights / weight))
+        if census.mass == census.n:
+            gram, sums, moment = gram / weight, sums / weight, None if moment is None else moment / weight
+        else:  # the sums may have left the range of floats
+            census, gram, sums, moment = rows.reduce(survey)
+            census.mean_weight = weight
+    _check(sample, census, penalised)
+    means, squares = sums / census.n, (gram if penalised else gram.diagonal()) / census.n
+    at = sample.dense_at
+    columns = Columns(census.least[:-1], census.greatest[:-1], means[at], squares[at] - means[at] ** 2)
     if penalised:
-        rows, basis, spread = standardise(rows, moment / census.n, sample.dense_at, sample.constant, census.n)
+        rows, basis, spread = standardise(rows, means, at, sample.constant, census.n)
         gram = rows.reduce(gram_of) if len(spread) <= min(WIDE, census.n / 2) else None
         family = family.under_penalty()
     else:
-        rows, gram, basis = condition(rows, gram, sample.dense_at, sample.constant)
+        rows, gram, basis = condition(rows, gram, at, sample.constant)
     if not len(basis.kept):
         raise DataError(f"Every column ({listing(sample.names)}) is 0 in all rows, so there is nothing to fit.")
-    # Class models start at 0, the others at least squares or, where that is out of reach, the best constant.
-    start = np.zeros(len(basis.kept) * family.outputs)
-    problem = Problem(sample, rows, family, basis, census, gram, start, delta, seed, spread)
-    if family.classes:
-        return problem
+    problem = Problem(sample, rows, family, basis, census, columns, gram, means, None, delta, seed, spread)
     if spread is not None:
-        start[spread == 0] = census.n / moment[basis.kept][spread == 0]
+        level = np.divide(1, means[basis.kept], out=np.zeros(len(spread)), where=spread == 0)
     else:
-        moment = moment if basis.transform is None else rows.reduce(partial(_moment, of_response=family.linear))
-        start[:] = linalg.solve(problem.root, moment)
-    if penalised or not family.linear:
-        start *= family.start(census.y_sum / census.exposure)
+        if basis.transform is not None:
+            sums, moment = rows.reduce(lambda chunk: (_sums(chunk), _moment(chunk) if family.linear else None))
+        level = sample.constant if sample.constant is not None and basis.transform is None else None
+        level = linalg.solve(problem.root, sums) if level is None else level
+    # The start is least squares or, where that is out of reach, as near as can be to the family's constant.
+    start = (
+        level * family.start(census.y_sum / census.exposure) if moment is None else linalg.solve(problem.root, moment)
+    )
+    constant = level if sample.constant is not None and level.any() else None
+    vars(problem).update(start=np.tile(start, family.outputs), constant=constant)
     return problem
 
 
-def _survey(chunk: Chunk, family: Family, penalised: bool) -> tuple[Census, Array | None, Array]:
+def _survey(chunk: Chunk, family: Family, constant: Array | None, penalised: bool) -> _Survey:
     with np.errstate(over="ignore", invalid="ignore"):  # `_check` reports overflow
-        gram = None if penalised else gram_of(chunk)
-        return Census.of(chunk, family), gram, _moment(chunk, family.linear and not penalised)
+        gram = chunk.X.squares(chunk.mass) if penalised else gram_of(chunk)
+        sums = _sums(chunk) if penalised or constant is None else np.dot(gram, constant)
+        return _Survey(
+            Census.of(chunk, family), gram, sums, _moment(chunk) if family.linear and not penalised else None
+        )
 
 
-def _moment(chunk: Chunk, of_response: bool) -> Array:
-    """XᵀW times the response less its offset, or times ones."""
-    target = np.ones(len(chunk.y)) if not of_response else chunk.y if chunk.offset is None else chunk.y - chunk.offset
-    return chunk.X.tdot(times(target, chunk.mass))
+def _sums(chunk: Chunk) -> Array:
+    return chunk.X.tdot(filled(chunk.mass, len(chunk.y)))
 
 
-def _with_unit_weights(rows: Rows, gram: Any, moment: Array, census: Census) -> tuple[Rows, Any, Array, Census]:
-    """Scale the sampling weights to average 1, so that their own scale cannot matter."""
-    unit = census.n / census.mass
-    rows = rows.map(lambda chunk: replace(chunk, weights=chunk.weights * unit))
-    census = replace(census, mass=census.n, y_sum=census.y_sum * unit, exposure=census.exposure * unit)
-    return rows, None if gram is None else gram * unit, moment * unit, census
+def _moment(chunk: Chunk) -> Array:
+    return chunk.X.tdot(times(chunk.y if chunk.offset is None else chunk.y - chunk.offset, chunk.mass))
 
 
 def _with_diagonal_leverage(chunk: Chunk, scales: Array) -> Chunk:
@@ -225,7 +205,7 @@ def _with_diagonal_leverage(chunk: Chunk, scales: Array) -> Chunk:
     return replace(chunk, leverage=leverage)
 
 
-def _check(sample: Sample, census: Census, gram: Array | None, penalised: bool) -> None:
+def _check(sample: Sample, census: Census, penalised: bool) -> None:
     least, greatest = census.range
     family, d = sample.family, len(sample.names)
     if census.n <= (1 if penalised else d):
@@ -234,11 +214,12 @@ def _check(sample: Sample, census: Census, gram: Array | None, penalised: bool) 
             f"{counted(d, 'coefficient')}; a fit needs more rows than coefficients. "
             "Add rows, drop terms, or set ridge= or lasso=."
         )
-    extreme = [sample.response] if max(-least, greatest) > 1e100 or 0 < max(-least, greatest) < 1e-100 else []
-    if gram is not None and not 1e-200 < gram.diagonal().min() <= gram.diagonal().max() < 1e200:
-        extreme += [
-            name for name, size in zip(sample.names, gram.diagonal(), strict=True) if size and not 1e-200 < size < 1e200
-        ]
+    sizes = [max(-least, greatest), *np.maximum(-census.least, census.greatest).tolist()]
+    extreme = [
+        sample.names[sample.dense_at[j - 1]] if j else sample.response
+        for j, size in enumerate(sizes[:-1])
+        if size and not 1e-100 <= size <= 1e100
+    ]
     if extreme:
         raise DataError(f"The values of {listing(extreme)} are beyond 1e±100, where sums overflow. Rescale them.")
     if not family.linear and least == greatest and (greatest == 0 or (family.classes and greatest >= 1)):

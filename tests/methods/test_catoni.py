@@ -16,14 +16,12 @@ def mean_of(values, **options):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "binomial"])
-@pytest.mark.parametrize("n", [60, 250])
-def test_solves_its_estimating_equation(family, n):
-    df = mixed(n)
+@pytest.mark.parametrize("n", [60, 150])
+def test_equals_its_transcription(family, n):
+    df = mixed(n).assign(cost=lambda df: df.cost + df.z / 9)
     res = robustlm.fit(f"{RESPONSES[family]} ~ x + z + g", df, family=family)
-    X = np.asarray(patsy.dmatrix("x + z + g", df))
-    shares = published.default_shares(X, df[RESPONSES[family]].to_numpy(), res.resid.to_numpy())
-    assert_allclose(res.weights, shares, atol=1e-5)
-    assert_allclose(X.T @ (shares * res.resid) / n, 0, atol=1e-6)
+    X, y = np.asarray(patsy.dmatrix("x + z + g", df)), df[RESPONSES[family]].to_numpy()
+    assert_allclose(res.params, published.default_fit(X, y, family), atol=1e-6)
 
 
 @given(st.integers(0, 10_000), st.sampled_from([15, 40, 300]), st.floats(1e-6, 1e6), st.floats(-1e4, 1e4))

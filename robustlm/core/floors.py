@@ -1,0 +1,78 @@
+"""Protecting rare events from truncation. Otherwise three claims in an arm of zeros would be cut like outliers.
+
+An event with leverage k among the events and ℓ overall keeps at least 6(k − ℓ) − ¼ of itself, up to the size of the
+other events.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from robustlm.core import linalg
+from robustlm.core.matrix import Array
+from robustlm.core.problem import Problem
+from robustlm.core.rows import Chunk, Rows, filled, times
+from robustlm.core.scale import Largest
+
+RISE, START = 6.0, 0.25  # so protection starts among 24 like events, and is whole among 5
+TYPICAL_MULTIPLE = 3  # of the median protected event, up to which every one is protected
+
+
+def with_floors(problem: Problem, usual: float, cut: float, threshold: float) -> Rows:
+    """The rows with their leverage and their floors. `cut` and `threshold` find how large the events are."""
+    at_usual = problem.rows.reduce(partial(_gram_at, usual=usual))
+    whitener = linalg.invert_root(problem.root)
+    values, vectors = np.linalg.eigh(whitener.T @ (problem.gram - at_usual) @ whitener)
+    directions, values = (whitener @ vectors)[:, values > 1e-8], values[values > 1e-8]
+    if not values.size:
+        return problem.leveraged
+    floors = _Floors(usual, (directions / values) @ directions.T, 1 / values[0])
+    rows = problem.leveraged.map(floors)
+    protected = rows.reduce(partial(_protected, usual=usual))
+    if not protected:
+        return problem.leveraged
+    limit = threshold * rows.reduce(lambda chunk: Largest.of((chunk.y - usual) ** 2, chunk.counts, cut)).level()
+    sizes, counts = np.concatenate(protected, axis=1)
+    if counts.sum() > 1:  # they vouch for each other, even if all other events are far smaller
+        order = np.argsort(sizes)
+        median = sizes[order][np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2)]
+        limit = max(limit, TYPICAL_MULTIPLE * median)
+    return rows.map(partial(_limited, usual=usual, limit=limit))
+
+
+def _gram_at(chunk: Chunk, usual: float) -> Array:
+    at = np.flatnonzero(chunk.y == usual)
+    return chunk.X.take(at).gram(None if chunk.mass is None else chunk.mass[at])
+
+
+@dataclass(frozen=True)
+class _Floors:
+    usual: float
+    inverse: Array  # of the events' XᵀWX
+    most: float  # a bound on the ratio of the two leverages, which rules out nearly every row of a large sample
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        overall = times(chunk.leverage, chunk.weights)
+        rare = np.flatnonzero((RISE * (self.most - 1) * overall > START) & (chunk.y != self.usual))
+        if not rare.size:
+            return chunk
+        events, floor = chunk.take(rare), np.zeros(len(overall))
+        among_events = times(events.X.quadratic(self.inverse), events.weights)
+        floor[rare] = np.clip(RISE * (among_events - overall[rare]) - START, 0, 1)
+        return replace(chunk, floor=floor)
+
+
+def _protected(chunk: Chunk, usual: float) -> list[Array]:
+    """The sizes and the counts of the events that have a floor."""
+    if chunk.floor is None or not (at := np.flatnonzero(chunk.floor)).size:
+        return []
+    return [np.array([np.abs(chunk.y[at] - usual), filled(chunk.counts, len(chunk.y))[at]])]
+
+
+def _limited(chunk: Chunk, usual: float, limit: float) -> Chunk:
+    if chunk.floor is None:
+        return chunk
+    return replace(chunk, floor=chunk.floor * limit / np.maximum(np.abs(chunk.y - usual), limit))
