@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, special, stats
 
 ROOT2 = math.sqrt(2)
 
@@ -31,19 +31,40 @@ def phi(t):
     return np.sign(t) * np.log(1 + np.abs(t) + t**2 / 2)
 
 
-def default_shares(X, y, residual, delta=0.05):
-    """The default method's weights at given residuals."""
-    leverage = np.diag(X @ np.linalg.inv(X.T @ X) @ X.T)
-    a = np.abs(residual) * np.sqrt(leverage)
-    atom = max([0, y.min(), y.max()], key=lambda value: np.sum(y == value))
-    events = y != atom
-    z = min(X.shape[1] + math.log(1 / delta), events.sum() / 4)
-    s = 1.5 * optimize.brentq(lambda t: np.minimum(a**2 / t**2, 1).sum() - z, 1e-12, 1e12, xtol=1e-15, maxiter=500)
-    shares = np.array([soft(value / s, delta) / (value / s) for value in a])
-    if (~events).sum() > 1:
-        among = np.diag(X @ np.linalg.pinv(X[events].T @ X[events]) @ X.T)
-        shares = np.maximum(shares, events * np.clip(6 * (among - leverage) - 0.25, 0, 1))
-    return shares
+def self_tuned(lengths, cut):
+    return optimize.brentq(lambda t: np.minimum(lengths**2 / t**2, 1).sum() - cut, 1e-12, 1e12, xtol=1e-15, maxiter=500)
+
+
+def kept(lengths, scale, delta):
+    return np.array([soft(value / scale, delta) / (value / scale) for value in lengths])
+
+
+def default_fit(X, y, family="gaussian", delta=0.05):
+    """The default method, where no event is rare and no covariate far. The first column is the constant."""
+    (n, d), L = X.shape, math.log(1 / delta)
+    mean = {"gaussian": lambda eta: eta, "poisson": np.exp, "binomial": special.expit}[family]
+    root_leverage = np.sqrt(np.diag(X @ np.linalg.inv(X.T @ X) @ X.T))
+    events = n - max(np.sum(y == value) for value in (0, y.min(), y.max()))
+    cut = min(1 + 1.5 * min(d - 1, 9) + L, events / 4)
+
+    def shares(r):
+        level = self_tuned(root_leverage / 2 if family == "binomial" else np.abs(r) * root_leverage, cut)
+        return kept(np.abs(r) * root_leverage, 1.5 * level, delta)
+
+    def score(w):
+        r = y - mean(X @ w)
+        return X.T @ (shares(r) * r)
+
+    w = optimize.root(score, optimize.root(lambda w: X.T @ (y - mean(X @ w)), np.zeros(d)).x, tol=1e-12).x
+    if family == "binomial":
+        return w
+    r, cut = y - mean(X @ w), min(1 + L, events / 4)
+    level = self_tuned(np.abs(r), cut)
+    missing = np.maximum(kept(np.abs(r), 1.5 * 1.5 * level, delta), shares(r)) @ r
+    if family == "poisson":
+        return w + np.eye(d)[0] * math.log(1 + missing / mean(X @ w).sum())
+    room = np.minimum(np.abs(r), 0.15 * level * math.sqrt(cut / n))
+    return w + np.linalg.lstsq(X, missing * room / room.sum(), rcond=None)[0]
 
 
 def robust_mean(x, v, delta):
@@ -93,14 +114,29 @@ def brownlees(X, y):
     return optimize.minimize(risk, start, method="BFGS", jac="3-point", options={"gtol": 1e-9}).x
 
 
-def estimated_bounds(X, y, coef, contrast, alpha=0.05):
+def estimated_bounds(X, y, coef, shares, contrast, alpha=0.05):
     n, d = X.shape
-    inverse = np.linalg.inv(X.T @ X)
-    p, e = X @ inverse @ contrast, (y - X @ coef) / (1 - np.diag(X @ inverse @ X.T))
-    v = np.sum((p * e) ** 2)
-    skew, nu, pooled = np.sum((p * e) ** 3) / v**1.5, np.sum(p**2) ** 2 / np.sum(p**4), np.mean(e**2) * np.sum(p**2)
-    se = math.sqrt(v + 10 / (nu + 10) * max(0, 1 - nu / 100) * max(0, pooled - v))
-    m = max(math.sqrt(2 * math.log(2 / alpha)), stats.t.isf(alpha / 2, n - d))
-    kappa, plain = (2 * m * m + 1) / 6, contrast @ inverse @ X.T @ y
-    lower, upper = contrast @ coef - se * (m + kappa * max(-skew, 0)), contrast @ coef + se * (m + kappa * max(skew, 0))
-    return min(lower, plain), max(upper, plain)
+    inverse, r = np.linalg.inv(X.T @ X), y - X @ coef
+    leverage, p = np.diag(X @ inverse @ X.T), X @ inverse @ contrast
+    e, nu = r / (1 - leverage), np.sum(p**2) ** 2 / np.sum(p**4)
+    z, t = stats.norm.isf(alpha / 2), stats.t.isf(alpha / 2, n - d)
+    large = (p * e) ** 2 > np.sum(p**2) * np.sum((shares * e) ** 2 * leverage) / d / 32
+    large &= stats.rankdata(-np.abs(p * e)) <= 16
+
+    def reach(s):
+        phi = s * p * e
+        cuttable = (phi < 0) & large
+
+        def excess(tau):
+            return np.sum(np.where(cuttable, np.minimum(phi**2, tau**2), phi**2)) - (z * tau) ** 2
+
+        k = np.where(
+            cuttable, np.minimum(optimize.brentq(excess, 1e-9, 1e9, xtol=1e-15, maxiter=500) / np.abs(phi), 1), 1
+        )
+        v, eps = np.sum((k * phi) ** 2), e * np.minimum(k, 4 * shares)
+        u = np.mean(eps**2) * np.sum(p**2)
+        own, pooled = max(np.sum((k * phi) ** 3), 0) / v, max(s * np.sum(p**3) * np.mean(eps**3), 0) / u
+        borrowed = 10 / (10 + nu) * max(1 - nu / 100, 0) * max(u - v, 0)
+        return max(s * np.sum(k * p * r) + t * math.sqrt(v + borrowed) + (2 * z * z + 1) / 6 * (own + pooled), 0)
+
+    return contrast @ coef - reach(-1), contrast @ coef + reach(1)

@@ -96,8 +96,8 @@ def fit(
     --------
     >>> df = robustlm.datasets.load("randhie")
     >>> res = robustlm.fit("meddol ~ C(coins) + xage", data=df, cluster="zper")
-    >>> round(float(res.params["xage"]))
-    5
+    >>> round(float(res.params["xage"]), 1)
+    5.5
     """
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
     setting = _setting(request, data)

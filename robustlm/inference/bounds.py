@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,78 +14,57 @@ from robustlm.core.matrix import Array
 
 
 @dataclass(frozen=True)
-class NormalBounds:
-    """estimate ± z·se, as other packages report it. The other kinds of bound override the rule."""
+class Bounds(ABC):
+    """Every array of a subclass has the contrasts along its first axis."""
 
-    kind: ClassVar[str] = "normal"
+    kind: ClassVar[str]
 
     estimate: Array
     se: Array  # of the estimate
 
     def take(self, contrasts: Array) -> Self:
-        return replace(self, **{name: value[contrasts] for name, value in vars(self).items() if np.ndim(value)})
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: value[contrasts] for name, value in values.items() if np.ndim(value)})
 
-    def interval(self, alpha: float) -> tuple[Array, Array]:
-        half = -scipy.special.ndtri(alpha / 2) * self.se
-        return self.estimate - half, self.estimate + half
+    @abstractmethod
+    def interval(self, alpha: float) -> tuple[Array, Array]: ...
 
+    @abstractmethod
     def pvalues(self, null: Array | float = 0.0, dimensions: int = 1) -> Array:
         """The least α whose interval excludes `null`.
 
         With several `dimensions`, the contrast was picked as the most significant of that many.
         """
-        return scipy.special.chdtrc(dimensions, ratio(self.estimate - null, self.se) ** 2)
 
 
 @dataclass(frozen=True)
-class DeltaBounds(NormalBounds):
-    """The sub-Gaussian δ-bound with an estimated variance, stretched on the side where the tail is."""
+class NormalBounds(Bounds):
+    """estimate ± quantile · se, as other packages report it."""
 
-    kind: ClassVar[str] = "estimated"
+    kind: ClassVar[str] = "normal"
 
-    centre: Array  # the default method's estimate
-    plain: Array
-    spread: Array  # its standard error
-    skew: Array
-    df: float
-
-    def _hull(self) -> tuple[Array, Array]:
-        """Every interval holds the plain estimate and the method's own."""
-        return np.minimum(self.plain, self.estimate), np.maximum(self.plain, self.estimate)
+    df: float = math.inf  # of Student's quantile
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        m = max(math.sqrt(2 * math.log(2 / alpha)), -scipy.special.stdtrit(self.df, alpha / 2))
-        stretch = (2 * m * m + 1) / 6 * self.skew
-        low, high = self._hull()
-        return (
-            np.minimum(self.centre - self.spread * (m - np.minimum(stretch, 0)), low),
-            np.maximum(self.centre + self.spread * (m + np.maximum(stretch, 0)), high),
-        )
+        half = quantile(self.df, alpha) * self.se
+        return self.estimate - half, self.estimate + half
 
     def pvalues(self, null: Array | float = 0.0, dimensions: int = 1) -> Array:
-        gap = null - self.centre
-        skew = np.maximum(np.sign(gap) * self.skew, 0)
-        reach = np.maximum(np.abs(ratio(gap, self.spread)) - skew / 6, 0)
-        m = 2 * reach / (1 + np.sqrt(1 + 4 * skew * reach / 3))  # solves m + skew·m²/3 = reach
-        # For one dimension these tails are 2·exp(−m²/2) and Student's.
-        tail = np.maximum(
-            2 * scipy.special.chdtrc(dimensions + 1, m * m),
-            scipy.special.fdtrc(dimensions, self.df, m * m / dimensions),
-        )
-        low, high = self._hull()
-        covered = (np.minimum(low, self.centre) <= null) & (null <= np.maximum(high, self.centre))
-        return np.where(covered, 1.0, np.minimum(tail, 1.0))
+        return tail(ratio(self.estimate - null, self.se), self.df, dimensions)
+
+
+def quantile(df: Array | float, alpha: float) -> Array:
+    """Student's, at 1 − α/2."""
+    return -scipy.special.ndtri(alpha / 2) if np.isinf(df).all() else -scipy.special.stdtrit(df, alpha / 2)
+
+
+def tail(t: Array, df: Array | float, dimensions: int) -> Array:
+    """The chance that the most significant combination of so many contrasts is beyond ±t."""
+    if np.isinf(df).all():
+        return scipy.special.chdtrc(dimensions, t * t)
+    return scipy.special.fdtrc(dimensions, df, t * t / dimensions)
 
 
 def ratio(gap: Array, se: Array) -> Array:
     """gap / se, kept finite for an exact fit."""
     return gap / np.maximum(se, 1e-100 * np.abs(gap) + 1e-300)
-
-
-def borrowed_share(variance: Array, pooled: Array, informing: Array) -> Array:
-    """How far a contrast that few rows inform leans on the pooled variance. It never borrows a smaller one."""
-    return 10 / (informing + 10) * np.maximum(1 - informing / 100, 0) * (pooled > variance)
-
-
-def borrowed_se(variance: Array, pooled: Array, informing: Array) -> Array:
-    return np.sqrt(variance + borrowed_share(variance, pooled, informing) * (pooled - variance))

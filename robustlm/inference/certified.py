@@ -17,12 +17,12 @@ from robustlm.core.blocks import MAX_BLOCKS, Dealer, block_sums
 from robustlm.core.influence import catoni_phi
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
-from robustlm.core.solver import residuals_at
-from robustlm.inference.bounds import NormalBounds
+from robustlm.core.residuals import residuals_at
+from robustlm.inference.bounds import Bounds
 
 
 @dataclass(frozen=True)
-class CertifiedBounds(NormalBounds):
+class CertifiedBounds(Bounds):
     """Block quantities are (contrasts, blocks), in units of `sd` around the plain estimate."""
 
     kind: ClassVar[str] = "certified"

@@ -1,105 +1,99 @@
-"""A fit as independent units, rows or clusters, each with its effect on the coefficients.
-
-The effect is the change from leaving the unit out (HC3, CR3), or its plain score.
-"""
+"""Independent units, rows or clusters, each with the change that leaving it out would make (HC3, CR3)."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import Chunk, MemoryRows, Rows, gather, times
-from robustlm.core.solver import evaluate
+from robustlm.core.rows import filled, times, total
+from robustlm.inference.sandwich import Linearisation, Lines
 
-ALONE = 1 - 1e-8  # past this leverage a unit fits itself, and has no residual to learn from
-CELLS = 2**19  # of the dense arrays that clusters and classes need
+SELF_FITTED = 1 - 1e-8  # past this leverage a unit fits itself, and has no residual to learn from
+CAP = 4.0  # a pooled error keeps this multiple of what the fit kept, so that one typo cannot widen every bound
 
 
 class Units(NamedTuple):
-    """Consecutive units of `size` lines each. A unit's effect is H⁻¹ Σ error · x over its lines."""
+    """Consecutive units of `size` lines each. A unit's effect on the coefficients is H⁻¹ Σ error · x over its lines."""
 
     X: Matrix
-    curvature: Any
-    errors: Array
-    counts: Any  # for each unit
+    information: Array | None
+    scores: Array
+    kept: Array | None
+    errors: Array  # the scores, corrected for the unit's own leverage
+    trimmed: Array  # the same, of the part that the fit kept
+    capped: Array  # the same, of the part that may be pooled
+    length: Array  # each unit's squared trimmed effect, summed over whitened directions
     size: int
-    alone: Any = None  # Σ x xᵀ over the directions in which a unit fits itself
-    n_alone: int = 0
+    counts: Array | None  # of each unit
+    copies: Array | None  # of each line within its unit
+    leverage: Array | None = None  # xᵀH⁻¹x, where units are single lines
+    unseen: Array | None = None  # Σ x xᵀ over the directions in which a unit fits itself
+    n_unseen: int = 0
+
+    def per_unit(self, lines: Array) -> Array:
+        lines = times(lines, self.copies)
+        return lines if self.size == 1 else lines.reshape(*lines.shape[:-1], -1, self.size) @ np.ones(self.size)
+
+    def total(self, lines: Array) -> float:
+        return total(self.per_unit(lines), self.counts)
+
+    @property
+    def pearson(self) -> Array:
+        """The capped errors, on a scale on which all lines would be equally noisy."""
+        return self.capped if self.information is None else self.capped / np.sqrt(self.information)
+
+    def meat(self, errors: Array) -> Array:
+        """Σ (Σ error · x)(Σ error · x)ᵀ over the units."""
+        if self.size == 1:
+            return self.X.gram(times(self.per_unit(errors) ** 2, self.counts))
+        return Matrix(self.per_unit(self.X.to_dense() * errors)).gram(self.counts)
 
 
-@dataclass(frozen=True)
-class Linearisation:
-    """Turns a chunk into units."""
+def row_units(lines: Lines, fit: Linearisation) -> Units:
+    if lines.per_row > 1:
+        return _group_units(lines, fit, lines.per_row, lines.counts, None)
+    X, information = lines.X, lines.information
+    leverage = X.quadratic(fit.whitener @ fit.whitener.T) if lines.leverage is None else lines.leverage
+    free, unseen, n_unseen = 1 - times(leverage, information), None, 0
+    if free.min() < 1 - SELF_FITTED:
+        fitted = np.flatnonzero(free < 1 - SELF_FITTED)
+        unseen, n_unseen = X.take(fitted).gram(None if information is None else information[fitted]), len(fitted)
+        free[fitted] = np.inf
+    errors, trimmed, capped = _three_ways(lines.scores / free, lines.kept)
+    length = trimmed * trimmed * leverage
+    return Units(*lines[:4], errors, trimmed, capped, length, 1, lines.counts, None, leverage, unseen, n_unseen)
 
-    family: Family
-    coef: Array
-    root: Array
-    whitener: Array
-    leave_out: bool
-    score: Callable[[Array], Array] | None
 
-    def __call__(self, chunk: Chunk) -> Iterator[Units]:
-        by_class = self.family.per_class
-        pieces = [chunk]
-        if by_class and chunk.clusters is None:
-            pieces = [chunk.take(some) for some in chunk.X.slices(len(self.coef) * len(self.family.classes), CELLS)]
-        for piece in pieces:
-            units = self._class_lines(piece) if by_class else self._row_lines(piece)
-            if chunk.clusters is not None:
-                units = _as_clusters(units, int(np.count_nonzero(chunk.clusters == chunk.clusters[0])))
-            if not self.leave_out:
-                yield units
-            else:
-                yield self._without_row(units, piece.leverage) if units.size == 1 else self._without_group(units)
+def cluster_units(lines: Lines, fit: Linearisation, rows: int) -> Units:
+    """Every `rows` rows are one unit. A row's copies are all inside its cluster."""
+    copies = None if lines.counts is None else lines.counts.repeat(lines.per_row)
+    return _group_units(lines, fit, rows * lines.per_row, None, copies)
 
-    def _row_lines(self, chunk: Chunk) -> Units:
-        _, mean, _, residual = evaluate(chunk, self.family, self.coef)
-        slope = self.family.information(mean)
-        curvature = times(slope if slope is None else np.maximum(slope, 1e-150), chunk.weights)
-        errors = times(residual if self.score is None else self.score(residual), chunk.weights)
-        return Units(chunk.X, curvature, errors, chunk.counts, 1)
 
-    def _class_lines(self, chunk: Chunk) -> Units:
-        """A row becomes one line for each class: ∇ log p, with curvature p and that class's residual."""
-        _, mean, residual, _ = evaluate(chunk, self.family, self.coef)
-        lines = [self.family.row_gradients(chunk.X, unit[:, None] - mean) for unit in np.eye(len(mean))]
-        curvature, errors = (times(values, chunk.weights).T.ravel() for values in (np.maximum(mean, 1e-150), residual))
-        return Units(
-            Matrix(np.stack(lines, axis=-1).reshape(len(self.coef), -1)), curvature, errors, chunk.counts, len(mean)
-        )
+def _three_ways(scores: Array, kept: Array | None) -> tuple[Array, Array, Array]:
+    """Whole, trimmed and capped."""
+    return (scores,) * 3 if kept is None else (scores, scores * kept, scores * np.minimum(CAP * kept, 1))
 
-    def _without_row(self, units: Units, leverage: Any) -> Units:
-        if leverage is None:
-            leverage = units.X.quadratic(self.whitener @ self.whitener.T)
-        hat = times(leverage, units.curvature)
-        if hat.max() <= ALONE:
-            return units._replace(errors=units.errors / (1 - hat))
-        alone = np.flatnonzero(hat > ALONE)
-        matrix = units.X.take(alone).gram(None if units.curvature is None else units.curvature[alone])
-        return units._replace(
-            errors=units.errors / np.where(hat > ALONE, np.inf, 1 - hat), alone=matrix, n_alone=len(alone)
-        )
 
-    def _without_group(self, units: Units) -> Units:
-        """Errors (I − ZZᵀ)⁻¹r for each group's whitened lines Z, through the smaller of ZZᵀ and ZᵀZ."""
-        size, p = units.size, len(self.coef)
-        roots = np.sqrt(times(np.ones(len(units.errors)), units.curvature))
-        Z = (units.X.dot(self.whitener.T) * roots).T.reshape(-1, size, p)
-        Zt, errors = Z.swapaxes(1, 2), (units.errors / roots).reshape(-1, size, 1)
-        if size <= p:
-            change, owner, alone = _resolve(Z @ Zt, Z @ (Zt @ errors))
-            alone = np.einsum("aij,aj->ai", Zt[owner], alone)
-        else:
-            change, _, alone = _resolve(Zt @ Z, Zt @ errors)
-            change = Z @ change
-        alone = alone @ self.root
-        matrix = alone.T @ alone if len(alone) else None
-        return units._replace(errors=(errors + change).ravel() * roots, alone=matrix, n_alone=len(alone))
+def _group_units(lines: Lines, fit: Linearisation, size: int, counts: Array | None, copies: Array | None) -> Units:
+    """Errors (I − ZZᵀ)⁻¹r for each group's whitened lines Z, through the smaller of ZZᵀ and ZᵀZ."""
+    p, roots = len(fit.coef), np.sqrt(filled(times(lines.information, copies), len(lines.scores)))
+    scaling = times(1 / roots, copies)
+    Z = (lines.X.dot(fit.whitener.T) * roots).T.reshape(-1, size, p)
+    Zt, scores = Z.swapaxes(1, 2), (np.array(_three_ways(lines.scores, lines.kept)) * scaling).T.reshape(-1, size, 3)
+    if size <= p:
+        change, owner, unseen = _resolve(Z @ Zt, Z @ (Zt @ scores))
+        unseen = np.einsum("aij,aj->ai", Zt[owner], unseen)
+    else:
+        change, _, unseen = _resolve(Zt @ Z, Zt @ scores)
+        change = Z @ change
+    change += scores
+    errors, trimmed, capped = np.ascontiguousarray(change.reshape(-1, 3).T) / scaling
+    effects, unseen = np.einsum("gip,gi->gp", Z, change[..., 1]), unseen @ fit.root
+    length, matrix = np.einsum("gp,gp->g", effects, effects), unseen.T @ unseen if len(unseen) else None
+    return Units(*lines[:4], errors, trimmed, capped, length, size, counts, copies, None, matrix, len(unseen))
 
 
 def _resolve(hats: Array, right: Array) -> tuple[Array, Array, Array]:
@@ -112,26 +106,7 @@ def _resolve(hats: Array, right: Array) -> tuple[Array, Array, Array]:
     system[risky] = np.eye(hats.shape[1])
     solved = np.linalg.solve(system, right)
     values, vectors = np.linalg.eigh(hats[risky])
-    factors = np.where(values > ALONE, -1.0, 1 / np.maximum(1 - values, 1 - ALONE))
+    factors = np.where(values > SELF_FITTED, -1.0, 1 / np.maximum(1 - values, 1 - SELF_FITTED))
     solved[risky] = vectors @ (factors[..., None] * (vectors.swapaxes(1, 2) @ right[risky]))
-    group, which = np.nonzero(values > ALONE)
+    group, which = np.nonzero(values > SELF_FITTED)
     return solved, np.flatnonzero(risky)[group], vectors[group, :, which]
-
-
-def _as_clusters(units: Units, rows: int) -> Units:
-    """Join every `rows` rows into one unit. A row's copies are all inside its cluster."""
-    counts = None if units.counts is None else np.repeat(units.counts, units.size)
-    return Units(units.X, times(units.curvature, counts), times(units.errors, counts), None, units.size * rows)
-
-
-def by_cluster(rows: Rows, width: int) -> Rows:
-    """Chunks of whole clusters, all of one size within a chunk, so that they can be solved as a batch."""
-    whole = replace(gather(rows), levels=(), labels=None)
-    sizes = np.bincount(whole.clusters)[whole.clusters]
-    order = np.argsort(sizes * (int(whole.clusters.max()) + 1) + whole.clusters)
-    distinct, starts, lengths = np.unique(sizes[order], return_index=True, return_counts=True)
-    batches = []
-    for size, start, length in zip(distinct.tolist(), starts.tolist(), lengths.tolist(), strict=True):
-        step = size * max(CELLS // (size * width), 1)
-        batches += [order[first : min(first + step, start + length)] for first in range(start, start + length, step)]
-    return MemoryRows(batches).map(whole.take)

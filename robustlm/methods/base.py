@@ -11,6 +11,8 @@ from robustlm.core.family import Family
 from robustlm.core.problem import Problem
 from robustlm.core.solver import Estimate
 from robustlm.errors import OptionError, check_count, listing, suggestion
+from robustlm.inference.delta import DeltaRule
+from robustlm.inference.rule import Rule
 
 DefaultFit = Callable[[], Estimate]
 
@@ -23,7 +25,7 @@ class Method:
     title: ClassVar[str]
     penalties: ClassVar[tuple[str, ...]] = ("ridge", "lasso")
     partitioned: ClassVar[bool] = True  # whether it runs on rows that are not in memory
-    baseline: ClassVar[bool] = False  # a baseline reports the usual normal intervals
+    baseline: ClassVar[bool] = False  # a baseline shows what other packages give, on all the rows
     aim: ClassVar[str] = "mean"
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
@@ -40,6 +42,10 @@ class Method:
 
     def takes(self, family: Family) -> bool:
         return True
+
+    def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> Rule:
+        """How the estimate's errors and bounds are found."""
+        return DeltaRule(problem, estimate, default())
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         """Estimate the coefficients. `default()` gives the default method's fit of the same problem."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,9 +11,12 @@ from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.quantiles import quantiles
-from robustlm.core.rows import Rows
-from robustlm.core.solver import MAX_ITER, Estimate, Residuals, Share, plain_fit, solve
+from robustlm.core.residuals import Residuals, Share, residuals_at
+from robustlm.core.rows import Rows, total
+from robustlm.core.solver import MAX_ITER, Estimate, plain_fit, solve
 from robustlm.errors import check_number
+from robustlm.inference.sandwich import Sandwich
+from robustlm.inference.usual import ModelBased, UsualRule
 from robustlm.methods.base import DefaultFit, Method
 
 NORMAL_MAD = 0.6744897501960817
@@ -62,8 +65,27 @@ class Huber(Method):
             scale = max(quantiles(sizes, [0.5], problem.n)[0] / NORMAL_MAD, least, noise)
             return partial(capped_share, cap=self.threshold * scale), scale
 
-        estimate = solve(problem, problem.rows, plain_fit(problem).coef, weigh, self.max_iter)
-        return replace(estimate, details={"cap": self.threshold * estimate.scale})
+        return solve(problem, problem.rows, plain_fit(problem).coef, weigh, self.max_iter)
+
+    def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> UsualRule:
+        """Huber's H1 covariance, the default of statsmodels and MASS."""
+        n, d, cap = problem.n, problem.width, self.threshold * estimate.scale
+
+        def sums(part: Residuals) -> Array:
+            sizes = np.abs(part.residual)
+            return total(np.array([sizes <= cap, np.minimum(sizes, cap) ** 2]), part.chunk.mass)
+
+        count, squares = residuals_at(problem.rows, problem.family, estimate.coef).reduce(sums)
+        inside = max(count, 1) / n
+        dispersion = (1 + d / n * (1 - inside) / inside) ** 2 * squares / (n - d) / inside**2
+        sandwich = Sandwich(
+            problem,
+            problem.rows,
+            estimate.coef,
+            problem.root,
+            score=lambda part: part.residual.clip(-cap, cap) / inside,
+        )
+        return UsualRule(sandwich, estimate.coef, ModelBased("Huber's H1", dispersion))
 
 
 def capped_share(part: Residuals, cap: float) -> Array:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import scipy
 
 from robustlm.core.family import Family
 from robustlm.core.interior import least_absolute
+from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
-from robustlm.core.rows import gather, times
+from robustlm.core.quantiles import quantiles
+from robustlm.core.residuals import Residuals, residuals_at
+from robustlm.core.rows import collect, filled, gather
 from robustlm.core.solver import Estimate
+from robustlm.inference.sandwich import Sandwich
+from robustlm.inference.usual import UsualRule
 from robustlm.methods.base import DefaultFit, Method
 from robustlm.methods.huber import capped_share
 
@@ -48,8 +55,37 @@ class LeastAbsolute(Method):
         rows = gather(problem.rows)
         y = rows.y if rows.offset is None else rows.y - rows.offset
         noise = max(1e-15 * float(np.median(np.abs(y))), 1e-100)
-        mass = times(np.ones(len(y)), rows.mass)
+        mass = filled(rows.mass, len(y))
         coef, converged, steps = least_absolute(rows.X, y, mass, problem.start, noise, self.max_iter)
         # Every row pulls equally hard; one with the median residual counts as kept whole.
         typical = max(float(np.median(np.abs(y - rows.X.dot(coef)))), problem.noise(coef), noise)
         return Estimate(coef, converged, steps, partial(capped_share, cap=typical), scale=typical)
+
+    def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> UsualRule:
+        """statsmodels' errors, with its Student quantile."""
+        density = _density_at_zero(problem, estimate)
+        # The rows that the fit passes through have no sign, which matters only when they are summed by group.
+        zero = 1e-5 * estimate.scale if problem.census.clusters or problem.sample.groupings else -1.0
+
+        def score(part: Residuals) -> Array:
+            return np.copysign(0.5 / density, part.residual) * (np.abs(part.residual) > zero)
+
+        sandwich = Sandwich(problem, problem.rows, estimate.coef, problem.root, score=score)
+        return UsualRule(sandwich, estimate.coef, df=problem.n - problem.width)
+
+
+def _density_at_zero(problem: Problem, estimate: Estimate) -> float:
+    """Of the residuals: an Epanechnikov kernel at Hall and Sheather's bandwidth."""
+    n, parts = problem.n, residuals_at(problem.rows, problem.family, estimate.coef)
+    low, high = quantiles(parts.map(lambda part: (part.residual, part.chunk.mass)), [0.25, 0.75], n)
+    residual, y, mass = collect(
+        parts, lambda part: np.array([part.residual, part.chunk.y, filled(part.chunk.mass, len(part.residual))])
+    )
+    y_sd = math.sqrt(mass @ (y - problem.census.y_sum / n) ** 2 / n)
+    # Ties can fill the quartiles. The kernel must then reach toward the other values, or rounding looks significant.
+    tied = high - low < 1e-6 * math.sqrt(mass @ residual**2 / n) and mass @ (np.abs(residual) < 1e-6 * y_sd) > n / 2
+    spread = min(y_sd, math.sqrt(mass @ residual**2 / n) if tied else (high - low) / 1.34)
+    # The rule at the median is n^(-1/3) z^(2/3) (1.5 φ(0)²)^(1/3); on under 8 rows it would pass 1/2.
+    reach = min((scipy.special.ndtri(0.975) ** 2 * 0.75 / math.pi / n) ** (1 / 3), 0.499)
+    width = max(spread * 2 * scipy.special.ndtri(0.5 + reach), 1e-6 * estimate.scale)
+    return max(0.75 * mass @ (1 - np.minimum(np.abs(residual) / width, 1) ** 2), 0.75) / (n * width)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from robustlm.core.problem import Problem
 from robustlm.core.solver import MAX_ITER, Estimate, minimise
+from robustlm.inference.sandwich import Sandwich, hessian_root
+from robustlm.inference.usual import UsualRule
 from robustlm.methods.base import DefaultFit, Method
 
 
@@ -33,3 +35,8 @@ class LeastSquares(Method):
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         return minimise(problem, self.max_iter)
+
+    def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> UsualRule:
+        rows = problem.leveraged if problem.family.linear and not problem.census.clusters else problem.rows
+        root = hessian_root(problem, estimate.coef, lambda part: part.chunk.y)
+        return UsualRule(Sandwich(problem, rows, estimate.coef, root), estimate.coef)

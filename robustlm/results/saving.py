@@ -15,32 +15,45 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustlm.core.fence import Fence
+from robustlm.core.links import LINKS, Link
 from robustlm.errors import RobustlmError, SavedModelError
 from robustlm.fitting.options import Options
 from robustlm.fitting.totals import Totals
-from robustlm.inference.bounds import DeltaBounds, NormalBounds
+from robustlm.inference.bounds import NormalBounds
 from robustlm.inference.certified import CertifiedBounds
-from robustlm.inference.prediction import MeanRule, NoiseRule
+from robustlm.inference.delta_bounds import DeltaBounds
+from robustlm.inference.observation import NoiseRule
+from robustlm.inference.prediction import DeltaMeanRule, NormalMeanRule
 from robustlm.results.record import Caveats, Facts, Record
 from robustlm.saving import spec as storage
+from robustlm.saving.format1 import upgrade
 
 FORMAT = "robustlm model"
 # The fields of the dataclasses named in this file are the format. To change one: raise the version, make
 # `from_state` upgrade older states, and add a file of the new version to the tests.
-VERSION = 1
+VERSION = 2
 BOUNDS = {kind.kind: kind for kind in (NormalBounds, DeltaBounds, CertifiedBounds)}
-PARTS: dict[str, Any] = {"totals": Totals, "caveats": Caveats, "mean_rule": MeanRule, "noise_rule": NoiseRule}
+PARTS: dict[str, Any] = {"totals": Totals, "caveats": Caveats, "noise_rule": NoiseRule}
 
 
 def _fields(part: Any) -> dict[str, Any] | None:
-    return None if part is None else {field.name: getattr(part, field.name) for field in fields(part)}
+    if part is None:
+        return None
+    values = {field.name: getattr(part, field.name) for field in fields(part)}
+    return {name: value.name if isinstance(value, Link) else value for name, value in values.items()}
+
+
+def _built(kind: Any, values: Mapping[str, Any]) -> Any:
+    return kind(**{name: LINKS[value] if name == "link" else value for name, value in values.items()})
 
 
 def to_state(record: Record) -> dict[str, Any]:
     return {
         "version": VERSION,
         "spec": storage.to_state(record.spec),
-        "facts": _fields(record.facts),
+        "facts": {**vars(record.facts), "fence": _fields(record.facts.fence)},
+        "mean_rule": _fields(record.mean_rule),
         "bounds_kind": record.bounds.kind,
         "bounds": _fields(record.bounds),
         "covariance": None if record.facts.penalised else record.covariance,
@@ -52,12 +65,14 @@ def to_state(record: Record) -> dict[str, Any]:
 def from_state(state: Mapping[str, Any], functions: Mapping[str, Any], rows: Mapping[str, Any] | None = None) -> Record:
     _check_version(state["version"])
     spec = storage.from_state(state["spec"], functions)
+    state = upgrade(state, spec.family) if state["version"] == 1 else state
     known = {name: None if state[name] is None else kind(**state[name]) for name, kind in PARTS.items()}
     known |= {name: state[name] for name in ("covariance", "excess_risk") if state[name] is not None}
+    rule = state["mean_rule"]
+    known["mean_rule"] = rule and _built(DeltaMeanRule if "link" in rule else NormalMeanRule, rule)
+    facts = Facts(**{**state["facts"], "fence": Fence(**state["facts"]["fence"])})
     training = None if rows is None else (storage.rows_from_state(rows["design"], spec), Options(**rows["options"]))
-    return Record(
-        spec, Facts(**state["facts"]), training, bounds=BOUNDS[state["bounds_kind"]](**state["bounds"]), **known
-    )
+    return Record(spec, facts, training, bounds=_built(BOUNDS[state["bounds_kind"]], state["bounds"]), **known)
 
 
 def pickled(record: Record) -> tuple[Any, ...]:

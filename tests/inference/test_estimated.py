@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustlm
-from robustlm.inference.sandwich import Sandwich
 from tests import published
 from tests.data import METHODS, RESPONSES, design, lognormal, mixed
 
@@ -15,9 +14,8 @@ def test_bounds_follow_their_formula(n):
     df = mixed(n)
     res, X = robustlm.fit("y ~ x + h", df), np.asarray(patsy.dmatrix("x + h", df))
     contrasts = np.vstack([np.eye(3), [1, -2, 0.5]])
-    expected = [
-        published.estimated_bounds(X, df.y.to_numpy(), res.params.to_numpy(), contrast, 0.01) for contrast in contrasts
-    ]
+    y, coef, shares = df.y.to_numpy(), res.params.to_numpy(), res.weights.to_numpy()
+    expected = [published.estimated_bounds(X, y, coef, shares, contrast, 0.01) for contrast in contrasts]
     assert_allclose(res.conf_int(0.01), expected[:3], rtol=1e-9)
     assert_allclose(res.t_test(contrasts).conf_int(0.01), expected, rtol=1e-9)
 
@@ -39,10 +37,8 @@ def test_cluster_errors_are_leave_one_out_changes(clusters):
     X, labels = design(rng, 700, 4), rng.integers(0, clusters, 700)
     y = rng.normal(size=700) + 3 * rng.normal(size=clusters)[labels]
     res = robustlm.fit_matrix(X, y, cluster=labels, method=robustlm.Catoni(threshold=1e6))
-    fit = res._record.fit
     changes = [np.linalg.lstsq(X[labels != g], y[labels != g], rcond=None)[0] - res.params for g in np.unique(labels)]
-    moments = Sandwich(fit.problem, fit.estimate.coef, leave_out=True).moments(np.eye(4))
-    assert_allclose(moments.variance, np.sum(np.square(changes), axis=0), rtol=1e-7)
+    assert_allclose(res._record.fit.rule.covariance.of(np.eye(4)), np.transpose(changes) @ changes, rtol=1e-7)
 
 
 @pytest.mark.parametrize("family", RESPONSES)
@@ -92,9 +88,9 @@ def test_a_dummy_for_one_row(method):
 @pytest.mark.parametrize("d", [1, 5])
 def test_standard_errors_track_the_sampling_spread(method, d):
     rng = np.random.default_rng(0)
-    fits = [robustlm.fit_matrix(design(rng, 400, d), rng.normal(size=400), method=method) for _ in range(200)]
-    ratios = np.mean([res.bse for res in fits], axis=0) / np.std([res.params for res in fits], axis=0)
-    assert ((ratios > 0.7) & (ratios < 1.5)).all()
+    fits = [robustlm.fit_matrix(design(rng, 400, d), rng.normal(size=400), method=method) for _ in range(1000 // d)]
+    ratio = np.sqrt(np.mean(np.square([res.bse for res in fits])) / np.mean(np.square([res.params for res in fits])))
+    assert ratio == pytest.approx(1, abs=0.12)
 
 
 @pytest.mark.parametrize("noise", [lambda rng, n: rng.normal(size=n), lognormal], ids=["gaussian", "lognormal"])
@@ -115,6 +111,7 @@ def test_coverage_of_coefficients_predictions_risk_and_joint_tests(noise):
         )
     coverage = pd.DataFrame(rows).mean()
     assert 0.94 <= coverage.pop("observations") <= 0.97
+    assert coverage.pop("joint") >= 0.93  # one test for each draw, so two standard errors below 95%
     assert coverage.min() >= 0.95
 
 

@@ -1,0 +1,14 @@
+"""The kinds of dependence between rows. A new one is a file, and an entry in KINDS."""
+
+from __future__ import annotations
+
+from robustlm.core.problem import Problem
+from robustlm.inference.dependence.base import Dependence
+from robustlm.inference.dependence.clustered import Clustered
+from robustlm.inference.dependence.independent import Independent
+
+KINDS: tuple[type[Dependence], ...] = (Clustered, Independent)  # the first that applies is used
+
+
+def dependence_of(problem: Problem) -> Dependence:
+    return next(kind(problem) for kind in KINDS if kind.applies(problem))
