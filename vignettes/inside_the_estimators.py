@@ -29,15 +29,10 @@ plt.show()
 
 # %% [markdown]
 # `method="mom"` is this with Hsu and Sabato's distance, and `method="geomed"` blends the blocks instead of choosing
-# one. They use the data less well than the default, but they also resist a wrong *covariate*, which it does not. Here
-# one age is **mistyped on purpose**:
+# one. They use the data less well than the default, as their standard errors show:
 
 # %%
-typo = df.assign(xage=df["xage"].mask(df.index == 0, 99_999))
-slopes = {"clean": df, "with the typo": typo}
-for name, data in slopes.items():
-    params = robustlm.compare("meddol ~ xage", data, methods=["catoni", "mom", "geomed"]).params
-    print(name, params.loc["xage"].round(2).to_dict())
+robustlm.compare("meddol ~ xage", df, methods=["catoni", "mom", "geomed"])
 
 # %% [markdown]
 # ## Robust descent

@@ -7,49 +7,71 @@ from functools import cached_property
 
 import numpy as np
 
+from robustlm.core.links import Link
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem, Sample, prepare
+from robustlm.core.residuals import residuals_at
 from robustlm.core.rows import Rows
-from robustlm.core.solver import Estimate, residuals_at
+from robustlm.core.solver import Estimate
 from robustlm.errors import OptionError
+from robustlm.fitting.far import FarRows, screen
 from robustlm.fitting.options import Options
 from robustlm.fitting.tuning import choose_penalty
-from robustlm.inference.bounds import NormalBounds
+from robustlm.inference.bounds import Bounds
 from robustlm.inference.certified import Certificate
-from robustlm.inference.rules import BASELINE_RULES, DeltaRule, NormalRule, certify
-from robustlm.inference.sandwich import Moments
+from robustlm.inference.delta import DeltaRule
+from robustlm.inference.rule import Rule
 from robustlm.methods import Catoni
 
 NO_BOUNDS = "A penalised fit is biased, so it has no bounds or tests. Fit without ridge= and lasso=."
 
 
+class Prepared:
+    """A sample's problem as it was given and without its far rows. The methods of a comparison share it."""
+
+    def __init__(self, sample: Sample, options: Options) -> None:
+        self.whole = prepare(sample, options.delta, options.seed, options.penalised)
+
+    @cached_property
+    def screened(self) -> tuple[Problem, FarRows]:
+        return screen(self.whole)
+
+    def problem(self, options: Options) -> tuple[Problem, FarRows]:
+        """A baseline takes every row. So do certified bounds, whose theorem allows no choice by the response."""
+        return (self.whole, FarRows()) if options.method.baseline or options.noise_sd else self.screened
+
+
 class Fit:
-    def __init__(self, problem: Problem, options: Options, default: Estimate | None = None) -> None:
-        self.problem, self.options, self._default = problem, options, default
-        method = options.method
-        is_default = isinstance(method, Catoni) and method.threshold == Catoni.threshold
-        self._default_method = method if is_default else Catoni()
-        self.estimate = self.default() if is_default else method.fit(problem, self.default)
+    def __init__(self, prepared: Prepared, options: Options) -> None:
+        self.prepared, (self.problem, self.far) = prepared, prepared.problem(options)
+        if options.penalised:
+            options = choose_penalty(self.problem, options)
+            self.problem = self.problem.penalised(options.ridge, options.lasso)
+        self.options, method = options, options.method
+        self._default: Estimate | None = None
+        self.estimate = self.default() if isinstance(method, Catoni) else method.fit(self.problem, self.default)
 
     @staticmethod
     def of(sample: Sample, options: Options) -> Fit:
-        problem = prepare(sample, options.delta, options.seed, options.penalised)
-        if options.penalised:
-            options = choose_penalty(problem, options)
-            problem = problem.penalised(options.ridge, options.lasso)
-        return Fit(problem, options)
+        return Fit(Prepared(sample, options), options)
+
+    @property
+    def sample(self) -> Sample:
+        """The rows as they were given."""
+        return self.prepared.whole.sample
 
     def with_method(self, options: Options) -> Fit:
-        """Another method on the same problem."""
-        return self if options == self.options else Fit(self.problem, options, self._default)
+        """Another method on the same rows."""
+        return self if options == self.options else Fit(self.prepared, options)
 
     def on(self, rows: Rows) -> Fit:
         """The same fit to other rows of the design."""
-        return Fit.of(replace(self.problem.sample, rows=rows), self.options)
+        return Fit.of(replace(self.sample, rows=rows, groupings={}), self.options)
 
     def default(self) -> Estimate:
         if self._default is None:
-            self._default = self._default_method.fit(self.problem, self.default)
+            method = self.options.method
+            self._default = (method if isinstance(method, Catoni) else Catoni()).fit(self.problem)
         return self._default
 
     @cached_property
@@ -68,15 +90,14 @@ class Fit:
         return residuals_at(self.estimate.rows or self.problem.rows, self.problem.family, self.estimate.coef)
 
     @cached_property
-    def delta_rule(self) -> DeltaRule:
-        return DeltaRule(self.problem, self.estimate, self.default())
-
-    @cached_property
-    def rule(self) -> NormalRule:
+    def rule(self) -> Rule:
         if self.options.penalised:
             raise OptionError(NO_BOUNDS)
-        method = self.options.method
-        return BASELINE_RULES[method.name](self.problem, self.estimate) if method.baseline else self.delta_rule
+        return self.options.method.rule(self.problem, self.estimate, self.default)
+
+    def excess_risk_bound(self) -> float:
+        rule = self.rule if type(self.rule) is DeltaRule else DeltaRule(self.problem, self.estimate, self.default())
+        return rule.excess_risk_bound()
 
     @cached_property
     def certificate(self) -> Certificate | None:
@@ -87,19 +108,17 @@ class Fit:
         basis = self.problem.basis
         return basis.to_working(contrasts.reshape(len(contrasts), -1, basis.width)).reshape(len(contrasts), -1)
 
-    def bounds(self, working: Array, moments: Moments | None = None) -> NormalBounds:
-        """Bounds for contrasts of the working coefficients, in one pass over the rows."""
-        return certify(
-            self.rule.bounds(working, moments or self.rule.sandwich.moments(working)), working, self.certificate
-        )
+    def bounds(self, working: Array, link: Link | None = None) -> Bounds:
+        """Bounds for contrasts of the working coefficients, in one pass over the rows.
 
-    def covariance(self, working: Array, moments: Moments | None = None) -> Array:
-        return self.rule.covariance_of(working, moments or self.rule.sandwich.moments(working))
+        They are taken to be on the scale of the family's link, unless another is given.
+        """
+        bounds = self.rule.bounds(working, link or self.problem.family.link)
+        return bounds if self.certificate is None else self.certificate.bounds(working, bounds.estimate, bounds.se)
+
+    def covariance(self, working: Array) -> Array:
+        return self.rule.covariance_of(working, self.rule.bounds(working, self.problem.family.link).se)
 
     @cached_property
     def coefficient_contrasts(self) -> Array:
         return self.working(np.eye(len(self.params))[self.estimable])
-
-    @cached_property
-    def coefficient_moments(self) -> Moments:
-        return self.rule.sandwich.moments(self.coefficient_contrasts)

@@ -1,17 +1,18 @@
-"""The sums that a summary reports: totals, R², and what was trimmed."""
+"""The sums that a summary reports: totals, R², and what was trimmed. Rows that were set aside are in none of them."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
-from robustlm.core.rows import times, total
-from robustlm.core.solver import Residuals, Share
+from robustlm.core.residuals import Residuals, Share
+from robustlm.core.rows import filled, times, total
 from robustlm.fitting.fit import Fit
 
 TRIMMED = 0.9  # a row that keeps less than this counts as down-weighted
@@ -19,6 +20,8 @@ TRIMMED = 0.9  # a row that keeps less than this counts as down-weighted
 
 @dataclass(frozen=True)
 class Totals:
+    """Sums are in the user's own weights."""
+
     observed: float
     fitted: float
     magnitude: float  # Σ|y|, to tell when the observed total is near 0 by cancellation
@@ -26,47 +29,67 @@ class Totals:
     rsquared: float
     trimmed: float
     negative: float  # fitted values below 0, when no response is
-    largest_row: Any  # the label of the row with the largest residual
+    largest_row: Hashable  # the label of the row with the largest residual
     largest_share: float  # its share of the squared residuals, or 0 if these are rounding noise
     largest_kept: float
 
 
+class _Largest(NamedTuple):
+    square: float
+    label: Hashable
+    kept: float
+
+
+class _Sums(NamedTuple):
+    observed: float
+    fitted: float
+    magnitude: float
+    squares: float
+    variation: float
+    trimmed: float
+    negative: float
+    by_class: Array | None
+    largest: list[_Largest]  # of each chunk
+
+
 def totals(fit: Fit) -> Totals:
     problem = fit.problem
-    family, noise = problem.family, problem.noise(fit.estimate.coef)
-    sums, tops = fit.residuals().reduce(
-        partial(_totals, family=family, share=fit.estimate.share, noise=noise, centre=problem.census.y_sum / problem.n)
+    family, noise, n = problem.family, problem.noise(fit.estimate.coef), problem.n
+    sums: _Sums = fit.residuals().reduce(
+        partial(_sums, family=family, share=fit.estimate.share, noise=noise, centre=problem.census.y_sum / n)
     )
-    observed, fitted, magnitude, squares, variation, trimmed, negative = sums[:7]
-    if family.per_class:
-        variation = problem.n - sums[7:] @ sums[7:] / problem.n
-    elif problem.sample.constant is None:
-        variation += observed**2 / problem.n
-    largest, label, kept = max(tops, key=lambda top: top[0])
-    exact = squares <= problem.n * noise**2
+    variation = sums.variation if sums.by_class is None else n - sums.by_class @ sums.by_class / n
+    if sums.by_class is None and problem.sample.constant is None:
+        variation += sums.observed**2 / n
+    largest, exact = max(sums.largest, key=lambda top: top.square), sums.squares <= n * noise**2
+    weight = problem.census.mean_weight
     return Totals(
-        observed,
-        fitted,
-        magnitude,
-        squares,
-        1.0 if exact else 1 - squares / variation if variation else np.nan,
-        trimmed,
-        negative if problem.census.range[0] >= 0 else 0,
-        label,
-        0.0 if exact else largest / squares,
-        kept,
+        observed=weight * sums.observed,
+        fitted=weight * sums.fitted,
+        magnitude=weight * sums.magnitude,
+        squares=weight * sums.squares,
+        rsquared=1.0 if exact else 1 - sums.squares / variation if variation else np.nan,
+        trimmed=sums.trimmed,
+        negative=sums.negative if problem.census.range[0] >= 0 else 0,
+        largest_row=largest.label,
+        largest_share=0.0 if exact else largest.square / sums.squares,
+        largest_kept=largest.kept,
     )
 
 
-def _totals(part: Residuals, family: Family, share: Share, noise: float, centre: float) -> tuple[Array, list[Any]]:
-    chunk, mean, residual, _ = part
-    kept, squares = times(np.ones(len(chunk.y)), share(part)), family.squared(residual)
-    by_class = total(family.observed(chunk.y), chunk.mass) if mean.ndim > 1 else []
-    mean = mean if mean.ndim == 1 else mean[-1]
-    weighted = [
-        total(values, chunk.mass) for values in (chunk.y, mean, np.abs(chunk.y), squares, (chunk.y - centre) ** 2)
-    ]
-    counted = [total(flags, chunk.counts) for flags in (kept < TRIMMED, mean < -noise)]
-    squares = times(squares, chunk.weights)
-    top = int(squares.argmax())
-    return np.array([*weighted, *counted, *by_class]), [(squares[top], chunk.labels[top], kept[top])]
+def _sums(part: Residuals, family: Family, share: Share, noise: float, centre: float) -> _Sums:
+    chunk, mass = part.chunk, part.chunk.mass
+    kept, squares = filled(share(part), len(chunk.y)), family.squared(part.residual)
+    mean, weighted = part.mean[-1] if family.per_class else part.mean, times(squares, chunk.weights)
+    top = int(weighted.argmax())
+    return _Sums(
+        observed=total(chunk.y, mass),
+        fitted=total(mean, mass),
+        magnitude=total(np.abs(chunk.y), mass),
+        squares=total(squares, mass),
+        variation=total((chunk.y - centre) ** 2, mass),
+        trimmed=total(kept < TRIMMED, chunk.counts),
+        negative=total(mean < -noise, chunk.counts),
+        by_class=total(family.observed(chunk.y), mass) if family.per_class else None,
+        largest=[_Largest(weighted[top], chunk.labels[top], kept[top])],
+    )

@@ -16,6 +16,7 @@ def notes(record: Record) -> Iterator[str]:
         yield not_converged(record)
     if record.method.aim != "mean":
         yield f"This method does not estimate the mean but {record.method.aim}; on skewed data its totals are off."
+    yield from facts.remarks
     if record.aliased:
         yield aliasing(record)
     if totals.largest_row is not None and facts.nobs - len(facts.estimable) >= 4:
@@ -24,11 +25,11 @@ def notes(record: Record) -> Iterator[str]:
             f"Row {totals.largest_row} dominates: it has {totals.largest_share:.0%} of the squared "
             f"residuals{kept}. Check its value."
         )
-    if caveats.n_alone:
+    if caveats.n_unseen:
         who = (
             "Some coefficients rest on a single cluster"
             if facts.clusters
-            else f"The design fits {counted(caveats.n_alone, 'row')} exactly, like a level with one row"
+            else f"The design fits {counted(caveats.n_unseen, 'row')} exactly, like a level with one row"
         )
         yield f"{who}; the pooled variance stands in for the missing residuals in the bounds."
     if 0 < facts.clusters < FEW_CLUSTERS:

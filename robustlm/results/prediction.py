@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core import threads
+from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, MemoryRows, gather, times
 from robustlm.data.frames import Frame, is_partitioned
@@ -18,7 +19,8 @@ from robustlm.design.design import Spec, labelled
 from robustlm.design.spec import NewRows
 from robustlm.errors import DataError, OptionError, counted, warn
 from robustlm.fitting.contrasts import as_one_group, averages
-from robustlm.inference.prediction import MeanRule, NoiseRule
+from robustlm.inference.observation import NoiseRule
+from robustlm.inference.rule import MeanRule
 from robustlm.results.record import Record
 from robustlm.results.rowwise import class_columns
 
@@ -32,10 +34,11 @@ class Predictor:
     spec: Spec
     params: Array
     null: Array | None
+    fence: Fence = field(default_factory=Fence)
 
     @staticmethod
     def of(record: Record) -> Predictor:
-        return Predictor(record.spec, record.facts.params, record.facts.null)
+        return Predictor(record.spec, record.facts.params, record.facts.null, record.facts.fence)
 
     def read(self, new: Any) -> NewRows:
         rows = self.spec.new_rows(new)
@@ -47,6 +50,12 @@ class Predictor:
                     f"The predictions for {counted(doubtful, 'row')} depend on aliased coefficients, "
                     "which count as 0. The training rows cannot tell them."
                 )
+        if far := np.count_nonzero(self.fence.beyond(rows.chunk)):
+            warn(
+                f"A covariate is as far out in {counted(far, 'row')} as in those that the fit set aside. "
+                "The predictions there are for the nearest value that the fit used."
+            )
+            rows = rows._replace(chunk=self.fence.pull_in(rows.chunk))
         return rows
 
     def mean(self, chunk: Chunk) -> Array:
@@ -113,7 +122,8 @@ class Prediction:
             columns = pd.MultiIndex.from_tuples([(column, each) for each in classes for column in MEAN_COLUMNS])
         if self._new is not None:
             return predictor.tabulate(self._new, lines, columns)
-        rows = record.design.rows.map(lambda chunk: (chunk,))
+        fence = record.facts.fence
+        rows = record.design.rows.map(lambda chunk: (fence.pull_in(chunk),))
         return record.design.per_row(rows, lambda part: lines(part[0]), columns)
 
     def summary_frame(self, alpha: float | None = None) -> Any:
@@ -145,11 +155,11 @@ def average(record: Record, new: Any, by: Any, alpha: float | None) -> pd.DataFr
     if is_partitioned(new):
         raise OptionError("average(new) needs the new rows in memory. For a Dask DataFrame, use predict(new).mean().")
     if new is None and by is None:
-        rows, index = record.design.rows.map(as_one_group), pd.Index(["all"])
+        rows, index = fit.problem.sample.rows.map(as_one_group), pd.Index(["all"])
     else:
         if new is None:
             record.in_memory("average(by=...)")
-            given = NewRows(gather(record.design.rows), record.design.positions, record.design.frame)
+            given = NewRows(gather(fit.problem.sample.rows), record.design.positions, record.design.frame)
         else:
             given = Predictor.of(record).read(new)
         if not given.chunk.X.length:

@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array
 from robustlm.design.design import Design, Spec
-from robustlm.errors import OptionError, SavedModelError, check_number
+from robustlm.errors import OptionError, SavedModelError, check_number, listing
+from robustlm.fitting.far import FarRows
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
 from robustlm.fitting.totals import Totals, totals
-from robustlm.inference.bounds import NormalBounds
+from robustlm.inference.bounds import Bounds, NormalBounds
 from robustlm.inference.certified import contradicts
-from robustlm.inference.prediction import MeanRule, NoiseRule
-from robustlm.inference.rules import excess_risk_bound
+from robustlm.inference.dependence import dependence_of
+from robustlm.inference.observation import NoiseRule
+from robustlm.inference.rule import MeanRule
 from robustlm.methods import METHODS, Method
 
 
@@ -43,6 +46,9 @@ class Facts:
     estimable: Array
     null: Array | None
     path: Array | None
+    dependence: str  # in words; empty for independent rows
+    remarks: tuple[str, ...]
+    fence: Fence
 
     @staticmethod
     def of(design: Design, fit: Fit) -> Facts:
@@ -66,6 +72,9 @@ class Facts:
             estimable=fit.estimable,
             null=problem.basis.null,
             path=estimate.details.get("path"),
+            dependence=dependence_of(problem).describe(_grouping_columns(design)),
+            remarks=(*_far_remarks(design, fit.far), *estimate.remarks),
+            fence=fit.far.fence,
         )
 
     @property
@@ -73,10 +82,28 @@ class Facts:
         return bool(self.ridge or self.lasso)
 
 
+def _grouping_columns(design: Design) -> list[str | None]:
+    """The names behind cluster= and serial=, or None for one that came as an array."""
+    roles = ("cluster", "second_cluster", "serial")
+    return [None if name.endswith("=") else name for role, name in design.extra_columns.items() if role in roles]
+
+
+def _far_remarks(design: Design, far: FarRows) -> list[str]:
+    if not far.count:
+        return []
+    rows = ", ".join(row_text(design.row_name(label)) for label in far.labels)
+    more = f" and {far.count - len(far.labels):,} more" * (far.count > len(far.labels))
+    subject, it = (f"Row {rows} was", "it") if far.count == 1 else (f"Rows {rows}{more} were", "them")
+    return [
+        f"{subject} set aside, also from the totals: {listing(far.columns)} is far beyond its other values there, and "
+        f"the response does not follow. Check {it}."
+    ]
+
+
 @dataclass(frozen=True)
 class Caveats:
     errors: str = ""  # the kind of standard error
-    n_alone: int = 0
+    n_unseen: int = 0
     contradicted: bool = False
 
 
@@ -112,17 +139,17 @@ class Record:
         return METHODS[self.facts.method]
 
     @cached_property
-    def bounds(self) -> NormalBounds:
+    def bounds(self) -> Bounds:
         """Of the estimable coefficients."""
         if self.facts.penalised:
             return NormalBounds(self.facts.params[self.facts.estimable], np.full(len(self.facts.estimable), np.nan))
-        return self.fit.bounds(self.fit.coefficient_contrasts, self.fit.coefficient_moments)
+        return self.fit.bounds(self.fit.coefficient_contrasts)
 
     @cached_property
     def covariance(self) -> Array:
         if self.facts.penalised:
             return np.full((len(self.facts.estimable),) * 2, np.nan)
-        return self.fit.covariance(self.fit.coefficient_contrasts, self.fit.coefficient_moments)
+        return self.fit.rule.covariance_of(self.fit.coefficient_contrasts, self.bounds.se)
 
     @cached_property
     def totals(self) -> Totals:
@@ -136,15 +163,15 @@ class Record:
             return Caveats()
         fit, noise_sd = self.fit, self.facts.noise_sd
         contradicted = noise_sd is not None and contradicts(fit.problem, fit.default().coef, noise_sd)
-        return Caveats(fit.rule.label, fit.coefficient_moments.n_alone, contradicted)
+        return Caveats(fit.rule.label, fit.rule.n_unseen, contradicted)
 
     @cached_property
     def excess_risk(self) -> float:
-        return math.nan if self.facts.penalised else excess_risk_bound(self.fit.delta_rule)
+        return math.nan if self.facts.penalised else self.fit.excess_risk_bound()
 
     @cached_property
     def mean_rule(self) -> MeanRule | None:
-        return None if self.facts.penalised else MeanRule.of(self.fit.rule)
+        return None if self.facts.penalised else self.fit.rule.mean_rule()
 
     @cached_property
     def noise_rule(self) -> NoiseRule | None:

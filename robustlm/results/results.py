@@ -463,6 +463,8 @@ def wrap(design: Design, fit: Fit, first: bool = True) -> Results:
     record = Record.of(design, fit)
     if first and len(fit.estimable) < len(fit.params):
         warn(notes.aliasing(record))
+    for remark in record.facts.remarks:
+        warn(remark)
     if not record.facts.converged:
         warn(notes.not_converged(record), ConvergenceWarning)
     if not design.rows.in_memory:

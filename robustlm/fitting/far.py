@@ -1,0 +1,174 @@
+"""Setting aside rows with a mistyped covariate.
+
+Such a row owns its direction, so its residual is small and truncation never sees it. Rows beyond a generous fence are
+therefore judged by a fit to the others. One that agrees with that fit stays; one that does not gets a weight of 0.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from robustlm.core import linalg
+from robustlm.core.family import Family
+from robustlm.core.fence import Extremes, Fence, find_fence
+from robustlm.core.links import LOG
+from robustlm.core.matrix import Array
+from robustlm.core.problem import Problem, Sample, prepare
+from robustlm.core.residuals import Residuals, evaluate, residuals_at
+from robustlm.core.rows import Chunk, filled, times, total
+from robustlm.errors import DataError, FitError
+from robustlm.methods import Catoni
+
+# How many inner ranges out the fence stands, and what share of a column's squares must cross it. A link that curves
+# blows a far value up, so it calls for more suspicion.
+STRAIGHT, CURVED = (4.0, 1e-2), (2.0, 1e-4)
+LEAST_OFFSET_RANGE = 1.5  # so that where exposures hardly vary, twenty times the usual one is suspect
+SURPRISE = 3.0  # standard errors of prediction, past which a row contradicts the others
+PULL = 3.0  # standard errors by which it would move their fit
+OWNING = 30.0  # a row with this leverage outweighs all the others so many times, in its own direction
+NAMED = 5
+
+
+@dataclass(frozen=True)
+class FarRows:
+    """What was set aside."""
+
+    fence: Fence = field(default_factory=Fence)  # for predictions, which must not follow a far value out
+    count: int = 0
+    labels: list[Any] = field(default_factory=list)  # of the first few
+    columns: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Suspicion:
+    fence: Fence
+    offset_limit: float
+
+    def __call__(self, chunk: Chunk) -> Array:
+        beyond = self.fence.beyond(chunk)
+        return beyond if chunk.offset is None else beyond | (chunk.offset > self.offset_limit)
+
+    def without(self, chunk: Chunk) -> Chunk:
+        return _set_aside(self.fence.pull_in(chunk), self(chunk))
+
+
+def screen(problem: Problem) -> tuple[Problem, FarRows]:
+    """The problem without its far rows, and an account of them."""
+    ranges, least_share = STRAIGHT if problem.family.linear else CURVED
+    suspicion = _Suspicion(find_fence(problem, ranges, least_share), _offset_limit(problem, ranges))
+    if not suspicion.fence.columns.size and suspicion.offset_limit == math.inf:
+        return problem, FarRows()
+    sample = problem.sample
+    try:
+        others = _with_rows(problem, suspicion.without)
+        judge = _Judge.of(others, suspicion)
+    except (DataError, FitError):  # the others have no fit of their own, so they cannot judge
+        return problem, FarRows()
+    count, labels, crossed, kept = sample.rows.reduce(judge.verdict)
+    if not count:
+        return problem, FarRows()
+    fence, span = suspicion.fence, np.array([np.min(kept, axis=(0, 1)), np.max(kept, axis=(0, 1))])[:, crossed > 0]
+    limits = np.sort([*fence.limits[:, crossed > 0], *span], axis=0)[[0, -1]]
+    fence = Fence(fence.columns[crossed > 0], limits, span)
+    columns = [sample.names[j] for j in sample.dense_at[fence.columns]] or ["the offset"]
+    screened = _with_rows(problem, lambda chunk: _set_aside(fence.pull_in(chunk), judge(chunk)))
+    return screened, FarRows(fence, int(count), labels[:NAMED], columns)
+
+
+def _with_rows(problem: Problem, change: Any) -> Problem:
+    sample: Sample = replace(problem.sample, rows=problem.sample.rows.map(change))
+    return prepare(sample, problem.delta, problem.seed, problem.spread is not None)
+
+
+def _set_aside(chunk: Chunk, rows: Array) -> Chunk:
+    return replace(chunk, weights=times(1.0 * ~rows, chunk.weights))
+
+
+def _offset_limit(problem: Problem, ranges: float) -> float:
+    """An exposure can be mistyped too. A short one cannot swing the fit, so only the upper end is fenced."""
+    spread = problem.census.greatest[-1] - problem.census.least[-1]
+    if problem.family.link is not LOG or spread <= ranges * LEAST_OFFSET_RANGE:
+        return math.inf
+    extremes = problem.rows.reduce(lambda chunk: Extremes.of(chunk.offset, chunk.counts))
+    low, high = extremes.inner_range(problem.n)
+    limit = high + ranges * max(high - low, LEAST_OFFSET_RANGE)
+    return limit if extremes.values[-1] > limit else math.inf
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """The fit to the rows inside the fence, in design coordinates."""
+
+    suspicion: _Suspicion
+    family: Family
+    params: Array
+    axes: Array  # x along these has its leverage as its squared length
+    unseen: Array  # combinations of columns that only suspects could tell
+    dispersion: float
+    information: float  # of an average row
+
+    @staticmethod
+    def of(problem: Problem, suspicion: _Suspicion) -> _Judge:
+        family = problem.family
+        fitted = problem if problem.spread is None else problem.penalised(1e-2 * problem.typical_information, 0.0)
+        estimate = Catoni().fit(fitted)
+        share = estimate.share
+
+        def sums(part: Residuals) -> Array:
+            trimmed = family.squared(times(part.score, share(part)))
+            return total(np.array([trimmed, _information(family, part)]), part.chunk.mass)
+
+        squares, information = residuals_at(estimate.rows or problem.rows, family, estimate.coef).reduce(sums)
+        whitener = (
+            np.diag(1 / problem.lengths) / problem.n**0.5 if problem.gram is None else linalg.invert_root(problem.root)
+        )
+        null = problem.basis.null
+        return _Judge(
+            suspicion,
+            problem.sample.family,
+            problem.to_design(estimate.coef),
+            problem.basis.to_design(whitener.T),
+            np.zeros((0, problem.basis.width)) if null is None else null,
+            max(squares / information, problem.noise(estimate.coef) ** 2),
+            information / problem.n,
+        )
+
+    def __call__(self, chunk: Chunk) -> Array:
+        """Which rows are to be set aside."""
+        far = self.suspicion(chunk)
+        if far.any():
+            far[far] = self._guilty(chunk.take(np.flatnonzero(far)))
+        return far
+
+    def _guilty(self, suspects: Chunk) -> Array:
+        family, X = self.family, suspects.X
+        given, pulled = (
+            evaluate(rows, family, self.params) for rows in (suspects, self.suspicion.fence.pull_in(suspects))
+        )
+        reach, information = (X.dot(self.axes) ** 2).sum(axis=0) / self.information, _information(family, given)
+        with np.errstate(over="ignore", invalid="ignore"):
+            leverage, squares = reach * information, family.squared(given.score) / self.dispersion
+            surprising = squares > SURPRISE**2 * information * (1 + leverage)
+            pulling = squares * reach > PULL**2
+        # The mark of a typo: the response is what an ordinary value would have given.
+        ordinary = family.squared(pulled.residual) < family.squared(given.residual)
+        sizes = X.with_dense(np.abs(X.dense)).dot(np.abs(self.unseen))
+        needed = (np.abs(X.dot(self.unseen)) > 1e-6 * np.abs(sizes)).any(axis=0)
+        return ((surprising & pulling) | ((leverage > OWNING) & ordinary)) & ~needed
+
+    def verdict(self, chunk: Chunk) -> tuple[float, list[Any], Array, list[Array]]:
+        """How many rows are set aside, their labels, how many cross in each column, and the span of the others."""
+        far, fence = self(chunk), self.suspicion.fence
+        values = chunk.X.dense[fence.columns][:, ~far]
+        spans = [np.array([values.min(axis=1), values.max(axis=1)])] if not far.all() else []
+        labels = [] if chunk.labels is None else list(chunk.labels[far][:NAMED])
+        return total(far * 1.0, chunk.counts), labels, fence.crossed(chunk)[:, far].sum(axis=1), spans
+
+
+def _information(family: Family, part: Residuals) -> Array:
+    information = filled(family.information(part.mean), len(part.chunk.y))
+    return information.sum(axis=0) if family.per_class else information
