@@ -6,8 +6,10 @@ from robustlm.core.problem import Problem
 from robustlm.inference.dependence.base import Dependence
 from robustlm.inference.dependence.clustered import Clustered
 from robustlm.inference.dependence.independent import Independent
+from robustlm.inference.dependence.serial import Serial
+from robustlm.inference.dependence.two_way import TwoWay
 
-KINDS: tuple[type[Dependence], ...] = (Clustered, Independent)  # the first that applies is used
+KINDS: tuple[type[Dependence], ...] = (TwoWay, Serial, Clustered, Independent)  # the first that applies is used
 
 
 def dependence_of(problem: Problem) -> Dependence:
