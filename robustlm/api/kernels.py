@@ -13,7 +13,7 @@ import pandas as pd
 from robustlm.api.guard import public
 from robustlm.core.blocks import Dealer, Dealt, block_count
 from robustlm.core.matrix import Array
-from robustlm.core.problem import prepare
+from robustlm.core.penalised import prepare_penalised
 from robustlm.core.rows import Chunk, gather
 from robustlm.data.frames import is_partitioned
 from robustlm.design.design import Design, from_formula
@@ -171,7 +171,7 @@ def _deal(design: Design, k: int, delta: float, seed: int) -> Dealt:
     """The blocks of a linear fit with a slight ridge, which knows the rare events and exists for any design."""
     if k == 1:
         return Dealer(k, seed).deal(gather(design.rows))
-    problem = prepare(design.sample, delta, seed, penalised=True).penalised(1e-3, 0.0)
+    problem = prepare_penalised(design.sample, delta, seed).at(1e-3, 0.0)
     blocks = Blocks.of(problem, k, partial(Catoni().fit, problem))
     return blocks.dealer.deal(gather(blocks.rows))
 

@@ -14,6 +14,7 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
+from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import evaluate, newton_sums
 from robustlm.core.rows import Chunk, Rows, collect, times
@@ -197,8 +198,8 @@ def _block_steps(
     problem: Problem, at_anchor: Array, masses: Array
 ) -> Callable[[Array, Array, Array, Array], Iterable[Array]]:
     """A function that gives the Newton steps of the blocks still moving."""
-    penalty = problem.penalty
-    if penalty is not None:
+    if isinstance(problem, PenalisedProblem):
+        penalty = problem.penalty
         return lambda moving, scores, hessians, coefs: [
             penalty.step(hessians[j], scores[j], coefs[j], masses[j]) for j in np.flatnonzero(moving)
         ]

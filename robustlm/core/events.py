@@ -8,6 +8,7 @@ import numpy as np
 
 from robustlm.core import linalg
 from robustlm.core.matrix import Array
+from robustlm.core.penalised import WideProblem
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, times
 
@@ -29,7 +30,7 @@ class Events:
         usual, repeats = problem.census.usual(len(problem.family.classes))
         if not 1 < repeats < problem.n:
             return None
-        if problem.gram is None:
+        if isinstance(problem, WideProblem):
             return Events(usual, problem.n - repeats, problem.n, None)
         gram = problem.rows.reduce(lambda chunk: chunk.X.gram(times(1.0 * (chunk.y != usual), chunk.mass)))
         whitener = linalg.invert_root(problem.root)

@@ -13,6 +13,7 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.influence import kept_share
 from robustlm.core.matrix import Array
+from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals, residuals_at
 from robustlm.core.rows import filled, times, total
@@ -40,7 +41,7 @@ def restoration(problem: Problem, estimate: Estimate, threshold: float) -> Array
     residuals = residuals_at(estimate.rows or problem.rows, family, estimate.coef)
     level = residuals.reduce(lambda part: Largest.of(_weighted(part) ** 2, part.chunk.counts, cut)).level()
     scale, quiet = max(GENTLER * threshold * level, 1e-150), QUIET * level * math.sqrt(cut / problem.n)
-    by_noise = family.linear and problem.penalty is None and level > 0
+    by_noise = family.linear and not isinstance(problem, PenalisedProblem) and level > 0
 
     def sums(part: Residuals) -> _Sums:
         chunk, weighted, m = part.chunk, _weighted(part), len(part.score)
@@ -51,6 +52,7 @@ def restoration(problem: Problem, estimate: Estimate, threshold: float) -> Array
 
     missing, room, where = residuals.reduce(sums)
     shift = missing / room if family.linear else math.log1p(max(missing / room, -0.5))
+    assert problem.constant is not None
     return shift * (problem.constant if where is None else linalg.solve(problem.root, where))
 
 

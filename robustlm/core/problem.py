@@ -1,4 +1,4 @@
-"""A regression made ready for any method: rows in working coordinates, a family and a penalty."""
+"""A regression made ready for any method: a family, and rows in working coordinates."""
 
 from __future__ import annotations
 
@@ -6,22 +6,20 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from robustlm.core import linalg
-from robustlm.core.basis import Basis, condition, gram_of, standardise
+from robustlm.core.basis import Basis, condition, gram_of
 from robustlm.core.census import Census, Columns
 from robustlm.core.family import Family
 from robustlm.core.iteration import LONGEST_LINK_STEP, Iteration
 from robustlm.core.matrix import Array
-from robustlm.core.penalty import Penalty
 from robustlm.core.rows import Chunk, Rows, filled, times
 from robustlm.errors import DataError, FitError, counted, listing
 
 NOISE = 100  # rounding errors
-WIDE = 300  # past this many columns, a penalised fit does without the full XᵀX
 
 
 @dataclass(frozen=True)
@@ -49,13 +47,12 @@ class Problem:
     basis: Basis
     census: Census
     columns: Columns
-    gram: Any  # XᵀWX; None for a wide penalised design
+    gram: Array  # XᵀWX
+    root: Array  # its Cholesky factor
     start: Array
-    constant: Any  # the coefficients that give 1 on every row, or None if none do
+    constant: Array | None  # the coefficients that give 1 on every row, if there are any
     delta: float
     seed: int
-    spread: Any = None  # the columns' standard deviations, if there is a penalty
-    penalty: Penalty | None = None
 
     @property
     def n(self) -> float:
@@ -63,37 +60,25 @@ class Problem:
 
     @property
     def width(self) -> int:
-        return len(self.basis.kept)
+        return len(self.gram)
+
+    def on(self, sample: Sample) -> Problem:
+        """A problem of the same kind for other rows."""
+        return prepare(sample, self.delta, self.seed)
 
     @cached_property
     def lengths(self) -> Array:
         """Each working column's root mean square."""
-        if self.gram is None:
-            return np.where(self.spread > 0, self.spread, 1.0)
         return np.sqrt(self.gram.diagonal() / self.n)
 
     @cached_property
-    def root(self) -> Array:
-        """The Cholesky factor of XᵀWX, with a light ridge if a penalty lets the columns be collinear."""
-        if self.spread is None:
-            return linalg.cholesky(self.gram)
-        return linalg.cholesky(self.gram + np.diag(1e-3 * self.n * self.spread**2))
-
-    @property
-    def typical_information(self) -> float:
-        """Of a row at the mean response, by which a ridge is to be measured."""
-        family = self.family
-        information = None if family.bounded else family.information(np.asarray(self.census.y_sum / self.n))
-        return 1.0 if information is None else float(information)
+    def whitener(self) -> Array:
+        """Columns that XᵀWX makes orthonormal."""
+        return linalg.invert_root(self.root)
 
     def whiten(self, coef: Array) -> Array:
         """Coordinates whose length is the root mean square of the linear predictor."""
-        coef = self.family.shape(coef)
-        return (coef * self.lengths if self.gram is None else np.dot(coef, self._whitening)).ravel()
-
-    @cached_property
-    def _whitening(self) -> Array:
-        return self.root.T / math.sqrt(self.n)
+        return np.dot(self.family.shape(coef), self.root.T).ravel() / math.sqrt(self.n)
 
     def iteration(self, start: Array, accelerate: bool) -> Iteration:
         return Iteration(start, self.whiten, accelerate, math.inf if self.family.linear else LONGEST_LINK_STEP)
@@ -108,88 +93,86 @@ class Problem:
 
     @cached_property
     def leveraged(self) -> Rows:
-        """The rows with their leverage; a wide design takes it from the diagonal of XᵀWX."""
-        if self.gram is None:
-            return self.rows.map(partial(_with_diagonal_leverage, scales=1 / (self.n * self.lengths**2)))
-        inverse = linalg.invert(self.root)
-        return self.rows.map(lambda chunk: replace(chunk, leverage=chunk.X.quadratic(inverse)))
-
-    def penalised(self, ridge: float, lasso: float, start: Array | None = None) -> Problem:
-        """This problem with a penalty on its standardised coefficients."""
-        spread = np.tile(self.spread, self.family.outputs)
-        penalty = Penalty(ridge * spread**2, lasso * spread)
-        if self.family.outputs > 1:
-            # A shift common to all classes' intercepts changes nothing, so this only pins the first at 0.
-            penalty.ridge[: self.width] += self.lengths**2 * (self.spread == 0)
-        problem = replace(self, penalty=penalty, start=self.start if start is None else start)
-        problem.__dict__.update({name: self.__dict__[name] for name in ("leveraged", "root") if name in self.__dict__})
-        return problem
+        """The rows with their leverage."""
+        return with_leverage(self.rows, self.whitener)
 
     def to_design(self, coef: Array) -> Array:
         """Working coefficients as those of the design, with 0 for aliased columns."""
         return self.family.reported(self.basis.to_design(self.family.shape(coef))).ravel()
 
 
-class _Survey(NamedTuple):
-    census: Census
-    gram: Any  # XᵀWX, or under a penalty only its diagonal
+def with_leverage(rows: Rows, whitener: Array) -> Rows:
+    inverse = whitener @ whitener.T
+    return rows.map(lambda chunk: replace(chunk, leverage=chunk.X.quadratic(inverse)))
+
+
+class Moments(NamedTuple):
+    """What a kind of problem wants from its first pass."""
+
     sums: Array  # XᵀW1
-    moment: Array | None  # XᵀWy, where least squares is the start
+    squares: Array  # the diagonal of XᵀWX
+    products: tuple[Array, ...] = ()  # any other sums in which the weights are a factor
 
 
-def prepare(sample: Sample, delta: float, seed: int, penalised: bool = False) -> Problem:
-    """Survey the rows in one pass and choose working coordinates."""
-    family, rows, spread = sample.family, sample.rows, None
-    survey = partial(_survey, family=family, constant=sample.constant, penalised=penalised)
-    census, gram, sums, moment = rows.reduce(survey)
-    if census.weighted:  # scaled to average 1, so that their own scale cannot matter
-        census = census.with_unit_weights() if 1e-50 < census.mass / census.n < 1e50 else census
-        weight = census.mass / census.n * census.mean_weight
+class Survey(NamedTuple):
+    rows: Rows  # with weights that average 1, so that their own scale cannot matter
+    census: Census
+    columns: Columns
+    moments: Moments
+
+
+def survey(sample: Sample, moments_of: Callable[[Chunk], Moments], fewest_rows: int) -> Survey:
+    """One pass over the rows, and a check that they can be fitted."""
+    rows, summarise = sample.rows, partial(_summarise, family=sample.family, moments_of=moments_of)
+    census, moments = rows.reduce(summarise)
+    if census.weighted:
+        weight = census.mass / census.n
         rows = rows.map(lambda chunk: replace(chunk, weights=chunk.weights / weight))
-        if census.mass == census.n:
-            gram, sums, moment = gram / weight, sums / weight, None if moment is None else moment / weight
+        if 1e-50 < weight < 1e50:
+            sums, squares, products = moments
+            moments = Moments(sums / weight, squares / weight, tuple(each / weight for each in products))
+            census = census.with_unit_weights()
         else:  # the sums may have left the range of floats
-            census, gram, sums, moment = rows.reduce(survey)
+            census, moments = rows.reduce(summarise)
             census.mean_weight = weight
-    _check(sample, census, penalised)
-    means, squares = sums / census.n, (gram if penalised else gram.diagonal()) / census.n
-    at = sample.dense_at
-    columns = Columns(census.least[:-1], census.greatest[:-1], means[at], squares[at] - means[at] ** 2)
-    if penalised:
-        rows, basis, spread = standardise(rows, means, at, sample.constant, census.n)
-        gram = rows.reduce(gram_of) if len(spread) <= min(WIDE, census.n / 2) else None
-        family = family.under_penalty()
-    else:
-        rows, gram, basis = condition(rows, gram, at, sample.constant)
-    if not len(basis.kept):
-        raise DataError(f"Every column ({listing(sample.names)}) is 0 in all rows, so there is nothing to fit.")
-    problem = Problem(sample, rows, family, basis, census, columns, gram, means, None, delta, seed, spread)
-    if spread is not None:
-        level = np.divide(1, means[basis.kept], out=np.zeros(len(spread)), where=spread == 0)
-    else:
-        if basis.transform is not None:
-            sums, moment = rows.reduce(lambda chunk: (_sums(chunk), _moment(chunk) if family.linear else None))
-        level = sample.constant if sample.constant is not None and basis.transform is None else None
-        level = linalg.solve(problem.root, sums) if level is None else level
+    _check(sample, census, fewest_rows)
+    means, squares = moments.sums[sample.dense_at] / census.n, moments.squares[sample.dense_at] / census.n
+    return Survey(rows, census, Columns(census.least[:-1], census.greatest[:-1], means, squares - means**2), moments)
+
+
+def prepare(sample: Sample, delta: float, seed: int) -> Problem:
+    """Survey the rows and choose working coordinates."""
+    family, constant = sample.family, sample.constant
+    found = survey(sample, partial(_moments, constant=constant, linear=family.linear), len(sample.names) + 1)
+    census, (sums, _, (gram, *moment)) = found.census, found.moments
+    rows, gram, basis = condition(found.rows, gram, sample.dense_at, constant)
+    check_width(sample, basis)
+    root = linalg.cholesky(gram)
+    if basis.transform is not None:
+        sums, *moment = rows.reduce(lambda chunk: (column_sums(chunk), _moment(chunk)))
+    level = linalg.solve(root, sums) if constant is None or basis.transform is not None else constant
     # The start is least squares or, where that is out of reach, as near as can be to the family's constant.
-    start = (
-        level * family.start(census.y_sum / census.exposure) if moment is None else linalg.solve(problem.root, moment)
-    )
-    constant = level if sample.constant is not None and level.any() else None
-    vars(problem).update(start=np.tile(start, family.outputs), constant=constant)
-    return problem
+    start = linalg.solve(root, moment[0]) if family.linear else constant_start(family, census, level)
+    constant = None if constant is None else level
+    return Problem(sample, rows, family, basis, census, found.columns, gram, root, start, constant, delta, seed)
 
 
-def _survey(chunk: Chunk, family: Family, constant: Array | None, penalised: bool) -> _Survey:
+def constant_start(family: Family, census: Census, level: Array) -> Array:
+    return np.tile(level * family.start(census.y_sum / census.exposure), family.outputs)
+
+
+def _summarise(chunk: Chunk, family: Family, moments_of: Callable[[Chunk], Moments]) -> tuple[Census, Moments]:
     with np.errstate(over="ignore", invalid="ignore"):  # `_check` reports overflow
-        gram = chunk.X.squares(chunk.mass) if penalised else gram_of(chunk)
-        sums = _sums(chunk) if penalised or constant is None else np.dot(gram, constant)
-        return _Survey(
-            Census.of(chunk, family), gram, sums, _moment(chunk) if family.linear and not penalised else None
-        )
+        return Census.of(chunk, family), moments_of(chunk)
 
 
-def _sums(chunk: Chunk) -> Array:
+def _moments(chunk: Chunk, constant: Array | None, linear: bool) -> Moments:
+    gram = gram_of(chunk)
+    sums = column_sums(chunk) if constant is None else np.dot(gram, constant)
+    return Moments(sums, gram.diagonal(), (gram, _moment(chunk)) if linear else (gram,))
+
+
+def column_sums(chunk: Chunk) -> Array:
     return chunk.X.tdot(filled(chunk.mass, len(chunk.y)))
 
 
@@ -197,18 +180,15 @@ def _moment(chunk: Chunk) -> Array:
     return chunk.X.tdot(times(chunk.y if chunk.offset is None else chunk.y - chunk.offset, chunk.mass))
 
 
-def _with_diagonal_leverage(chunk: Chunk, scales: Array) -> Chunk:
-    X = chunk.X
-    leverage = scales[X.dense_at] @ X.dense**2
-    if not X.is_dense:
-        leverage += (scales[X.codes] * X.values**2).sum(axis=1)
-    return replace(chunk, leverage=leverage)
+def check_width(sample: Sample, basis: Basis) -> None:
+    if not len(basis.kept):
+        raise DataError(f"Every column ({listing(sample.names)}) is 0 in all rows, so there is nothing to fit.")
 
 
-def _check(sample: Sample, census: Census, penalised: bool) -> None:
+def _check(sample: Sample, census: Census, fewest_rows: int) -> None:
     least, greatest = census.range
     family, d = sample.family, len(sample.names)
-    if census.n <= (1 if penalised else d):
+    if census.n < fewest_rows:
         raise DataError(
             f"There {'is' if census.n == 1 else 'are'} {counted(census.n, 'usable row')} for "
             f"{counted(d, 'coefficient')}; a fit needs more rows than coefficients. "

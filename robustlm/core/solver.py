@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from robustlm.core.matrix import Array
+from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import NOISE, Problem
 from robustlm.core.residuals import Share, keep_all, residuals_at
 from robustlm.core.rows import Rows, total
@@ -37,7 +38,7 @@ class Estimate:
 
 def plain_fit(problem: Problem) -> Estimate:
     """Least squares or maximum likelihood, with the problem's penalty."""
-    if problem.family.linear and problem.penalty is None:
+    if problem.family.linear and not isinstance(problem, PenalisedProblem):
         return Estimate(problem.start)
     return minimise(problem, MAX_ITER)
 
@@ -46,14 +47,15 @@ def minimise(problem: Problem, max_iter: int) -> Estimate:
     """Newton's steps on the loss itself. Under squared loss the start is the answer, and they refine its digits."""
     family, stepper = problem.family, stepper_for(problem, problem.start)
     iteration = problem.iteration(problem.start, accelerate=False)
-    exact = family.linear and problem.penalty is not None  # one step solves the quadratic model
+    penalised = isinstance(problem, PenalisedProblem)
+    exact = family.linear and penalised  # one step solves the quadratic model
     scale = 0.0 if family.linear and not exact else 1.0
     for count in range(1, max_iter + 1):
         coef = iteration.point
         residuals = residuals_at(problem.rows, family, coef)
         scale = scale or math.sqrt(residuals.reduce(lambda part: total(part.residual**2, part.chunk.mass)) / problem.n)
         step = stepper(residuals, keep_all, coef)
-        if not family.linear and problem.penalty is None:
+        if not family.linear and not penalised:
             refuse_separation(problem, count, step.move, coef)
         done = iteration.advance(step.move, step.decrement, scale, problem.rounding(coef)) or exact
         if not step.complete:

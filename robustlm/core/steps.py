@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from functools import partial
+from functools import partial, singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
+from robustlm.core.penalised import PenalisedProblem, WideProblem
 from robustlm.core.penalty import Penalty
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals, Share, newton_sums
@@ -36,7 +37,8 @@ class Stepper(ABC):
     def sums(self, residuals: Rows, share: Share) -> tuple[Array, Array]:
         """The score and the Hessian. Under squared loss it is cheaper to take the few trimmed rows off XᵀX."""
         problem = self.problem
-        if not (problem.family.linear and problem.gram is not None and problem.n * problem.width**2 > FEW_OPERATIONS):
+        large = problem.n * problem.width**2 > FEW_OPERATIONS
+        if not (problem.family.linear and large) or isinstance(problem, WideProblem):
             return residuals.reduce(partial(_sums, family=problem.family, share=share))
         score, trimmed = residuals.reduce(partial(_trimmed_sums, share=share))
         hessian = problem.gram - trimmed
@@ -82,13 +84,17 @@ class WorkingSet(Penalised):
         return Step(move, float(move[columns] @ hessian @ move[columns]), len(self.columns) == len(columns))
 
 
+@singledispatch
 def stepper_for(problem: Problem, start: Array) -> Stepper:
-    penalty = problem.penalty
-    if penalty is None:
-        return Newton(problem)
-    if problem.gram is None and penalty.lasso.any() and problem.family.outputs == 1:
-        return WorkingSet(problem, penalty, start)
-    return Penalised(problem, penalty)
+    """Each kind of problem registers its own."""
+    return Newton(problem)
+
+
+@stepper_for.register
+def _(problem: PenalisedProblem, start: Array) -> Stepper:
+    if isinstance(problem, WideProblem) and problem.penalty.lasso.any() and problem.family.outputs == 1:
+        return WorkingSet(problem, problem.penalty, start)
+    return Penalised(problem, problem.penalty)
 
 
 def _sums(part: Residuals, family: Family, share: Share) -> tuple[Array, Array]:

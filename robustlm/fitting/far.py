@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from robustlm.core import linalg
 from robustlm.core.family import Family
 from robustlm.core.fence import Extremes, Fence, find_fence
 from robustlm.core.links import LOG
 from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem, Sample, prepare
+from robustlm.core.problem import Problem, Sample
 from robustlm.core.residuals import Residuals, evaluate, residuals_at
 from robustlm.core.rows import Chunk, filled, times, total
 from robustlm.errors import DataError, FitError
@@ -81,7 +80,7 @@ def screen(problem: Problem) -> tuple[Problem, FarRows]:
 
 def _with_rows(problem: Problem, change: Any) -> Problem:
     sample: Sample = replace(problem.sample, rows=problem.sample.rows.map(change))
-    return prepare(sample, problem.delta, problem.seed, problem.spread is not None)
+    return problem.on(sample)
 
 
 def _set_aside(chunk: Chunk, rows: Array) -> Chunk:
@@ -114,8 +113,7 @@ class _Judge:
     @staticmethod
     def of(problem: Problem, suspicion: _Suspicion) -> _Judge:
         family = problem.family
-        fitted = problem if problem.spread is None else problem.penalised(1e-2 * problem.typical_information, 0.0)
-        estimate = Catoni().fit(fitted)
+        estimate = Catoni().fit(problem)
         share = estimate.share
 
         def sums(part: Residuals) -> Array:
@@ -123,15 +121,12 @@ class _Judge:
             return total(np.array([trimmed, _information(family, part)]), part.chunk.mass)
 
         squares, information = residuals_at(estimate.rows or problem.rows, family, estimate.coef).reduce(sums)
-        whitener = (
-            np.diag(1 / problem.lengths) / problem.n**0.5 if problem.gram is None else linalg.invert_root(problem.root)
-        )
         null = problem.basis.null
         return _Judge(
             suspicion,
             problem.sample.family,
             problem.to_design(estimate.coef),
-            problem.basis.to_design(whitener.T),
+            problem.basis.to_design(problem.whitener.T),
             np.zeros((0, problem.basis.width)) if null is None else null,
             max(squares / information, problem.noise(estimate.coef) ** 2),
             information / problem.n,

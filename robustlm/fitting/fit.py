@@ -9,6 +9,7 @@ import numpy as np
 
 from robustlm.core.links import Link
 from robustlm.core.matrix import Array
+from robustlm.core.penalised import PenalisedProblem, prepare_penalised
 from robustlm.core.problem import Problem, Sample, prepare
 from robustlm.core.residuals import residuals_at
 from robustlm.core.rows import Rows
@@ -30,7 +31,7 @@ class Prepared:
     """A sample's problem as it was given and without its far rows. The methods of a comparison share it."""
 
     def __init__(self, sample: Sample, options: Options) -> None:
-        self.whole = prepare(sample, options.delta, options.seed, options.penalised)
+        self.whole = (prepare_penalised if options.penalised else prepare)(sample, options.delta, options.seed)
 
     @cached_property
     def screened(self) -> tuple[Problem, FarRows]:
@@ -44,9 +45,9 @@ class Prepared:
 class Fit:
     def __init__(self, prepared: Prepared, options: Options) -> None:
         self.prepared, (self.problem, self.far) = prepared, prepared.problem(options)
-        if options.penalised:
+        if isinstance(self.problem, PenalisedProblem):
             options = choose_penalty(self.problem, options)
-            self.problem = self.problem.penalised(options.ridge, options.lasso)
+            self.problem = self.problem.at(options.ridge, options.lasso)
         self.options, method = options, options.method
         self._default: Estimate | None = None
         self.estimate = self.default() if isinstance(method, Catoni) else method.fit(self.problem, self.default)

@@ -10,6 +10,7 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
+from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.residuals import Residuals, Share, keep_all, newton_sums, residuals_at
 from robustlm.core.rows import times, total
 from robustlm.fitting.fit import Fit
@@ -32,7 +33,7 @@ class Influence:
             return hessian, total(kept, part.chunk.mass), total(slope, part.chunk.mass).sum()
 
         hessian, squares, curvature = self.residuals.reduce(sums)
-        if problem.penalty is not None:
+        if isinstance(problem, PenalisedProblem):
             hessian = problem.penalty.curvature(hessian + np.diag(1e-6 * hessian.diagonal()), problem.n)
         self.inverse = linalg.invert(linalg.cholesky(hessian))
         self.sigma = max(np.sqrt(squares / curvature), problem.noise(fit.estimate.coef), 1e-150)

@@ -10,7 +10,8 @@ import numpy as np
 
 from robustlm.core.blocks import Dealer
 from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Problem, Sample, prepare
+from robustlm.core.penalised import PenalisedProblem
+from robustlm.core.problem import Sample, prepare
 from robustlm.core.residuals import residuals_at
 from robustlm.core.rows import Chunk, MemoryRows, gather, times
 from robustlm.errors import DataError, counted
@@ -47,14 +48,11 @@ def folds(sample: Sample, k: int, seed: int) -> Iterator[tuple[Sample, Chunk]]:
         yield replace(sample, rows=MemoryRows(train.split())), held
 
 
-def choose_penalty(problem: Problem, options: Options) -> Options:
+def choose_penalty(problem: PenalisedProblem, options: Options) -> Options:
     """Replace each "cv" by the strength with the least held-out loss; the lasso is chosen first."""
     if "cv" not in (options.ridge, options.lasso):
         return options
-    splits = [
-        (prepare(train, options.delta, options.seed, True), held)
-        for train, held in folds(problem.sample, FOLDS, options.seed)
-    ]
+    splits = [(problem.on(train), held) for train, held in folds(problem.sample, FOLDS, options.seed)]
     if options.lasso == "cv":
         ridge = 0.0 if options.ridge == "cv" else options.ridge
         grid = [(ridge, lasso) for lasso in _emptying_lasso(problem) * np.logspace(0.3, -3.5, 27)]
@@ -66,9 +64,9 @@ def choose_penalty(problem: Problem, options: Options) -> Options:
     return options
 
 
-def _emptying_lasso(problem: Problem) -> float:
+def _emptying_lasso(problem: PenalisedProblem) -> float:
     """The weakest lasso that leaves only the intercept, with giants trimmed."""
-    family, empty = problem.family, Catoni().fit(problem.penalised(0.0, 1e100))
+    family, empty = problem.family, Catoni().fit(problem.at(0.0, 1e100))
     score = residuals_at(empty.rows or problem.rows, family, empty.coef).reduce(
         lambda part: family.gradient(part.chunk.X, times(part.score, times(empty.share(part), part.chunk.mass)))
     )
@@ -76,7 +74,10 @@ def _emptying_lasso(problem: Problem) -> float:
 
 
 def _best(
-    splits: list[tuple[Problem, Chunk]], options: Options, grid: list[tuple[float, float]], patience: int = PATIENCE
+    splits: list[tuple[PenalisedProblem, Chunk]],
+    options: Options,
+    grid: list[tuple[float, float]],
+    patience: int = PATIENCE,
 ) -> tuple[float, float]:
     """Walk the grid from strong to weak, each fit starting from the last."""
     starts = [problem.start for problem, _ in splits]
@@ -85,8 +86,7 @@ def _best(
     for ridge, lasso in grid:
         losses = []
         for j, (problem, held) in enumerate(splits):
-            problem.leveraged  # noqa: B018 - cached here, so that every penalty shares it
-            penalised, family = problem.penalised(ridge, lasso, starts[j]), problem.sample.family
+            penalised, family = problem.at(ridge, lasso, starts[j]), problem.sample.family
             starts[j] = options.method.fit(penalised, cache(partial(Catoni().fit, penalised))).coef
             eta = family.predictor(held, problem.to_design(starts[j]))
             losses.append(times(family.loss(held.y, eta), held.weights))

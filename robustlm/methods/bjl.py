@@ -10,6 +10,7 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.influence import catoni_phi, catoni_slope
 from robustlm.core.matrix import Array
+from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import evaluate
 from robustlm.core.rows import MemoryRows, gather, times, total
@@ -67,7 +68,7 @@ class _Risk:
         variance = total((losses - self.level) ** 2, counts) / problem.n
         exact = math.sqrt(variance) <= (problem.noise(start)) ** 2 + 1e-12 * self.level
         self.alpha = 0.0 if exact else math.sqrt(2 / (problem.n * variance))
-        self.ridge = np.zeros(len(start)) if problem.penalty is None else problem.penalty.ridge
+        self.ridge = problem.penalty.ridge if isinstance(problem, PenalisedProblem) else np.zeros(len(start))
         mean = evaluate(self.rows, problem.family, start).mean
         hessian = problem.family.hessian(self.rows.X, self.rows.y, mean, self.rows.mass) / problem.n + np.diag(
             self.ridge

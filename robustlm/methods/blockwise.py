@@ -12,6 +12,7 @@ from robustlm.core.blocks import BlockFits, Dealer, block_count, variance_inflat
 from robustlm.core.events import Events
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
+from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Share, evaluate
 from robustlm.core.rows import Chunk, Rows
@@ -34,7 +35,7 @@ class BlockMethod(Method):
 
     def deal(self, problem: Problem, default: DefaultFit) -> Blocks:
         rows_each = problem.width if self.blocks else 2 * problem.width
-        if problem.penalty is not None:
+        if isinstance(problem, PenalisedProblem):
             rows_each = min(rows_each, PENALISED_BLOCK)
         remedy = "Use the default method, or fewer terms or blocks"
         k = block_count(self.blocks, problem.delta, problem.n, rows_each, remedy, problem.census.clusters)

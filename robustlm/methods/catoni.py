@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from robustlm.core.floors import with_floors
 from robustlm.core.level import restoration
+from robustlm.core.penalised import WideProblem
 from robustlm.core.problem import Problem
 from robustlm.core.solver import MAX_ITER, Estimate, plain_fit, solve
 from robustlm.core.truncation import ByDesign, SelfTuned, rows_to_cut
@@ -49,7 +50,7 @@ class Catoni(Method):
         rows, usual = problem.leveraged, problem.census.usual(len(family.classes))
         if family.bounded:
             return solve(problem, rows, plain.coef, ByDesign(problem, cut, self.threshold), self.max_iter)
-        if usual.repeats > 1 and problem.gram is not None:
+        if usual.repeats > 1 and not isinstance(problem, WideProblem):
             rows = with_floors(problem, usual.value, rows_to_cut(problem, 1), self.threshold)
         trimmed = solve(problem, rows, plain.coef, SelfTuned(problem, cut, self.threshold), self.max_iter)
         if problem.constant is None or problem.width == 1:

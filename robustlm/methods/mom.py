@@ -10,6 +10,7 @@ import numpy as np
 from robustlm.core.blocks import BlockFits, Dealer, block_sums, fit_blocks
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.medians import generalized_median
+from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk
 from robustlm.core.solver import MAX_ITER, Estimate
@@ -61,7 +62,7 @@ class MedianOfMeans(BlockMethod):
                 raise OptionError("covariates= takes the place of distance='held-out'. Leave one of them out.")
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
-        sparse = problem.penalty is not None and problem.penalty.lasso.any()
+        sparse = isinstance(problem, PenalisedProblem) and problem.penalty.lasso.any()
         if sparse and (self.distance != "block" or self.covariates is not None):
             raise OptionError(
                 "The lasso selects in Euclidean distance, so it cannot honour distance= or covariates=. Leave them out."
@@ -103,7 +104,7 @@ def _separate_moments(problem: Problem, table: object, coefs: Array) -> tuple[Ar
 
 def _distances(problem: Problem, fits: BlockFits, hessians: Array, masses: Array) -> Array:
     """Entry (i, j) is (wᵢ − wⱼ)ᵀ(Σⱼ + λI)(wᵢ − wⱼ)."""
-    ridge = 0.0 if problem.penalty is None else problem.penalty.ridge
+    ridge = problem.penalty.ridge if isinstance(problem, PenalisedProblem) else 0.0
     columns = []
     for coef, hessian, mass in zip(fits.coefs, hessians, masses, strict=True):
         gaps = fits.coefs - coef

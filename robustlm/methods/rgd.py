@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from robustlm.core.descent import DescentOptions, Objective, descend, row_shares
 from robustlm.core.matrix import Array
+from robustlm.core.penalised import PenalisedProblem, WideProblem
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import evaluate
 from robustlm.core.rows import Chunk, MemoryRows, gather, times
@@ -130,11 +131,12 @@ def _objective(problem: Problem, rows: Chunk) -> Objective:
         return family.row_gradients(chunk.X, -times(score, chunk.weights))
 
     def hessian(coef: Array) -> Array:
-        if family.linear and problem.gram is not None:
+        if family.linear and not isinstance(problem, WideProblem):
             return problem.gram / problem.n
         return family.hessian(rows.X, rows.y, evaluate(rows, family, coef).mean, rows.mass) / problem.n
 
-    return Objective(gradients, hessian, len(rows.y), rows.counts, problem.penalty)
+    penalty = problem.penalty if isinstance(problem, PenalisedProblem) else None
+    return Objective(gradients, hessian, len(rows.y), rows.counts, penalty)
 
 
 def _in_design_coordinates(working: Objective, back: Array) -> Objective:
