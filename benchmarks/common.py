@@ -48,6 +48,10 @@ def workload(n, d, levels=0, seed=0):
     return df, "y ~ " + " + ".join(df.columns.drop("y"))
 
 
+def with_geometric_mean(frame):
+    return pd.concat([frame, np.exp(np.log(frame).mean()).to_frame("geometric mean").T]).rename_axis(frame.index.name)
+
+
 def show(title, frame, digits=3):
     """Print a frame as a Markdown table."""
 
