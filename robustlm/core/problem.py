@@ -35,6 +35,7 @@ class Sample:
     groupings: Mapping[str, Sequence[Array]] = field(default_factory=dict)  # codes behind cluster= and serial=
     factors: Sequence[tuple[str, Sequence[Hashable]]] = ()  # the label and levels behind each of `Chunk.levels`
     read: Callable[[object], Chunk] | None = None  # the complete rows of another table, which needs no response
+    absorbed: Sequence[int] = ()  # how many levels each absorbed factor has
 
 
 @dataclass(frozen=True)

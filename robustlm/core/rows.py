@@ -13,7 +13,7 @@ from robustlm.core import threads
 from robustlm.core.matrix import Array, Matrix
 
 CHUNK_ROWS = 2**16
-PER_ROW = ("y", "offset", "weights", "counts", "clusters", "leverage", "floor", "labels")
+PER_ROW = ("y", "offset", "weights", "counts", "clusters", "leverage", "floor", "labels", "groups")
 
 
 @dataclass(slots=True)
@@ -30,6 +30,7 @@ class Chunk:
     floor: Any = None  # the least share of the row that the default method keeps
     levels: tuple[Array, ...] = ()  # each factor's codes, so that blocks can share out rare levels
     labels: Any = None  # positions in the user's frame; over partitions, its index
+    groups: Any = None  # (rows, absorbed factors): positions among all their levels, one factor's after another's
     number: tuple[int, ...] = (0,)  # which chunk this is; it seeds the chunk's random draws
 
     @property
