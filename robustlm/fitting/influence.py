@@ -11,7 +11,7 @@ from robustlm.core import linalg
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.penalised import PenalisedProblem
-from robustlm.core.residuals import Residuals, Share, keep_all, newton_sums, residuals_at
+from robustlm.core.residuals import Residuals, Share, keep_all, residuals_at
 from robustlm.core.rows import times, total
 from robustlm.fitting.fit import Fit
 from robustlm.inference.units import SELF_FITTED
@@ -27,7 +27,7 @@ class Influence:
         self.residuals = fit.residuals()
 
         def sums(part: Residuals) -> tuple[Array, float, float]:
-            hessian = newton_sums(part, family)[1]
+            hessian = family.hessian(part.chunk.X, part.mean, part.mean, part.chunk.mass)  # the expected one
             kept = family.squared(times(part.score, share(part)))
             slope = times(np.ones(part.mean.shape), family.information(part.mean))
             return hessian, total(kept, part.chunk.mass), total(slope, part.chunk.mass).sum()
