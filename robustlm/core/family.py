@@ -42,6 +42,11 @@ class Family(ABC):
     def description(self) -> str:
         return f"{self.name}, {self.link.name} link"
 
+    @property
+    def settings(self) -> dict[str, float]:
+        """What a saved model needs beside the name."""
+        return {}
+
     def objection(self, y: Array, response: str) -> str | None:
         """Why these responses are not allowed, and what to do, if they are not."""
         if count := int(np.count_nonzero(y < self.link.means[0])):

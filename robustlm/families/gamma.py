@@ -16,3 +16,7 @@ class Gamma(Tweedie):
     @property
     def description(self) -> str:
         return f"{self.name}, log link"
+
+    @property
+    def settings(self) -> dict[str, float]:
+        return {}

@@ -45,6 +45,10 @@ class Tweedie(Family):
     def description(self) -> str:
         return f"{self.name}, log link, variance power {self.power:g}"
 
+    @property
+    def settings(self) -> dict[str, float]:
+        return {"power": float(self.power)}
+
     def objection(self, y: Array, response: str) -> str | None:
         if self.power == 2 and (count := int(np.count_nonzero(y == 0))):
             return self._needs("above 0", response, count, "Use family='tweedie', which allows zeros")

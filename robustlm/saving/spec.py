@@ -6,7 +6,7 @@ import ast
 import importlib
 import inspect
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ _ATTRIBUTES = {
 
 def to_state(spec: Spec) -> dict[str, Any]:
     """The caller's functions are left out, and listed by name."""
-    family = {"family": spec.family.name, "classes": list(spec.family.classes)}
+    family = {"family": spec.family.name, "classes": list(spec.family.classes), "settings": spec.family.settings}
     if isinstance(spec, MatrixSpec):
         return {
             "names": spec.names,
@@ -140,7 +140,7 @@ def _formula(state: Mapping[str, Any]) -> Formula:
 
 def from_state(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Spec:
     """Call `check_storable` first on a state that came from a file."""
-    family = as_family(state["family"]).with_classes(state["classes"])
+    family = replace(as_family(state["family"]), **state.get("settings", {})).with_classes(state["classes"])
     if "formula" not in state:
         return MatrixSpec(state["names"], state["named"], state["response"], family, state["constant"])
     if absent := [name for name in state["functions"] if not callable(functions.get(name))]:
