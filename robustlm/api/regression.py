@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from robustlm.api.guard import public
 from robustlm.core.family import Family
 from robustlm.data.frames import is_partitioned
 from robustlm.design.design import Design, from_matrix
-from robustlm.design.reading import read_design
+from robustlm.design.loadings import read_with_loadings
 from robustlm.design.request import Request
 from robustlm.errors import OptionError
 from robustlm.families import as_family
@@ -19,6 +19,8 @@ from robustlm.methods import METHODS, Method, as_method
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.results import Results, compare_fits, wrap
 
+Strength = float | str | Mapping[str, float | str]
+
 
 def _setting(request: Request, data: object) -> Setting:
     weighted = request.weights is not None or request.freq_weights is not None
@@ -26,8 +28,8 @@ def _setting(request: Request, data: object) -> Setting:
     return Setting(request.family, weighted, dependent and not is_partitioned(data), is_partitioned(data))
 
 
-def _design(formula: str, data: object, request: Request) -> Design:
-    design = read_design(formula, data, request)
+def _design(formula: str, data: object, request: Request, options: Options) -> Design:
+    design = read_with_loadings(formula, data, request, options.balanced_by)
     if design.absorbed:
         raise OptionError("Absorbed effects (after '|') cannot be fitted. Write factor(g).")
     return design
@@ -46,8 +48,9 @@ def fit(
     cluster: Any = None,
     serial: Any = None,
     subset: Any = None,
-    ridge: float | str = 0.0,
-    lasso: float | str = 0.0,
+    balance: bool | str | Sequence[str] = False,
+    ridge: Strength = 0.0,
+    lasso: Strength = 0.0,
     noise_sd: float | None = None,
     missing: str = "drop",
     seed: int = 0,
@@ -64,8 +67,9 @@ def fit(
     method : str or options object
         ``"catoni"``, ``"mom"``, ``"geomed"``, ``"rgd"`` or ``"bjl"``; the baselines ``"ols"``, ``"lad"`` or
         ``"huber"``; or an object such as ``MedianOfMeans(blocks=9)``.
-    family : {"gaussian", "poisson", "binomial", "multinomial"}
-        ``"poisson"`` is a log link for any response of at least 0, counts or not.
+    family : {"gaussian", "poisson", "tweedie", "gamma", "binomial", "multinomial"} or Tweedie
+        The log link is ``"poisson"`` for counts, ``"tweedie"`` for amounts with zeros and ``"gamma"`` for amounts
+        above 0. They differ only in the variance that they expect; no distribution is assumed.
     delta : float
         The chance that a bound fails. It also sets how much is trimmed.
     weights : str, Series or array, optional
@@ -78,9 +82,15 @@ def fit(
         Each row's time, as dates, numbers or ordered categories. Rows near in time may be dependent.
     subset : str, Series or array, optional
         The rows to use: a condition such as ``"age > 40"``, or a mask. A row where it is missing is left out.
-    ridge, lasso : float or "cv"
+    balance : bool, str or list of str
+        Make fitted totals equal observed ones: overall, or within each level of the named columns. The slopes stay
+        robust, and the levels become as fragile as a sum. A column that is not a factor of the model gets
+        coefficients named ``balanced(column)``, and new rows need it.
+    ridge, lasso : float, "cv" or dict
         Add ½·ridge·‖w‖² and lasso·‖w‖₁ to the mean loss, for the coefficients w of the standardised columns.
         The intercept is free. ``"cv"`` chooses by cross-validation. A penalised fit has no bounds.
+        A dict such as ``{"postcode": "cv"}`` penalises the named terms alone, and draws all of a factor's levels
+        toward their common mean, the small ones most.
     noise_sd : float, optional
         A known limit on the noise's standard deviation in every row. It makes the bounds certified.
     missing : {"drop", "raise"}
@@ -101,9 +111,9 @@ def fit(
     """
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
     setting = _setting(request, data)
-    options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed)
+    options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed, balance)
     options.check(setting)
-    design = _design(formula, data, request)
+    design = _design(formula, data, request, options)
     return wrap(design, Fit.of(design.sample, options))
 
 
@@ -120,8 +130,9 @@ def fit_matrix(
     cluster: Any = None,
     serial: Any = None,
     subset: Any = None,
-    ridge: float | str = 0.0,
-    lasso: float | str = 0.0,
+    balance: bool | str | Sequence[str] = False,
+    ridge: Strength = 0.0,
+    lasso: Strength = 0.0,
     noise_sd: float | None = None,
     missing: str = "drop",
     seed: int = 0,
@@ -147,7 +158,7 @@ def fit_matrix(
     """
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
     setting = _setting(request, None)
-    options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed)
+    options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed, balance)
     options.check(setting)
     design = from_matrix(X, y, request)
     return wrap(design, Fit.of(design.sample, options))
@@ -167,8 +178,9 @@ def compare(
     cluster: Any = None,
     serial: Any = None,
     subset: Any = None,
-    ridge: float | str = 0.0,
-    lasso: float | str = 0.0,
+    balance: bool | str | Sequence[str] = False,
+    ridge: Strength = 0.0,
+    lasso: Strength = 0.0,
     noise_sd: float | None = None,
     missing: str = "drop",
     seed: int = 0,
@@ -195,6 +207,7 @@ def compare(
     """
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
     setting = _setting(request, data)
-    chosen = compared_options(methods, Options(METHODS["catoni"], delta, ridge, lasso, noise_sd, seed), setting, cv)
-    design = _design(formula, data, request)
+    options = Options(METHODS["catoni"], delta, ridge, lasso, noise_sd, seed, balance)
+    chosen = compared_options(methods, options, setting, cv)
+    design = _design(formula, data, request, options)
     return compare_fits(design, Fit.of(design.sample, next(iter(chosen.values()))), chosen, cv)

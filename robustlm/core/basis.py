@@ -34,6 +34,17 @@ class Basis:
         """Coefficients, along the last axis."""
         return working if self.transform is None else working @ self.transform.T
 
+    def from_design(self, coef: Array) -> Array:
+        """Working coefficients with the same predictions, along the last axis."""
+        if self.transform is None or self.null is None:
+            return coef
+        system = np.column_stack([self.transform, self.null.T])
+        if system.shape[1] == self.width:
+            solved = np.linalg.solve(system, coef.T)
+        else:  # a penalty allows more columns than the design has
+            solved = scipy.linalg.lstsq(system, coef.T, lapack_driver="gelsy")[0]
+        return solved[: self.transform.shape[1]].T
+
     def to_working(self, contrasts: Array) -> Array:
         """Contrasts, along the last axis."""
         return contrasts if self.transform is None else contrasts @ self.transform
@@ -69,11 +80,11 @@ def condition(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) 
 
 
 def standardise(
-    rows: Rows, means: Array, dense_at: Array, constant: Array | None, mass: float
+    rows: Rows, means: Array, dense_at: Array, constant: Array | None, mass: float, first_cell: int
 ) -> tuple[Rows, Basis, Array]:
     """Centre the columns for a penalised fit, and give their standard deviations (0 for the intercept).
 
-    Constant columns beside the intercept are aliased.
+    Constant columns beside the intercept are aliased, but not empty cells, which the penalty settles.
     """
     d = len(means)
     intercept = np.flatnonzero(constant) if constant is not None and np.count_nonzero(constant) == 1 else np.arange(0)
@@ -85,7 +96,7 @@ def standardise(
     squares = rows.reduce(lambda chunk: chunk.X.squares(chunk.mass)) / mass
     spread = np.sqrt(np.maximum(squares - (means - shift) ** 2, 0))
     spread[intercept] = 0
-    flat = np.setdiff1d(np.flatnonzero(spread <= 100 * ROUNDED * np.abs(means)), intercept)
+    flat = np.setdiff1d(np.flatnonzero((spread <= 100 * ROUNDED * np.abs(means))[:first_cell]), intercept)
     kept = np.delete(np.arange(d), flat)
     transform, null = np.zeros((d, len(kept))), np.zeros((len(flat), d))
     transform[kept, np.arange(len(kept))] = null[np.arange(len(flat)), flat] = 1
@@ -95,6 +106,17 @@ def standardise(
     if flat.size:
         rows = _with_matrix(rows, lambda X: X.columns(kept))
     return rows, Basis(d, kept, transform, null), spread[kept]
+
+
+def drop_aliased(rows: Rows, among: Array, width: int, dense_at: Array) -> tuple[Rows, Basis]:
+    """Leave out each of these columns that is a combination of earlier ones among them."""
+    some = _with_matrix(rows, lambda X: X.columns(among))
+    found = condition(some, some.reduce(gram_of), np.flatnonzero(np.isin(among, dense_at)), None)[2]
+    kept = np.setdiff1d(np.arange(width), np.delete(among, found.kept))
+    null = np.zeros((width - len(kept), width))
+    if null.size:
+        null[:, among], rows = found.null, _with_matrix(rows, lambda X: X.columns(kept))
+    return rows, Basis(width, kept, np.eye(width)[:, kept], null)
 
 
 def _with_matrix(rows: Rows, change: Callable[[Matrix], Matrix]) -> Rows:

@@ -17,6 +17,7 @@ from robustlm.core.family import Family
 from robustlm.core.iteration import LONGEST_LINK_STEP, Iteration
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, Rows, filled, times
+from robustlm.core.terms import Terms
 from robustlm.errors import DataError, FitError, counted, listing
 
 NOISE = 100  # rounding errors
@@ -36,6 +37,7 @@ class Sample:
     factors: Sequence[tuple[str, Sequence[Hashable]]] = ()  # the label and levels behind each of `Chunk.levels`
     read: Callable[[object], Chunk] | None = None  # the complete rows of another table, which needs no response
     absorbed: Sequence[int] = ()  # how many levels each absorbed factor has
+    terms: Terms | None = None
 
 
 @dataclass(frozen=True)

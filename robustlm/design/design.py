@@ -25,6 +25,7 @@ from robustlm.design.reader import Reader, Values, make_reader, read_subset, tak
 from robustlm.design.request import Request, drop_unweighted
 from robustlm.design.response import choose_family, encode_response, response_value, trials
 from robustlm.design.spec import FormulaSpec, absorbed_columns, survey, weigh
+from robustlm.design.terms import terms_of
 from robustlm.errors import DataError, OptionError
 from robustlm.formula.evaluation import Learner
 from robustlm.formula.levels import Seen
@@ -68,6 +69,7 @@ class Design:
             groupings=self.groupings,
             factors=spec.factors,
             read=lambda table: spec.new_rows(table).chunk,
+            terms=terms_of(spec),
         )
 
     def row_name(self, label: Any) -> Any:

@@ -15,6 +15,7 @@ from robustlm.core.residuals import residuals_at
 from robustlm.core.rows import Rows
 from robustlm.core.solver import Estimate
 from robustlm.errors import OptionError
+from robustlm.fitting.balance import Balance
 from robustlm.fitting.far import FarRows, screen
 from robustlm.fitting.options import Options
 from robustlm.fitting.tuning import choose_penalty
@@ -31,7 +32,12 @@ class Prepared:
     """A sample's problem as it was given and without its far rows. The methods of a comparison share it."""
 
     def __init__(self, sample: Sample, options: Options) -> None:
-        self.whole = (prepare_penalised if options.penalised else prepare)(sample, options.delta, options.seed)
+        terms = options.penalised_terms
+        self.whole = (
+            prepare_penalised(sample, options.delta, options.seed, list(filter(None, terms)), None not in terms)
+            if terms
+            else prepare(sample, options.delta, options.seed)
+        )
 
     @cached_property
     def screened(self) -> tuple[Problem, FarRows]:
@@ -45,12 +51,16 @@ class Prepared:
 class Fit:
     def __init__(self, prepared: Prepared, options: Options) -> None:
         self.prepared, (self.problem, self.far) = prepared, prepared.problem(options)
+        self.balance = Balance(self.problem.sample, options) if options.balance else None
         if isinstance(self.problem, PenalisedProblem):
-            options = choose_penalty(self.problem, options)
+            own = self.balance.without_loadings(self.problem) if self.balance else self.problem
+            options = choose_penalty(own, options)
             self.problem = self.problem.at(options.ridge, options.lasso)
         self.options, method = options, options.method
         self._default: Estimate | None = None
         self.estimate = self.default() if isinstance(method, Catoni) else method.fit(self.problem, self.default)
+        if self.balance:
+            self.estimate = self.balance.estimate(self.problem, self.estimate, options)
 
     @staticmethod
     def of(sample: Sample, options: Options) -> Fit:
@@ -94,6 +104,8 @@ class Fit:
     def rule(self) -> Rule:
         if self.options.penalised:
             raise OptionError(NO_BOUNDS)
+        if self.balance:
+            return self.balance.rule(self.problem, self.estimate, self.options.method, self.default)
         return self.options.method.rule(self.problem, self.estimate, self.default)
 
     def excess_risk_bound(self) -> float:

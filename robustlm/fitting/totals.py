@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from robustlm.core.census import Census
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.residuals import Residuals, Share
@@ -16,6 +17,8 @@ from robustlm.core.rows import filled, times, total
 from robustlm.fitting.fit import Fit
 
 TRIMMED = 0.9  # a row that keeps less than this counts as down-weighted
+OFF = 0.1  # a level whose total is nearer than this is not worth naming
+LARGEST_COUNT = 100  # whole numbers with a greater mean are rounded amounts
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Totals:
     largest_row: Hashable  # the label of the row with the largest residual
     largest_share: float  # its share of the squared residuals, or 0 if these are rounding noise
     largest_kept: float
+    fitting_family: str = "poisson"  # for a response that is never negative
+    burdens: tuple[
+        tuple[str, str, float, float], ...
+    ] = ()  # factor, level, its share of the trimming, actual / expected
 
 
 class _Largest(NamedTuple):
@@ -48,6 +55,7 @@ class _Sums(NamedTuple):
     variation: float
     trimmed: float
     negative: float
+    fractional: int
     by_class: Array | None
     largest: list[_Largest]  # of each chunk
 
@@ -74,6 +82,46 @@ def totals(fit: Fit) -> Totals:
         largest_row=largest.label,
         largest_share=0.0 if exact else largest.square / sums.squares,
         largest_kept=largest.kept,
+        fitting_family=_fitting_family(problem.census, whole=not sums.fractional),
+        burdens=tuple(_burdens(fit)) if sums.trimmed else (),
+    )
+
+
+def _fitting_family(census: Census, whole: bool) -> str:
+    least, greatest = census.range
+    if whole and census.y_sum < LARGEST_COUNT * census.n:
+        return "binomial" if greatest == 1 else "poisson"
+    return "gamma" if least > 0 else "tweedie"
+
+
+def _burdens(fit: Fit) -> Iterator[tuple[str, str, float, float]]:
+    """The levels that bear most of what was trimmed, and more than their share. A ratio needs y ≥ 0."""
+    problem, factors = fit.problem, fit.problem.sample.factors
+    if (
+        not factors
+        or fit.balance
+        or problem.family.per_class
+        or problem.census.range[0] < 0
+        or "blocks" in fit.estimate.details
+    ):
+        return
+    by_level = partial(_level_sums, share=fit.estimate.share, sizes=[len(levels) for _, levels in factors])
+    for (label, levels), (actual, expected, trimmed) in zip(factors, fit.residuals().reduce(by_level), strict=True):
+        j = int(trimmed.argmax())
+        if trimmed[j] > 0 and expected[j] > 0 and abs(actual[j] - expected[j]) > OFF * expected[j]:
+            share = float(trimmed[j] / trimmed.sum())
+            if share > max(0.5, expected[j] / np.abs(expected).sum()):
+                yield label, repr(str(levels[j])), share, float(actual[j] / expected[j])
+
+
+def _level_sums(part: Residuals, share: Share, sizes: list[int]) -> tuple[Array, ...]:
+    chunk = part.chunk
+    lines = times(
+        np.array([chunk.y, part.mean, np.abs(part.residual) * (1 - filled(share(part), len(chunk.y)))]), chunk.mass
+    )
+    return tuple(
+        np.array([np.bincount(codes, line, size) for line in lines])
+        for codes, size in zip(chunk.levels, sizes, strict=True)
     )
 
 
@@ -90,6 +138,7 @@ def _sums(part: Residuals, family: Family, share: Share, noise: float, centre: f
         variation=total((chunk.y - centre) ** 2, mass),
         trimmed=total(kept < TRIMMED, chunk.counts),
         negative=total(mean < -noise, chunk.counts),
+        fractional=int(np.count_nonzero(chunk.y != np.rint(chunk.y))),
         by_class=total(family.observed(chunk.y), mass) if family.per_class else None,
         largest=[_Largest(weighted[top], chunk.labels[top], kept[top])],
     )

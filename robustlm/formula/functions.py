@@ -81,6 +81,7 @@ FUNCTIONS: dict[str, Any] = {
     },
     "C": categorical,
     "factor": factor,
+    "balanced": factor,  # the term that balance= adds
     "relevel": relevel,
     "I": identity,
     "offset": identity,

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from robustlm.errors import counted, listing
+from robustlm.inference.delta_bounds import DeltaBounds
 from robustlm.results.record import Record
 
 FEW_CLUSTERS = 10
+LEANING = 1.5  # one arm of an interval over the other
 
 
 def notes(record: Record) -> Iterator[str]:
@@ -15,7 +20,8 @@ def notes(record: Record) -> Iterator[str]:
     if not facts.converged:
         yield not_converged(record)
     if record.method.aim != "mean":
-        yield f"This method does not estimate the mean but {record.method.aim}; on skewed data its totals are off."
+        off = "totals are off" if facts.balanced_by is None else "slopes are not the mean's"
+        yield f"This method does not estimate the mean but {record.method.aim}; on skewed data its {off}."
     yield from facts.remarks
     if record.aliased:
         yield aliasing(record)
@@ -24,6 +30,16 @@ def notes(record: Record) -> Iterator[str]:
         yield (
             f"Row {totals.largest_row} dominates: it has {totals.largest_share:.0%} of the squared "
             f"residuals{kept}. Check its value."
+        )
+    for factor, level, share, ratio in totals.burdens:
+        yield (
+            f"Level {level} of {factor} bears {share:.0%} of what was trimmed: its actual over expected is "
+            f"{ratio:.2f}. balance= loads that back."
+        )
+    if _leans(record):
+        yield (
+            "Some bounds lean to one side: std err is the trimmed fit's own spread, while bounds and p also allow for "
+            "giants that were trimmed or may have been missed."
         )
     if caveats.n_unseen:
         who = (
@@ -36,8 +52,8 @@ def notes(record: Record) -> Iterator[str]:
         yield f"With only {facts.clusters} clusters the bounds are rough."
     if totals.negative and record.spec.family.linear:
         yield (
-            f"The response is never negative, but {totals.negative:,.0f} of the fitted values are. "
-            "family='poisson' (a log link) keeps predictions positive."
+            f"The response is never negative, but {totals.negative:,.0f} fitted values are: "
+            f"try family={totals.fitting_family!r}."
         )
     if facts.noise_sd is not None:
         yield (
@@ -49,6 +65,16 @@ def notes(record: Record) -> Iterator[str]:
             f"The data contradict noise_sd = {facts.noise_sd:g}: the residuals are plainly larger. "
             "Do not rely on these bounds."
         )
+
+
+def _leans(record: Record) -> bool:
+    bounds = record.bounds
+    if not isinstance(bounds, DeltaBounds):
+        return False
+    shorter, longer = np.sort(
+        np.abs(replace(bounds, estimate=bounds.centre).interval(record.facts.delta) - bounds.centre), 0
+    )
+    return record.totals.largest_share > 0 and bool((longer > LEANING * shorter).any())  # the first: not an exact fit
 
 
 def not_converged(record: Record) -> str:

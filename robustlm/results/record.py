@@ -30,8 +30,8 @@ from robustlm.methods import METHODS, Method
 class Facts:
     method: str
     delta: float
-    ridge: float
-    lasso: float
+    ridge: float | dict[str, float]
+    lasso: float | dict[str, float]
     noise_sd: float | None
     nobs: int
     dropped: int
@@ -49,6 +49,7 @@ class Facts:
     dependence: str  # in words; empty for independent rows
     remarks: tuple[str, ...]
     fence: Fence
+    balanced_by: tuple[str, ...] | None = None  # empty for the overall total
 
     @staticmethod
     def of(design: Design, fit: Fit) -> Facts:
@@ -56,8 +57,8 @@ class Facts:
         return Facts(
             method=options.method.name,
             delta=float(options.delta),
-            ridge=float(options.ridge),
-            lasso=float(options.lasso),
+            ridge=options.ridge,
+            lasso=options.lasso,
             noise_sd=options.noise_sd,
             nobs=int(problem.n),
             dropped=design.dropped,
@@ -75,11 +76,12 @@ class Facts:
             dependence=dependence_of(problem).describe(_grouping_columns(design)),
             remarks=(*_far_remarks(design, fit.far), *estimate.remarks),
             fence=fit.far.fence,
+            balanced_by=options.balanced_by if options.balance else None,
         )
 
     @property
     def penalised(self) -> bool:
-        return bool(self.ridge or self.lasso)
+        return any(any(each.values()) if isinstance(each, dict) else each for each in (self.ridge, self.lasso))
 
 
 def _grouping_columns(design: Design) -> list[str | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -187,14 +188,14 @@ class Results:
         return self._record.spec.family.name
 
     @property
-    def ridge(self) -> float:
+    def ridge(self) -> float | dict[str, float]:
         """The ridge penalty, as given or as cross-validation chose it."""
-        return self._record.facts.ridge
+        return copy.copy(self._record.facts.ridge)
 
     @property
-    def lasso(self) -> float:
+    def lasso(self) -> float | dict[str, float]:
         """The lasso penalty, as given or as cross-validation chose it."""
-        return self._record.facts.lasso
+        return copy.copy(self._record.facts.lasso)
 
     @property
     def path(self) -> pd.DataFrame | None:

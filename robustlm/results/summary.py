@@ -55,12 +55,9 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
     if not family.linear:
         yield "Family", family.description
     if facts.penalised:
-        yield (
-            "Penalty",
-            ", ".join(
-                f"{name} = {value:.4g}" for name, value in (("ridge", facts.ridge), ("lasso", facts.lasso)) if value
-            ),
-        )
+        yield "Penalty", ", ".join([*_strengths("ridge", facts.ridge), *_strengths("lasso", facts.lasso)])
+    if facts.balanced_by is not None:
+        yield "Balanced", f"within each level of {', '.join(facts.balanced_by)}" if facts.balanced_by else "overall"
     yield "Rows", rows_line(record)
     yield "Bounds", bounds_line(record, alpha)
     if not family.per_class:
@@ -75,16 +72,20 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
     yield "R-squared", f"{totals.rsquared:z.3f}".replace("nan", "undefined")
 
 
+def _strengths(name: str, given: float | dict[str, float]) -> list[str]:
+    if isinstance(given, dict):
+        return [f"{name} = {value:.4g} on {term}" for term, value in given.items() if value]
+    return [f"{name} = {given:.4g}"] * bool(given)
+
+
 def rows_line(record: Record) -> str:
     facts = record.facts
     parts = [f"{facts.nobs:,} used", f"{facts.dropped:,} dropped" + " for missing values" * bool(facts.dropped)]
     parts += [f"{facts.unweighted:,} dropped for weight 0"] * bool(facts.unweighted)
-    phrases = {"weights": "weighted", "freq_weights": "repeats counted", "cluster": counted(facts.clusters, "cluster")}
-    parts += [
-        phrases[role] + ("" if column.endswith("=") else f" by {column}")
-        for role, column in facts.extra_columns.items()
-    ]
-    return ", ".join(parts)
+    for role, phrase in {"weights": "weighted", "freq_weights": "repeats counted"}.items():
+        if column := facts.extra_columns.get(role):
+            parts.append(phrase + ("" if column.endswith("=") else f" by {column}"))
+    return ", ".join(filter(None, [*parts, facts.dependence]))
 
 
 def bounds_line(record: Record, alpha: float) -> str:

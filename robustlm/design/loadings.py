@@ -1,0 +1,54 @@
+"""Giving each column that balance= names a term, so that predictions and saved models carry its loadings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from robustlm.data.frames import Frame, is_partitioned
+from robustlm.design.design import Design
+from robustlm.design.reading import read_design
+from robustlm.design.request import Request
+from robustlm.design.spec import FormulaSpec
+from robustlm.design.terms import LOADING, FormulaTerms
+from robustlm.errors import OptionError, listing, suggestion
+from robustlm.formula.factors import column_factor
+from robustlm.formula.update import update_formula
+
+
+def read_with_loadings(formula: str, data: object, request: Request, columns: Sequence[str]) -> Design:
+    """Loadings that the formula has from an earlier fit give way to those of `columns`."""
+
+    def changed(design: Design, change: str) -> Design:
+        return read_design(update_formula(_spec(design).formula, f". ~ . {change}", tuple(columns)), data, request)
+
+    design = read_design(formula, data, request)
+    if earlier := [factor.label for factor in _spec(design).formula.predictors if factor.is_call_of(LOADING)]:
+        design = changed(design, " ".join(f"- {label}" for label in earlier))
+    for column in columns:
+        terms = FormulaTerms(_spec(design))
+        if terms.factor_of(column) is not None:
+            continue
+        _check(column, data, _spec(design))
+        loaded = changed(design, f"+ {LOADING}({column_factor(column, {column: 0}).label})")
+        # A slope on a column with two values already gives each its own effect.
+        if terms.slope_of(column) is None or len(FormulaTerms(_spec(loaded)).grouping(column).levels) > 2:
+            design = loaded
+    return design
+
+
+def _spec(design: Design) -> FormulaSpec:
+    assert isinstance(design.spec, FormulaSpec)
+    return design.spec
+
+
+def _check(column: str, data: object, spec: FormulaSpec) -> None:
+    frame = Frame(data._meta if is_partitioned(data) else data)  # type: ignore[attr-defined]
+    if column not in (names := frame.names + frame.index_names):
+        raise OptionError(
+            f"balance= names {column!r}, which is not a column.{suggestion(column, names)} "
+            f"The columns are {listing(names, 30)}."
+        )
+    if column in spec.formula.response.columns:
+        raise OptionError(f"balance= names the response {column!r}, which new rows will not have. Name a predictor.")
+    if spec.constant is None or len(spec.pieces[0].codings) > 1:
+        raise OptionError(f"balance={column!r} needs a model with an intercept. Remove the '0 +' or '- 1'.")

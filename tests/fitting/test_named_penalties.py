@@ -1,0 +1,159 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import robustlm
+from tests.fitting.portfolio import portfolio
+
+TARIFF = "cost ~ x + band + postcode + offset(log(exposure))"
+
+
+@pytest.fixture(scope="module")
+def df():
+    return portfolio()
+
+
+@pytest.mark.parametrize("postcodes", [40, 400])
+def test_a_ridge_gives_each_level_buhlmanns_credibility(postcodes):
+    df = portfolio(postcodes=postcodes)
+    groups = df.groupby("postcode").cost
+    credibility = groups.size() / (groups.size() + 0.7 * len(df) / groups.ngroups)
+    collective = np.average(groups.mean(), weights=credibility)
+    expected = df.postcode.map(credibility * groups.mean() + (1 - credibility) * collective)
+    for formula in ("cost ~ postcode", "cost ~ 0 + postcode"):
+        assert_allclose(robustlm.fit(formula, df, method="ols", ridge={"postcode": 0.7}).fittedvalues, expected)
+
+
+@pytest.mark.parametrize("postcodes", [40, 400])
+@pytest.mark.parametrize(("ridge", "lasso"), [(0.5, 0), (0, 0.02), (0.5, 0.02)])
+def test_a_plain_fit_is_glums(ridge, lasso, postcodes):
+    glum, df = pytest.importorskip("glum"), portfolio(postcodes=postcodes)
+    levels = pd.get_dummies(df.postcode, dtype=float)
+    X = np.column_stack([df.x, pd.get_dummies(df.band, drop_first=True, dtype=float), levels])
+    k, own = levels.shape[1], np.arange(X.shape[1]) >= 4
+    theirs = glum.GeneralizedLinearRegressor(
+        family="tweedie", alpha=2, l1_ratio=0.5, P1=own * lasso / k**0.5, P2=own * ridge / k, gradient_tol=1e-9
+    ).fit(X, df.cost, sample_weight=df.w, offset=np.log(df.exposure))
+    ours = robustlm.fit(
+        TARIFF, df, family="tweedie", method="ols", weights="w", ridge={"postcode": ridge}, lasso={"postcode": lasso}
+    )
+    assert_allclose(ours.fittedvalues, theirs.predict(X, offset=np.log(df.exposure)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("coding", ["C(postcode, Treatment('p007'))", "C(postcode, Sum)"])
+@pytest.mark.parametrize("penalty", [{"ridge": {"postcode": 1.0}}, {"lasso": {"postcode": 0.02}}])
+@pytest.mark.parametrize("family", ["gaussian", "tweedie"])
+def test_the_coding_does_not_matter(df, coding, penalty, family):
+    first, other = (
+        robustlm.fit(f"cost ~ x + band + {term}", df, family=family, **penalty) for term in ("postcode", coding)
+    )
+    assert_allclose(other.fittedvalues, first.fittedvalues, rtol=1e-5, atol=1e-6)
+    assert_allclose(other.predict(df.head()), first.fittedvalues.head(), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "term", "without"),
+    [
+        ("cost ~ x + band + {}", "{}", "cost ~ x + band"),
+        ("cost ~ 0 + band + {}", "{}", "cost ~ band"),
+        ("cost ~ x + x:{}", "x:{}", "cost ~ x"),
+        ("cost ~ x:{}", "{}:x", "cost ~ x"),
+        ("cost ~ band * {}", "band:{}", "cost ~ band + region"),
+        ("cost ~ band + band:{}", "band:{}", "cost ~ band"),
+        ("cost ~ bs(x, df=3) * {}", "bs(x, df=3):{}", "cost ~ bs(x, df=3) + region"),
+        ("cost ~ x + C({}, Helmert)", "C({}, Helmert)", "cost ~ x"),
+        ("cost ~ x + {}", "x", "cost ~ region"),
+    ],
+)
+def test_a_strong_penalty_removes_the_term_and_nothing_else(df, formula, term, without):
+    def fitted(factor, strength):
+        penalty = {term.format(factor): strength}
+        return robustlm.fit(formula.format(factor), df, method="ols", ridge=penalty).fittedvalues
+
+    assert_allclose(fitted("region", 1e9), robustlm.fit(without, df, method="ols").fittedvalues, atol=1e-6)
+    assert_allclose(
+        fitted("region", 1e-9), robustlm.fit(formula.format("region"), df, method="ols").fittedvalues, atol=1e-5
+    )
+    assert_allclose(fitted("region", 1), fitted("relevel(region, 'west')", 1), atol=1e-8)
+
+
+@pytest.mark.parametrize("method", ["catoni", "mom", "geomed", "rgd", "bjl", "ols"])
+def test_every_method_leaves_the_other_slopes_free(df, method):
+    res = robustlm.fit(TARIFF, df, family="tweedie", method=method, ridge={"postcode": 1e3})
+    assert res.params.filter(like="postcode").abs().max() < 0.01
+    assert res.params["x"] == pytest.approx(0.3, abs=0.15)
+
+
+def test_classes_are_treated_alike(df):
+    first, other = (
+        robustlm.fit(
+            "band ~ x + postcode", data, family="multinomial", ridge={"postcode": 1}, method="ols"
+        ).fittedvalues
+        for data in (df, df.replace({"band": {"a": "z"}, "postcode": {"p000": "q"}}))
+    )
+    assert_allclose(first, other[list("zbcd")], atol=1e-7)
+
+
+def test_a_free_column_can_be_aliased_and_a_penalised_level_can_be_all_zeros(df):
+    df = df.assign(cost=df.cost * (df.postcode != "p000"))
+    with pytest.warns(robustlm.RobustlmWarning, match="aliased"):
+        res = robustlm.fit("cost ~ x + I(2 * x) + postcode", df, family="tweedie", ridge={"postcode": 1})
+    assert list(res.params.index[res.params.isna()]) == ["I(2 * x)"]
+    assert_allclose(
+        res.predict(df), robustlm.fit("cost ~ x + postcode", df, family="tweedie", ridge={"postcode": 1}).fittedvalues
+    )
+
+
+@pytest.mark.parametrize("penalty", ["ridge", "lasso"])
+def test_cross_validation_beats_both_extremes(penalty):
+    df = portfolio(12_000, 350)
+
+    def error(formula, **options):
+        return np.mean(np.log(robustlm.fit(formula, df, family="tweedie", **options).fittedvalues / df["mean"]) ** 2)
+
+    chosen = error(TARIFF, **{penalty: {"postcode": "cv"}})
+    assert chosen < min(error(TARIFF + " - postcode"), error(TARIFF, ridge={"postcode": 0.01}))
+
+
+def test_the_strengths_are_reported_saved_and_shared(df, tmp_path):
+    res = robustlm.fit(TARIFF, df, family="tweedie", ridge={"postcode": "cv"}, lasso={"band": 0.001}, cluster="id")
+    assert res.lasso == {"band": 0.001}
+    assert f"ridge = {res.ridge['postcode']:.4g} on postcode" in str(res.summary())
+    assert_allclose(robustlm.fit(TARIFF, df, family="tweedie", ridge=res.ridge, lasso=res.lasso).params, res.params)
+    res.save(tmp_path / "model.json")
+    thawed = pickle.loads(pickle.dumps(res))
+    for again in (robustlm.load(tmp_path / "model.json"), thawed):
+        assert (again.ridge, str(again.summary())) == (res.ridge, str(res.summary()))
+        assert_allclose(again.predict(df), res.fittedvalues)
+    assert_allclose(thawed.fittedvalues, res.fittedvalues)
+    assert [each.ridge for each in res.compare().results.values()] == [res.ridge] * 2
+
+
+def test_dask_and_a_matrix(df):
+    dd = pytest.importorskip("dask.dataframe")
+    options = {"family": "tweedie", "ridge": {"postcode": 1.0}}
+    assert_allclose(
+        robustlm.fit(TARIFF, dd.from_pandas(df, 3), **options).params, robustlm.fit(TARIFF, df, **options).params, 1e-5
+    )
+    by_matrix = robustlm.fit_matrix(df[["x", "w"]].assign(const=1), df.cost, ridge={"x": 2})
+    assert_allclose(by_matrix.fittedvalues, robustlm.fit("cost ~ x + w", df, ridge={"x": 2}).fittedvalues)
+
+
+@pytest.mark.parametrize(
+    ("formula", "ridge", "words"),
+    [
+        ("cost ~ x + postcode", {"postcod": 1}, "Did you mean 'postcode'"),
+        ("cost ~ x", {"Intercept": 1}, "not a term that can be penalised"),
+        ("cost ~ x", {"x": -1}, "at least 0"),
+        ("cost ~ x", {"x": "auto"}, "'cv'"),
+        ("cost ~ x", {0: 1}, "names of terms"),
+        ("cost ~ C(band)", {"band": 1, "C(band)": 2}, "two spellings"),
+        ("cost ~ band * region", {"band": 1}, "Name 'band:region' too"),
+    ],
+)
+def test_refusals(df, formula, ridge, words):
+    with pytest.raises(robustlm.RobustlmError, match=words):
+        robustlm.fit(formula, df, ridge=ridge)
