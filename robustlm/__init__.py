@@ -12,6 +12,7 @@ from robustlm.api.reports import load, table
 from robustlm.errors import RobustlmError, RobustlmWarning
 from robustlm.families.tweedie import Tweedie
 from robustlm.methods import (
+    Adaptive,
     Catoni,
     GeometricMedian,
     Huber,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Adaptive",
     "Catoni",
     "Comparison",
     "GeometricMedian",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from robustlm.errors import check_choice
+from robustlm.methods.adaptive import Adaptive
 from robustlm.methods.base import Method
 from robustlm.methods.bjl import RobustLoss
 from robustlm.methods.catoni import Catoni
@@ -17,6 +18,7 @@ METHODS: dict[str, Method] = {
     method.name: method
     for method in (
         Catoni(),
+        Adaptive(),
         MedianOfMeans(),
         GeometricMedian(),
         RobustDescent(),

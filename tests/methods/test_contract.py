@@ -13,6 +13,10 @@ from robustlm.core import rows
 from tests.data import MEAN_METHODS, METHODS, RESPONSES, UNSPLIT_METHODS, mixed
 
 CASES = [(method, family) for family in RESPONSES for method in (METHODS if family == "gaussian" else MEAN_METHODS)]
+CASES += [("adaptive", "gaussian"), ("adaptive", "poisson")]
+# Rows that are repeated look like more evidence than they are, and could set off the adaptive method's check.
+UNSPLIT_CASES = [case for case in CASES if case[0] in UNSPLIT_METHODS]
+UNSPLIT_CASES += [(robustlm.Adaptive(check=False), family) for family in ("gaussian", "poisson")]
 
 
 @pytest.mark.parametrize(("method", "family"), CASES)
@@ -52,7 +56,7 @@ def test_contract(method, family, extras, tmp_path):
         assert_frame_equal(restored.get_prediction(df).summary_frame(), frame)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [*METHODS, "adaptive"])
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 def test_units_of_the_response_and_columns(method, unit):
     df = mixed()
@@ -64,7 +68,7 @@ def test_units_of_the_response_and_columns(method, unit):
     assert_allclose(moved.fittedvalues, res.fittedvalues, atol=1e-5)
 
 
-@pytest.mark.parametrize(("method", "family"), [case for case in CASES if case[0] in UNSPLIT_METHODS])
+@pytest.mark.parametrize(("method", "family"), UNSPLIT_CASES)
 @pytest.mark.parametrize("cluster", [None, "id"])
 def test_frequency_weights_are_repeats(method, family, cluster):
     df, formula = mixed(300), f"{RESPONSES[family]} ~ x + z + g"
@@ -75,14 +79,14 @@ def test_frequency_weights_are_repeats(method, family, cluster):
     assert_allclose(weighted.conf_int(), repeated.conf_int(), rtol=1e-5, atol=1e-7)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [*METHODS, "adaptive"])
 def test_the_scale_of_sampling_weights_does_not_matter(method):
     df = mixed()
     small, large = (robustlm.fit("y ~ x + g", df, method=method, weights=df.w * unit) for unit in (1e-6, 1e6))
     assert_allclose(small.conf_int(), large.conf_int(), rtol=1e-6)
 
 
-@pytest.mark.parametrize(("method", "family"), [case for case in CASES if case[0] in UNSPLIT_METHODS])
+@pytest.mark.parametrize(("method", "family"), UNSPLIT_CASES)
 def test_chunking_changes_nothing(method, family, monkeypatch):
     df, formula = mixed(), f"{RESPONSES[family]} ~ x + z + g"
     whole = robustlm.fit(formula, df, method=method, family=family, weights="w")
@@ -96,6 +100,7 @@ def test_chunking_changes_nothing(method, family, monkeypatch):
     "method",
     [
         robustlm.Catoni(max_iter=1),
+        robustlm.Adaptive(max_iter=1),
         robustlm.Huber(max_iter=1),
         robustlm.LeastAbsolute(1),
         robustlm.RobustDescent(max_iter=1),
@@ -110,7 +115,7 @@ def test_the_iteration_limit_is_reported(method):
     assert "did not converge" in str(res.summary())
 
 
-@pytest.mark.parametrize("method", MEAN_METHODS)
+@pytest.mark.parametrize("method", [*MEAN_METHODS, "adaptive"])
 def test_an_offset_is_a_known_coefficient(method):
     df = mixed()
     with_offset = robustlm.fit("y ~ x + offset(2 * z)", df, method=method)

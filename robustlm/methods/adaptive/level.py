@@ -1,0 +1,45 @@
+"""The constant: the default method's mean of what the slopes leave, so that the fit estimates the mean."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from robustlm.core.matrix import Array, Matrix
+from robustlm.core.problem import Problem, prepare
+from robustlm.core.residuals import Share, residuals_at
+from robustlm.core.solver import Estimate
+from robustlm.families.gaussian import Gaussian
+from robustlm.inference.delta import DeltaRule
+from robustlm.methods.adaptive.parts import Shifted
+from robustlm.methods.catoni import Catoni
+
+
+@dataclass(frozen=True)
+class Level:
+    """On the response's scale: a shift, or under the log link a factor."""
+
+    problem: Problem
+    fit: Estimate
+
+    @staticmethod
+    def of(parts: Shifted, slopes: Array) -> Level:
+        whole, left = parts.whole, parts.regression_of(lambda chunk: parts.remainder(chunk, slopes))
+        rows = left.rows.map(lambda chunk: replace(chunk, X=Matrix(np.ones((1, len(chunk.y)))), leverage=None))
+        sample = replace(
+            whole.sample, rows=rows, family=Gaussian(), names=["level"], dense_at=np.arange(1), constant=np.ones(1)
+        )
+        problem = prepare(sample, whole.delta, whole.seed)
+        return Level(problem, Catoni().fit(problem))
+
+    @cached_property
+    def rule(self) -> DeltaRule:
+        return DeltaRule(self.problem, self.fit, self.fit)
+
+    def share(self) -> Share:
+        """What the level kept of each row, for the rows of the regression itself."""
+        residuals = residuals_at(self.fit.rows or self.problem.rows, self.problem.family, self.fit.coef)
+        kept = dict(residuals.reduce(lambda part: [(part.chunk.number, self.fit.share(part))]))
+        return lambda part: kept[part.chunk.number]
