@@ -1,10 +1,11 @@
-"""Noisy convex minimisation: oracle, plain and robust descent."""
+"""Noisy convex minimisation: oracle, plain and robust descent, beside the adaptive fit."""
 
 import numpy as np
 import pandas as pd
 from tqdm import trange
 
 import robustlm
+from benchmarks.adaptive import adaptive
 from benchmarks.common import lognormal, show, verdict
 
 N, D, STEP, STEPS = 500, 2, 0.1, 100
@@ -18,9 +19,8 @@ def trial(rng, noise):
     for _ in range(STEPS):
         plain = plain - STEP * X.T @ (X @ plain - y) / N
     robust = robustlm.descend(lambda w: (X @ w - y)[:, None] * X, start, step=STEP, max_iter=STEPS, delta=0.005).params
-    return {
-        name: w @ w / 2 for name, w in {"oracle": start * (1 - STEP) ** STEPS, "plain": plain, "robust": robust}.items()
-    }
+    ends = {"oracle": start * (1 - STEP) ** STEPS, "plain": plain, "robust": robust}
+    return {name: w @ w / 2 for name, w in {**ends, "adaptive": adaptive(X, y, delta=0.005)[0].params}.items()}
 
 
 def run(args):

@@ -7,6 +7,7 @@ import pandas as pd
 from tqdm import tqdm
 
 import robustlm
+from benchmarks.adaptive import adaptive
 from benchmarks.common import lognormal, show, verdict
 
 N = 500
@@ -22,7 +23,8 @@ def trial(rng, d):
         start = time.perf_counter()
         w = robustlm.fit_matrix(X, y, method=method, delta=0.005).params
         row |= {f"{name} risk": w @ w / 2, f"{name} ms": 1000 * (time.perf_counter() - start)}
-    return row
+    w = adaptive(X, y, delta=0.005)[0].params
+    return row | {"adaptive risk": w @ w / 2}
 
 
 def run(args):

@@ -8,6 +8,7 @@ from scipy import optimize, stats
 from tqdm import tqdm
 
 import robustlm
+from benchmarks.adaptive import adaptive
 from benchmarks.common import show, verdict
 
 N, D, TEST_ROWS = 30, 5, 1000
@@ -40,6 +41,7 @@ def trial(rng, noise):
     X, errors = rng.normal(size=(N + TEST_ROWS, D)), noise.rvs(N + TEST_ROWS, random_state=rng) - noise.mean()
     y = X @ truth + errors
     fits = {name: robustlm.fit_matrix(X[:N], y[:N], **options).params.to_numpy() for name, options in METHODS.items()}
+    fits["adaptive"] = adaptive(X[:N], y[:N])[0].params.to_numpy()
     return {
         name: np.sqrt(np.mean((y[N:] - X[N:] @ w) ** 2)) - np.sqrt(np.mean(errors[N:] ** 2)) for name, w in fits.items()
     }
