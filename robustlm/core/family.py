@@ -104,10 +104,6 @@ class Family(ABC):
     def mean(self, eta: Array) -> Array:
         return self.link.inverse(eta)
 
-    def gradients(self, X: Matrix, mean: Array) -> list[tuple[Matrix, Array]]:
-        """For each component of the mean: the derivative of its link in the coefficients, and its value."""
-        return [(X, mean)]
-
     def class_gradients(self, X: Matrix, mean: Array) -> list[Matrix]:
         """∇ log p for each class, in a family with a line for each."""
         return [Matrix(self.row_gradients(X, unit[:, None] - mean)) for unit in np.eye(len(mean))]

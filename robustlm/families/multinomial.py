@@ -82,10 +82,6 @@ class Multinomial(Binomial):
                 ) * (1 if j == k else -1)
         return hessian.reshape(self.outputs * d, -1)
 
-    def gradients(self, X: Matrix, mean: Array) -> list[tuple[Matrix, Array]]:
-        others = np.maximum(1 - mean, 1e-16)
-        return [(Matrix(each.dense / others[k]), mean[k]) for k, each in enumerate(self.class_gradients(X, mean))]
-
     def resistance(self, y: Array, direction: Array) -> float:
         direction = self._padded(direction)
         return float((direction - (direction * self.observed(y)).sum(axis=0)).max())

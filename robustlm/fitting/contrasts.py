@@ -1,79 +1,72 @@
-"""Joint tests and average predictions, both through the bounds of single contrasts."""
+"""Bounds for smooth functions of the coefficients: those of the tangent, moved to the function's own value."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustlm.core.family import Family
-from robustlm.core.matrix import Array
-from robustlm.core.rows import Chunk, Rows, times
+from robustlm.core.links import Link
+from robustlm.core.matrix import Array, Matrix
 from robustlm.fitting.fit import Fit
+from robustlm.fitting.means import Estimands
+from robustlm.inference.bounds import Bounds, NormalBounds
+from robustlm.inference.delta_bounds import DeltaBounds
+from robustlm.inference.prediction import DeltaMeanRule
+
+MANY_GROUPS = 64
 
 
-def joint_test(fit: Fit, contrasts: Array, null: Array) -> tuple[float, float, int]:
-    """Wald's statistic, its p-value and its degrees of freedom.
+@dataclass(frozen=True)
+class Tangents:
+    """The estimands are `value` + `unit` · (contrast − its estimate), for consecutive batches of contrasts."""
 
-    The p-value comes from the bound on the most significant combination of the contrasts, with a tail that
-    allows for the search. Certified bounds allow no such search, so theirs is Bonferroni's.
+    value: Array
+    unit: Array | float
+    batches: list[Bounds]
+
+    @property
+    def se(self) -> Array:
+        return self.unit * np.concatenate([bounds.se for bounds in self.batches])
+
+    def interval(self, alpha: float) -> Array:
+        reach = [np.array(bounds.interval(alpha)) - bounds.estimate for bounds in self.batches]
+        return self.value + self.unit * np.concatenate(reach, axis=1)
+
+    def pvalues(self) -> Array:
+        """Against 0."""
+        gaps = np.split(self.value / self.unit, np.cumsum([len(bounds.se) for bounds in self.batches])[:-1])
+        return np.concatenate([each.pvalues(each.estimate - gap) for each, gap in zip(self.batches, gaps, strict=True)])
+
+
+def tangents(fit: Fit, estimands: Estimands, link: Link, groups: int, slopes: Array | None = None) -> Tangents:
+    """`link` is the estimands' scale. If they are means, `slopes` are their derivatives in the linear predictor.
+
+    The rule's work is contrasts times rows. With more `groups` than the coefficients call for, each is therefore
+    bounded as a prediction is, from the fit's summaries.
     """
-    working = fit.working(contrasts)
-    rule = fit.rule
-    # In whitened coordinates the rank and the best direction do not depend on units.
-    whitened = working @ rule.sandwich.whitener
-    lengths = np.linalg.norm(whitened, axis=1)
-    left, singular, _ = np.linalg.svd(whitened / lengths[:, None], full_matrices=False)
-    independent = singular > 1e-10 * singular[0]
-    mix = (left[:, independent] / singular[independent]).T / lengths
-    gap = mix @ (working @ fit.estimate.coef - null)
-    covariance = fit.covariance(mix @ working)
-    direction = np.linalg.solve(covariance + (1e-14 * covariance.trace() + 1e-200) * np.eye(len(gap)), gap)
-    statistic, rank = float(direction @ gap), len(gap)
-    if fit.certificate is not None:
-        return statistic, min(len(null) * float(fit.bounds(working).pvalues(null).min()), 1.0), rank
-    if not direction.any():
-        return 0.0, 1.0, rank
-    best = direction / np.abs(direction).max() @ mix
-    return statistic, float(fit.bounds((best @ working)[None]).pvalues(best @ null, rank)[0]), rank
-
-
-def averages(fit: Fit, rows: Rows, groups: int, alpha: float) -> Array:
-    """Lines of size, mean prediction, its standard error, and lower and upper bound: (5, components, groups).
-
-    Each chunk's `clusters` holds its rows' groups. Bounds are taken on the link's scale, so they stay in range.
-    """
-    family = fit.problem.sample.family
-    sizes, sums, gradients = rows.reduce(partial(_group_sums, family=family, params=fit.params, groups=groups))
-    means = sums / sizes
-    lines = np.full((5, *means.shape), np.nan)
-    lines[0], lines[1] = sizes, means
+    value, width = estimands.value, len(fit.params)
     if fit.options.penalised:
-        return lines
-    slopes = np.maximum(times(np.ones(means.shape), family.link.slope(means)), 1e-300)
-    contrasts = gradients / (sizes * slopes)[..., None]
-    bounds = fit.bounds(fit.working(contrasts.reshape(means.size, -1)))
-    lines[2] = bounds.se.reshape(means.shape) * slopes
-    for line, edge in zip(lines[3:], bounds.interval(alpha), strict=True):
-        line[:] = family.link.inverse(family.link(means) + (edge - bounds.estimate).reshape(means.shape))
-    lines[3], lines[4] = np.minimum(lines[3], means), np.maximum(lines[4], means)  # against the link's rounding
-    return lines
+        return Tangents(value, 1.0, [NormalBounds(value, np.full(len(value), np.nan))])
+    if groups > max(2 * width, MANY_GROUPS):
+        return _from_summaries(fit, estimands, link, slopes)
+    # Clusters hold each contrast's effect in every row at once, so they take only a few at a time.
+    size = len(value) if fit.rule.dependence.count == fit.problem.n else max(2 * width, 16)
+    working = np.split(fit.working(estimands.gradient), range(size, len(value), size))
+    return Tangents(value, 1.0, [fit.bounds(batch, link) for batch in working])
 
 
-def _group_sums(chunk: Chunk, family: Family, params: Array, groups: int) -> tuple[Array, Array, Array]:
-    from scipy.sparse import csr_array
-
-    m = chunk.X.length
-    mass = times(np.ones(m), chunk.mass)
-    member = csr_array((mass, chunk.clusters, np.arange(m + 1)), shape=(m, groups)).T
-    parts = family.gradients(chunk.X, family.mean(family.predictor(chunk, params)))
-    gradients = [
-        gradient.group_sums(member if family.linear else member * family.link.slope(mean)).toarray()
-        for gradient, mean in parts
-    ]
-    return member @ np.ones(m), np.array([member @ mean for _, mean in parts]), np.array(gradients)
-
-
-def as_one_group(chunk: Chunk) -> Chunk:
-    return replace(chunk, clusters=np.zeros(chunk.X.length, np.intp))
+def _from_summaries(fit: Fit, estimands: Estimands, link: Link, slopes: Array | None) -> Tangents:
+    rule, unit = fit.rule.mean_rule(), slopes
+    if isinstance(rule, DeltaMeanRule) and unit is None:
+        # A contrast is no row: it has no sign by which to lean, and no leverage to say how few rows inform it.
+        rule = replace(rule, skew=0.0, pooled_third=0.0)
+        unit = np.linalg.norm(estimands.gradient @ rule.axes.T, axis=1) * np.sqrt(rule.information)
+    unit = np.ones(len(estimands.value)) if unit is None else np.maximum(unit, 1e-150)
+    gradient = estimands.gradient / unit[:, None]
+    bounds = rule.bounds(Matrix(gradient.T), gradient @ fit.params)
+    if fit.certificate is not None:
+        bounds = fit.certificate.bounds(fit.working(gradient), bounds.estimate, bounds.se)
+    elif isinstance(bounds, DeltaBounds):
+        bounds = replace(bounds, link=link)
+    return Tangents(estimands.value, unit, [bounds])

@@ -9,8 +9,8 @@ import pandas as pd
 
 from robustlm.core.matrix import Array
 from robustlm.errors import OptionError
-from robustlm.fitting.contrasts import joint_test
 from robustlm.fitting.fit import NO_BOUNDS
+from robustlm.fitting.joint import joint_test
 from robustlm.formula.constraints import read_constraint
 from robustlm.inference.bounds import ratio
 from robustlm.report import cells

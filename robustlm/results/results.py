@@ -18,8 +18,9 @@ from robustlm.fitting.options import Options, Setting
 from robustlm.inference.bounds import ratio
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
-from robustlm.results import broom, equations, figures, hypotheses, notes, prediction, rowwise, saving, summary
+from robustlm.results import broom, effects, equations, figures, hypotheses, notes, prediction, rowwise, saving, summary
 from robustlm.results.comparison import Comparison, compared_options
+from robustlm.results.population import Population, Values
 from robustlm.results.record import Record
 
 
@@ -247,15 +248,29 @@ class Results:
         """
         return prediction.Prediction(self._record, new)
 
-    def average(self, new: Any = None, by: Any = None, *, alpha: float | None = None) -> pd.DataFrame:
+    def average(
+        self,
+        new: object = None,
+        by: Values = None,
+        *,
+        at: effects.At = None,
+        weights: Values = None,
+        alpha: float | None = None,
+    ) -> pd.DataFrame:
         """The mean and the total of the predictions, with bounds that take the rows' covariates as given.
+
+        ``rows`` counts the rows. With weights, ``weight`` is their sum, and ``total`` is Σ weight · prediction.
 
         Parameters
         ----------
         new : table, optional
-            The rows to average over. By default the training rows, with their weights.
+            The rows to average over. By default the training rows. Incomplete ones are left out, with a warning.
         by : str, list of str, Series or array, optional
             The groups. The column need not be in the formula.
+        at : dict, optional
+            Adjusted means: give every row each of these values in turn, as in ``{"plan": [0, 25]}``.
+        weights : str, Series or array, optional
+            By default the fit's; new rows are weighted if they have that column.
         alpha : float, optional
             By default the fit's δ.
 
@@ -263,8 +278,63 @@ class Results:
         --------
         >>> res.average(by="female")["rows"].tolist()
         [9751.0, 10439.0]
+        >>> res.average(at={"xage": [20, 60]}).index.tolist()
+        [20, 60]
         """
-        return prediction.average(self._record, new, by, alpha)
+        return effects.average(Population(self._record, new, weights), by, at, alpha)
+
+    def effect(
+        self,
+        variable: str,
+        *,
+        values: Sequence[object] | None = None,
+        by: Values = None,
+        at: effects.At = None,
+        scale: str = "difference",
+        pairs: str = "reference",
+        adjust: str | None = None,
+        alternative: str = "two-sided",
+        new: object = None,
+        weights: Values = None,
+        alpha: float | None = None,
+    ) -> pd.DataFrame:
+        """The average effect of a column on the response's scale, through every term and offset that uses it.
+
+        For a factor or a 0/1 column, every row is given each level in turn, and the mean predictions are compared.
+        For a number it is the mean of the rows' slopes. Bounds take the rows' other covariates as given.
+
+        Parameters
+        ----------
+        variable : str
+            A column of the data, such as ``"coins"`` for the term ``C(coins)``.
+        values : list, optional
+            The values to compare. The first is the reference.
+        by, at, new, weights
+            As in :meth:`average`.
+        scale : {"difference", "ratio", "lift"}
+            A lift is the ratio less 1. For a slope, the ratio is exp(mean slope / mean), for each unit of the column.
+        pairs : {"reference", "all"}
+            Compare each level with the reference, or with every other.
+        adjust : {"holm", "bonferroni"}, optional
+            Adjust the p-values for all the rows of the result. With either, the bounds are Bonferroni's.
+        alternative : {"two-sided", "greater", "less"}
+        alpha : float, optional
+            By default the fit's δ.
+
+        Returns
+        -------
+        DataFrame
+            ``term``, ``contrast``, any columns of `at` and `by`, the class in the multinomial family, and then
+            ``estimate``, ``std.error``, ``conf.low``, ``conf.high`` and ``p.value``.
+
+        Examples
+        --------
+        >>> lift = res.effect("female", scale="lift").iloc[0]
+        >>> lift["contrast"], bool(0 < lift["conf.low"] < lift["estimate"] < lift["conf.high"])
+        ('1 vs 0', True)
+        """
+        question = effects.Question(variable, values, scale, pairs, adjust, alternative)
+        return effects.effect(Population(self._record, new, weights), question, by, at, alpha)
 
     def t_test(self, hypothesis: Any) -> hypotheses.TTest:
         """Test each of some linear hypotheses, given as text, as a matrix R or as a pair (R, q).

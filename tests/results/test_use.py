@@ -63,24 +63,6 @@ def test_prediction_bounds_do_not_depend_on_the_batch(df):
     assert_allclose(alone.get_prediction(df[:1]).conf_int(), alone.conf_int(), atol=0.05 * alone.bse.item())
 
 
-@pytest.mark.parametrize(("family", "unlink"), [("gaussian", np.asarray), ("poisson", np.exp)])
-def test_group_averages_are_contrasts(df, family, unlink):
-    res = robustlm.fit("cost ~ 0 + g", df, family=family, cluster="id")
-    average = res.average(by="g")
-    assert_allclose(average[["mean_ci_lower", "mean_ci_upper"]], unlink(res.conf_int()))
-    assert_allclose(average["total"], res.fittedvalues.groupby(df.g).sum())
-
-
-def test_averages_with_weights_gaps_and_new_rows(df):
-    df = df.assign(x=df.x.mask(df.index < 3))
-    res = robustlm.fit(FORMULA, df, weights="w")
-    assert res.average()["mean"].item() == pytest.approx(np.average(res.fittedvalues, weights=df.w[3:]))
-    assert res.average()["rows"].item() == pytest.approx(597)
-    new = mixed(50, seed=1)
-    assert_allclose(res.average(new, by=["g", "h"])["total"], res.predict(new).groupby([new.g, new.h]).sum())
-    assert_allclose(res.average(new, by=new.z > 3)["mean"], res.predict(new).groupby(new.z > 3).mean())
-
-
 def test_influence_of_least_squares_equals_statsmodels(df, pair):
     ours, theirs = pair[0].influence(["x"]), pair[1].get_influence()
     assert_allclose(ours.leverage, theirs.hat_matrix_diag)

@@ -1,0 +1,60 @@
+"""The terms of a design that use some of the data's columns. Only they need building again when those change."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robustlm.core.matrix import Array
+from robustlm.design.design import Spec
+from robustlm.design.matrices import MatrixSpec
+from robustlm.errors import OptionError, listing, suggestion
+from robustlm.formula.factors import Factor
+from robustlm.formula.terms import term_label
+
+
+@dataclass(frozen=True)
+class Part:
+    spec: Spec  # of those terms and offsets alone
+    positions: Array  # of its columns in the whole design
+    reads: tuple[str, ...]  # all the data's columns that it needs
+
+
+def variables(spec: Spec) -> tuple[str, ...]:
+    """The data's columns that a prediction reads."""
+    return tuple(spec.names) if isinstance(spec, MatrixSpec) else spec.columns
+
+
+def part_of(spec: Spec, columns: Collection[str]) -> Part:
+    known = variables(spec)
+    for column in columns:
+        if column not in known:
+            raise OptionError(
+                f"{column!r} is not a variable of the model.{suggestion(column, known)} "
+                + (f"Name a column of the data that it uses: {listing(known, 20)}." if known else "It has none.")
+            )
+    if isinstance(spec, MatrixSpec):
+        positions = np.flatnonzero([name in columns for name in spec.names])
+        names = [spec.names[j] for j in positions]
+        return Part(replace(spec, names=names, named=True), positions, tuple(names))
+
+    def moves(factors: Iterable[Factor]) -> bool:
+        return any(column in columns for factor in factors for column in factor.columns)
+
+    whole = spec.formula
+    for term in filter(moves, whole.absorbed):
+        raise OptionError(f"{term_label(term)!r} is absorbed, so it cannot be varied. Write it as a factor before '|'.")
+    terms, offsets = tuple(filter(moves, whole.terms)), tuple(each for each in whole.offsets if moves([each]))
+    formula, labels = replace(whole, terms=terms, offsets=offsets, absorbed=()), set(map(term_label, terms))
+    before = [whole.predictors.index(factor) for factor in formula.predictors]
+    states = [spec.reader.states[whole.factors.index(factor)] for factor in formula.factors]
+    pieces = [
+        replace(piece, codings=[replace(coding, factor=before.index(coding.factor)) for coding in piece.codings])
+        for piece in spec.pieces
+        if piece.term in labels
+    ]
+    reader = replace(spec.reader, formula=formula, states=states)
+    cut = replace(spec, reader=reader, levels=[spec.levels[j] for j in before], pieces=pieces, absorbed=())
+    return Part(cut, np.flatnonzero([term in labels for term in spec.terms]), cut.columns)

@@ -1,0 +1,175 @@
+"""Sums of predictions and of their slopes over groups of rows, with their gradients in the coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from robustlm.core.family import Family
+from robustlm.core.links import IDENTITY, LOG
+from robustlm.core.matrix import Array, Matrix
+from robustlm.core.rows import Chunk, add, filled, times
+
+FEW_GROUPS = 4  # up to here a dense product beats a sparse one
+CELLS = 2**20  # of the Jacobians that are held at a time
+
+
+class Estimands(NamedTuple):
+    """Smooth functions of the coefficients. The gradient has one more axis, the last."""
+
+    value: Array
+    gradient: Array
+
+    def take(self, positions: Array) -> Estimands:
+        return Estimands(self.value[positions], self.gradient[positions])
+
+    def scaled(self, factors: Array) -> Estimands:
+        return Estimands(self.value * factors, self.gradient * factors[..., None])
+
+    def flat(self) -> Estimands:
+        return Estimands(self.value.ravel(), self.gradient.reshape(self.value.size, -1))
+
+    def log(self) -> Estimands:
+        return Estimands(np.log(self.value), self.gradient / self.value[..., None])
+
+    def minus(self, other: Estimands) -> Estimands:
+        """What the two gradients share cancels exactly, whatever the order in which they were summed."""
+        gradient = self.gradient - other.gradient
+        gradient[np.abs(gradient) < 1e-12 * np.abs(self.gradient)] = 0
+        return Estimands(self.value - other.value, gradient)
+
+    def over(self, other: Estimands) -> Estimands:
+        value = self.value / other.value
+        return Estimands(value, (self.gradient - value[..., None] * other.gradient) / other.value[..., None])
+
+
+class Grouped(NamedTuple):
+    """Design rows, each in one of some groups."""
+
+    chunk: Chunk
+    groups: Array
+    n_groups: int
+
+    def take(self, rows: Array | slice) -> Grouped:
+        return Grouped(self.chunk.take(rows), self.groups[rows], self.n_groups)
+
+    def total(self, lines: Array | None = None) -> Array:
+        """Σ mass · line in each group."""
+        return np.bincount(self.groups, times(lines, self.chunk.mass), self.n_groups).astype(float)
+
+    def column_sums(self, X: Matrix, lines: Array) -> Array:
+        """Σ mass · line · x, as (groups, lines, columns)."""
+        lines, (k, m) = times(lines, self.chunk.mass), lines.shape
+        if self.n_groups <= FEW_GROUPS:
+            within = lines if self.n_groups == 1 else (self.groups == np.arange(self.n_groups)[:, None, None]) * lines
+            return X.tdot(within.reshape(-1, m)).reshape(self.n_groups, k, X.width)
+        from scipy.sparse import csc_array
+
+        entries = lines.T.ravel(), (k * self.groups[:, None] + np.arange(k)).ravel(), k * np.arange(m + 1)
+        member = csc_array(entries, shape=(self.n_groups * k, m))
+        return X.group_sums(member).toarray().reshape(self.n_groups, k, X.width)
+
+
+@dataclass(frozen=True)
+class MeanFunction:
+    """The fitted mean of a design row. Sums are (groups, components): a component for each class, or only one."""
+
+    family: Family
+    params: Array
+
+    def eta(self, chunk: Chunk) -> Array:
+        return self.family.predictor(chunk, self.params)
+
+    def __call__(self, chunk: Chunk) -> Array:
+        return self.family.mean(self.eta(chunk))
+
+    def on_columns(self, positions: Array) -> MeanFunction:
+        return replace(self, params=self.params.reshape(self.family.outputs, -1)[:, positions].ravel())
+
+    def jacobian(self, mean: Array) -> Array:
+        """∂μ/∂η, as (components, linear predictors, rows)."""
+        if self.family.per_class:
+            return mean[:, None] * (np.eye(len(mean))[:, 1:, None] - mean[1:])
+        return filled(self.family.link.slope(mean), mean.size).reshape(1, 1, -1)
+
+    def sums(self, rows: Grouped) -> Estimands:
+        """Σ mass · μ."""
+        return reduce(add, (self._sums(rows.take(some)) for some in self._slices(rows)))
+
+    def slope_sums(self, rows: Grouped, rate: Chunk, positions: Array) -> Estimands:
+        """Σ mass · dμ/dt, where the columns at `positions` and the offset change with t at this `rate`."""
+        return reduce(add, (self._slopes(rows.take(some), rate.take(some), positions) for some in self._slices(rows)))
+
+    def _slices(self, rows: Grouped) -> list[slice]:
+        step = max(CELLS // self.family.outputs**2, 1)
+        return [slice(start, start + step) for start in range(0, len(rows.groups), step)]
+
+    def _sums(self, rows: Grouped) -> Estimands:
+        mean = np.atleast_2d(self(rows.chunk))
+        gradient = _chained(rows, rows.chunk.X, self.jacobian(mean))
+        return _estimands(rows, mean, gradient)
+
+    def _slopes(self, rows: Grouped, rate: Chunk, positions: Array) -> Estimands:
+        """dμ/dt = J η′, so its gradient is J′ x + J x′."""
+        mean, eta_rate = np.atleast_2d(self(rows.chunk)), np.atleast_2d(self.on_columns(positions).eta(rate))
+        jacobian = self.jacobian(mean)
+        slope, step = np.einsum("kji,ji->ki", jacobian, eta_rate), 1e-4 / np.maximum(np.abs(eta_rate).max(0), 1e-200)
+        bending = (self.jacobian(mean + step * slope) - self.jacobian(mean - step * slope)) / (2 * step)
+        gradient = _chained(rows, rows.chunk.X, bending)
+        gradient[..., positions] += _chained(rows, rate.X, jacobian)
+        return _estimands(rows, slope, gradient)
+
+    @property
+    def poolable(self) -> bool:
+        return self.family.link in (IDENTITY, LOG)
+
+    def pooled(self, rows: Grouped) -> Chunk:
+        """One row for each group, with the group's sum and gradient, also after any change common to its rows."""
+        eta, mass = self.eta(rows.chunk), rows.total()
+        weights = np.maximum(mass, 1e-300)
+        if self.family.link is LOG:
+            tilt = np.exp(eta - eta.max())
+            tilted = np.maximum(rows.total(tilt), 1e-300)
+            level = eta.max() + np.log(tilted / weights)
+        else:
+            tilt, tilted, level = np.ones(len(eta)), weights, rows.total(eta) / weights
+        X = Matrix(rows.column_sums(rows.chunk.X, tilt[None])[:, 0].T / tilted)
+        return Chunk(X, np.empty(rows.n_groups), level - X.dot(self.params), mass)
+
+
+def _chained(rows: Grouped, X: Matrix, jacobian: Array) -> Array:
+    """Σ mass · J ⊗ x, as (groups, components, linear predictors, columns)."""
+    sums = rows.column_sums(X, jacobian.reshape(-1, X.length))
+    return sums.reshape(rows.n_groups, *jacobian.shape[:2], X.width)
+
+
+def _estimands(rows: Grouped, lines: Array, gradient: Array) -> Estimands:
+    return Estimands(np.transpose([rows.total(line) for line in lines]), gradient.reshape(*gradient.shape[:2], -1))
+
+
+class ClassGradients(Matrix):
+    """∇ logit p for each class of each row, class by class within the row. Only its products are ever formed."""
+
+    def __init__(self, X: Matrix, mean: Array) -> None:
+        self.X, self.mean, self.length, self.width = X, mean, mean.size, (len(mean) - 1) * X.width
+
+    def dot(self, coef: Array) -> Array:
+        """(ηₖ − Σ p η) / (1 − pₖ), for several vectors."""
+        classes, eta = len(self.mean), np.zeros((len(coef), self.X.length, len(self.mean)))
+        eta[..., 1:] = self.X.dot(coef.reshape(-1, self.X.width)).reshape(-1, classes - 1, self.X.length).swapaxes(1, 2)
+        eta -= np.einsum("aik,ki->ai", eta, self.mean)[..., None]
+        eta /= np.maximum(1 - self.mean.T, 1e-16)
+        return eta.reshape(len(coef), self.length)
+
+    def slices(self, lines: int, cells: int = 2**17, least: int = 256) -> list[slice]:
+        """Of whole rows."""
+        step = len(self.mean) * max(cells // max(lines * len(self.mean), 1), 16)
+        return [slice(start, start + step) for start in range(0, self.length, step)]
+
+    def take(self, rows: Array | slice) -> ClassGradients:
+        assert isinstance(rows, slice)
+        whole = slice(rows.start // len(self.mean), rows.stop // len(self.mean))
+        return ClassGradients(self.X.take(whole), self.mean[:, whole])

@@ -1,0 +1,211 @@
+"""Averages of predictions, and contrasts between them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from robustlm.core.links import IDENTITY, LOG
+from robustlm.core.matrix import Array, Matrix
+from robustlm.core.rows import filled, times
+from robustlm.errors import OptionError, check_choice, check_number, counted, listing, warn
+from robustlm.fitting.contrasts import Tangents, tangents
+from robustlm.fitting.means import Estimands
+from robustlm.results.grid import Grid, mean_grid, no_slope, settings_of, slope_grid
+from robustlm.results.population import Population, Values
+from robustlm.results.prediction import MEAN_COLUMNS, Predictor
+from robustlm.results.record import Record
+from robustlm.results.rowwise import class_columns
+from robustlm.results.variables import Variable
+
+At = Mapping[str, object] | None
+
+
+def average(population: Population, by: Values, at: At, alpha: float | None) -> pd.DataFrame:
+    record, settings = population.record, settings_of(at)
+    alpha, grid = record.alpha(alpha), mean_grid(population, settings, by)
+    means = grid.estimands.flat()
+    mean, se, lower, upper = _mean_bounds(record, means, grid.estimands.value[0].size, alpha)
+    if at:
+        mean, se, lower, upper = np.where(_unknowable(record, means), np.nan, [mean, se, lower, upper])
+    rows, weight = (np.broadcast_to(sizes[:, None], grid.estimands.value.shape).ravel() for sizes in grid[1:3])
+    columns = {
+        "rows": rows,
+        **({"weight": weight} if population.weighted else {}),
+        **dict(zip(MEAN_COLUMNS, (mean, se, lower, upper), strict=True)),
+        "total": weight * mean,
+        "total_ci_lower": weight * lower,
+        "total_ci_upper": weight * upper,
+    }
+    labels = _labels(record, settings, grid.labels if by is not None or not at else None)
+    index = pd.MultiIndex.from_frame(labels) if labels.shape[1] > 1 else pd.Index(labels.iloc[:, 0])
+    return pd.DataFrame(columns, index)
+
+
+def _mean_bounds(record: Record, means: Estimands, groups: int, alpha: float) -> Array:
+    """A giant adds to a mean, so the bounds are on the response's scale. A probability's are on its link's."""
+    family, mean = record.spec.family, means.value
+    link, slopes = family.link, np.maximum(filled(family.link.slope(mean), len(mean)), 1e-150)
+    if family.bounded:
+        linked = Estimands(link(mean), means.gradient / slopes[:, None])
+        found = tangents(record.fit, linked, link, groups, np.ones(len(mean)))
+        se, (lower, upper) = times(found.se, slopes), link.inverse(found.interval(alpha))
+    else:
+        found = tangents(record.fit, means, IDENTITY, groups, slopes)
+        se, (lower, upper) = found.se, found.interval(alpha).clip(*link.means)
+    return np.array([mean, se, np.minimum(lower, mean), np.maximum(upper, mean)])  # against the link's rounding
+
+
+def _unknowable(record: Record, estimands: Estimands) -> Array:
+    gradients = Matrix(estimands.gradient.reshape(-1, len(record.spec.names)).T)
+    unknown = np.logical_or.reduce(Predictor.of(record).aliased(gradients).reshape(len(estimands.value), -1), axis=1)
+    if unknown.any():
+        warn(
+            f"The training rows cannot tell {counted(unknown.sum(), 'result')}, as when a combination of levels never "
+            "occurs: they depend on aliased coefficients, and are NaN. Drop the interaction, or restrict the rows."
+        )
+    return unknown
+
+
+def _labels(record: Record, settings: pd.DataFrame, groups: pd.Index | None) -> pd.DataFrame:
+    """A row for each setting, group and class."""
+    if groups is not None and (twice := set(groups.names) & set(settings)):
+        raise OptionError(f"{listing(twice)} cannot be both in by= and in at=. Choose one.")
+    tables = [settings] if groups is None else [settings, groups.to_frame(index=False).set_axis(groups.names, axis=1)]
+    if classes := class_columns(record):
+        tables.append(pd.DataFrame({record.spec.response: classes}))
+    places = np.indices([len(table) for table in tables]).reshape(len(tables), -1)
+    return pd.concat([table.take(at).reset_index(drop=True) for table, at in zip(tables, places, strict=True)], axis=1)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What an effect compares, and how it is tested."""
+
+    variable: str
+    values: Sequence[object] | None = None
+    scale: str = "difference"
+    pairs: str = "reference"
+    adjust: str | None = None
+    alternative: str = "two-sided"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.variable, str):
+            raise OptionError(f"effect() takes the name of one column, not {self.variable!r}.")
+        check_choice("scale", self.scale, ("difference", "ratio", "lift"))
+        check_choice("pairs", self.pairs, ("reference", "all"))
+        check_choice("alternative", self.alternative, ("two-sided", "greater", "less"))
+        if self.adjust is not None:
+            check_choice("adjust", self.adjust, ("holm", "bonferroni"))
+
+    @property
+    def relative(self) -> bool:
+        return self.scale != "difference"
+
+
+def effect(population: Population, question: Question, by: Values, at: At, alpha: float | None) -> pd.DataFrame:
+    record, settings = population.record, settings_of(at)
+    alpha = check_number("alpha", record.alpha(alpha), below=1 if question.alternative == "two-sided" else 0.5)
+    if question.relative and record.facts.noise_sd is not None:
+        raise OptionError(f"noise_sd= certifies differences, and no {question.scale}. Fit without it for one.")
+    if question.values is None:
+        variable = Variable.of(record, question.variable)
+    else:
+        variable = Variable(question.variable, _given_values(question))
+    compare = _slopes if variable.levels is None else _comparisons
+    names, grid = compare(population, question, variable, settings, by)
+    contrasts = grid.estimands.flat()
+    known = ~_unknowable(record, contrasts)
+    groups = len(grid.labels) * grid.estimands.value.shape[-1]
+    found = tangents(record.fit, contrasts, LOG if question.relative else IDENTITY, groups)
+    numbers = pd.DataFrame(_report(record, question, found, known, alpha))
+    if variable.levels is not None and record.spec.family.bounded and not question.relative:
+        numbers[["conf.low", "conf.high"]] = numbers[["conf.low", "conf.high"]].clip(-1, 1)
+    settings = settings.merge(pd.Series(names, name="\0"), how="cross")
+    labels = _labels(record, settings, None if by is None else grid.labels)
+    heads = pd.DataFrame({"term": question.variable, "contrast": labels.pop("\0")})
+    return pd.concat([heads, labels, numbers], axis=1)
+
+
+def _given_values(question: Question) -> list[object]:
+    values = settings_of({question.variable: question.values})[question.variable]
+    if len(values) < 2 or values.duplicated().any():
+        raise OptionError(f"values= must be two or more different values to compare, not {question.values!r}.")
+    return values.tolist()
+
+
+def _comparisons(
+    population: Population, question: Question, variable: Variable, settings: pd.DataFrame, by: Values
+) -> tuple[list[str], Grid]:
+    name, levels = variable.name, variable.levels or []
+    if name in settings:
+        raise OptionError(f"{name!r} cannot be both compared and fixed by at=. Give its values as values=.")
+    if len(levels) < 2:
+        raise OptionError(f"{name!r} is {listing(levels)} in every row used, so there is nothing to compare.")
+    others = [j for j in range(len(levels)) if j != variable.reference]
+    pairs = [(variable.reference, j) for j in others]
+    pairs += itertools.combinations(others, 2) if question.pairs == "all" else []
+    grid = mean_grid(population, settings.merge(pd.Series(levels, name=name), how="cross"), by)
+    means = _positive(grid.estimands, question).log() if question.relative else grid.estimands
+    base, other = (np.add.outer(len(levels) * np.arange(len(settings)), side).ravel() for side in np.transpose(pairs))
+    sign = {"difference": "-", "ratio": "/", "lift": "vs"}[question.scale]
+    names = [f"{levels[j]} {sign} {levels[i]}" for i, j in pairs]
+    return names, grid._replace(estimands=means.take(other).minus(means.take(base)))
+
+
+def _slopes(
+    population: Population, question: Question, variable: Variable, settings: pd.DataFrame, by: Values
+) -> tuple[list[str], Grid]:
+    """On a relative scale it is the slope of the log of the mean, which under a log link is a plain coefficient."""
+    if variable.no_slope:
+        raise no_slope(variable.name, variable.no_slope)
+    if question.pairs == "all":
+        raise OptionError(f"pairs='all' compares levels, and {variable.name!r} is a number. Give some as values=.")
+    grid = slope_grid(population, settings, by, variable.name)
+    if not (len(settings.columns) or grid.estimands.value.any() or grid.estimands.gradient.any()):
+        raise no_slope(variable.name, "its terms are flat in every row")
+    if not question.relative:
+        return ["slope"], grid
+    means = _positive(mean_grid(population, settings, by).estimands, question)
+    return ["per unit"], grid._replace(estimands=grid.estimands.over(means))
+
+
+def _positive(means: Estimands, question: Question) -> Estimands:
+    if means.value.min() <= 0:
+        raise OptionError(
+            f"A {question.scale} needs means above 0, but one is {means.value.min():.4g}. Use scale='difference', or "
+            "for a response that is never negative fit with family='poisson'."
+        )
+    return means
+
+
+def _report(record: Record, question: Question, found: Tangents, known: Array, alpha: float) -> dict[str, Array]:
+    tests = max(int(known.sum()), 1) if question.adjust else 1
+    # Certified bounds may spend all of α at one end, so a one-sided question gains them nothing.
+    ends = 1 if question.alternative == "two-sided" or record.facts.noise_sd is not None else 2
+    value, se, p = found.value, found.se, found.pvalues() / ends
+    lower, upper = found.interval(ends * alpha / tests)
+    if question.alternative == "greater":
+        p, upper = np.where(value > 0, p, 1 - p * (ends - 1)), upper + np.inf
+    elif question.alternative == "less":
+        p, lower = np.where(value < 0, p, 1 - p * (ends - 1)), lower - np.inf
+    p = np.where(known, p, np.nan)
+    p = holm(p) if question.adjust == "holm" else np.minimum(tests * p, 1)
+    if question.relative:
+        with np.errstate(over="ignore"):
+            se = se * np.exp(value)
+            value, lower, upper = (np.expm1 if question.scale == "lift" else np.exp)([value, lower, upper])
+    numbers = np.where(known, [value, se, lower, upper, p], np.nan)
+    return dict(zip(("estimate", "std.error", "conf.low", "conf.high", "p.value"), numbers, strict=True))
+
+
+def holm(p: Array) -> Array:
+    """Step down from the least p-value. NaN is no test."""
+    order, adjusted = np.argsort(p), np.empty(len(p))
+    remaining = np.count_nonzero(~np.isnan(p)) - np.arange(len(p))
+    adjusted[order] = np.minimum(np.maximum.accumulate(remaining * p[order]), 1)
+    return adjusted

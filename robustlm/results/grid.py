@@ -1,0 +1,232 @@
+"""Mean predictions over a grid: every row of a population, with some columns set to each of some values in turn.
+
+Only the terms that use those columns are built again, and rows that they treat alike are first pooled into one.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from robustlm.core.fence import Fence
+from robustlm.core.matrix import Array, Matrix
+from robustlm.core.rows import CHUNK_ROWS, Chunk, add, filled
+from robustlm.data.groups import group
+from robustlm.data.values import Coded, as_floats
+from robustlm.design.part import Part, part_of
+from robustlm.errors import DataError, DataWarning, LimitError, OptionError, listing, warn
+from robustlm.fitting.means import Estimands, Grouped, MeanFunction
+from robustlm.results.population import Block, Population, Values, nothing_left
+from robustlm.results.prediction import Predictor
+
+MOST_CELLS = 2 * 10**8  # of all the gradients together
+POOLED_CELLS = 2**21  # of one block's pooled rows
+
+
+class Grid(NamedTuple):
+    """Estimands are (settings, groups, components). Groups without weight are left out."""
+
+    labels: pd.Index
+    rows: Array  # in each group, with repeats
+    weight: Array
+    estimands: Estimands
+
+
+def settings_of(at: Mapping[str, object] | None) -> pd.DataFrame:
+    """A row for each combination of the values. The first column varies slowest."""
+    if at is not None and not isinstance(at, Mapping):
+        raise OptionError(f"at= must be a dict from columns to values, such as {{'age': [30, 60]}}, not {at!r}.")
+    settings = pd.DataFrame(index=[0])
+    for name, given in (at or {}).items():
+        values = pd.Series(list(given) if is_list_like(given) else [given], name=name)  # type: ignore[call-overload]
+        if values.empty or values.isna().any() or not all(map(pd.api.types.is_scalar, values)):
+            raise OptionError(f"The values for {name!r} must be one or more, none of them missing, not {given!r}.")
+        settings = settings.merge(values, how="cross")
+    return settings.reset_index(drop=True)
+
+
+def mean_grid(population: Population, settings: pd.DataFrame, by: Values) -> Grid:
+    return _grid(population, settings, by, None)
+
+
+def slope_grid(population: Population, settings: pd.DataFrame, by: Values, variable: str) -> Grid:
+    """The mean of each row's derivative in a numeric column."""
+    with warnings.catch_warnings():
+        if variable not in settings:  # the least step takes the extreme rows past a spline's knots
+            warnings.filterwarnings("ignore", ".* is extrapolated", DataWarning)
+        return _grid(population, settings, by, variable)
+
+
+def _grid(population: Population, settings: pd.DataFrame, by: Values, variable: str | None) -> Grid:
+    record = population.record
+    predictor, moved = Predictor.of(record), [*settings, *([variable] if variable else [])]
+    mover = _Mover.of(predictor, part_of(record.spec, moved)) if moved else None
+    blocks, labels = population.blocks(mover.part.reads if mover else (), by)
+    if len(settings) * len(labels) * (record.spec.family.outputs + 1) * len(predictor.params) > 2 * MOST_CELLS:
+        raise LimitError(f"{len(settings):,} settings in {len(labels):,} groups are too many at once. Ask for fewer.")
+    sums: _Sums | None = blocks.reduce(partial(_sums, predictor.function, mover, settings, variable))
+    if sums is None or not sums.weight.any():
+        raise nothing_left()
+    if sums.far:
+        warn(
+            f"Some values of {listing(settings)} are as far out as those that the fit set aside. "
+            "The predictions there are for the nearest value that the fit used."
+        )
+    kept = sums.weight > 0
+    totals = Estimands(sums.totals.value[:, kept], sums.totals.gradient[:, kept])
+    return Grid(labels[kept], sums.rows[kept], sums.weight[kept], totals.scaled(1 / sums.weight[kept, None]))
+
+
+@dataclass(frozen=True)
+class _Mover:
+    """Changes design rows as a change in some of the data's columns would."""
+
+    part: Part
+    fence: Fence  # on the part's own columns
+
+    @staticmethod
+    def of(predictor: Predictor, part: Part) -> _Mover:
+        fence, dense = predictor.fence, part.positions[part.spec.dense_at]
+        fenced = predictor.spec.dense_at[fence.columns]
+        ours = np.isin(fenced, dense)
+        return _Mover(part, Fence(np.searchsorted(dense, fenced[ours]), fence.limits[:, ours], fence.edges[:, ours]))
+
+    def build(self, table: pd.DataFrame) -> Chunk:
+        chunk = self.part.spec.new_rows(table).chunk
+        if chunk.X.length < len(table):
+            raise DataError(
+                f"A term in {listing(self.part.reads)} has no value in some rows once they are changed, as a lag or "
+                "cut() outside its breaks has none. Compute the term as a column, or choose other values."
+            )
+        return chunk
+
+    def added(self, chunk: Chunk, own: Chunk, sign: float = 1.0) -> Chunk:
+        """The rows plus, or less, the part's `own` columns and offset."""
+        X, D, positions = chunk.X, self.fence.pull_in(own).X, self.part.positions
+        X = X.with_dense(X.dense.copy())
+        lines = zip(positions, D.to_dense(), strict=True) if X.is_dense else _dense_lines(X, D, positions)
+        for line, values in lines:
+            X.dense[line] += values if sign > 0 else -values
+        if not (X.is_dense or D.is_dense):
+            codes = np.hstack([X.codes, positions.astype(X.codes.dtype)[D.codes]])
+            X = Matrix(X.dense, X.width, X.dense_at, codes, np.hstack([X.values, sign * D.values]))
+        return replace(chunk, X=X, offset=add(chunk.offset, None if own.offset is None else sign * own.offset))
+
+    def rate(self, table: pd.DataFrame, variable: str, shrink: float = 1.0) -> Chunk:
+        """The derivative of the part's columns and offset, by central differences."""
+        x = as_floats(table[variable])
+        step = shrink * _steps(x)
+        try:
+            low, high = (self.fence.pull_in(self.build(table.assign(**{variable: at}))) for at in (x - step, x + step))
+        except DataError as error:
+            raise no_slope(variable, "a term is undefined just beside some of its values") from error
+        width, X = (x + step) - (x - step), high.X
+        values = None if X.is_dense else (X.values - low.X.values) / width[:, None]
+        X = Matrix((X.dense - low.X.dense) / width, X.width, X.dense_at, X.codes, values)
+        return Chunk(X, high.y, None if high.offset is None else (high.offset - low.offset) / width)
+
+
+def _steps(x: Array) -> Array:
+    """Small beside the column's spread and beside the value, as a logarithm needs, but well above rounding."""
+    size, spread = np.abs(x), np.std(x) or np.abs(x).max() or 1.0
+    if x.min() > 0:
+        return np.minimum(1e-4 * x, np.maximum(1e-5 * spread, 1e-13 * x))
+    return np.maximum(1e-5 * np.where(size > 0, np.clip(size, 1e-7 * spread, spread), spread), 1e-13 * size)
+
+
+def _dense_lines(X: Matrix, D: Matrix, positions: Array) -> Iterator[tuple[int, Array]]:
+    return zip(np.searchsorted(X.dense_at, positions[D.dense_at]).tolist(), D.dense, strict=True)
+
+
+def no_slope(variable: str, cause: str) -> OptionError:
+    return OptionError(f"{variable!r} has no average slope: {cause}. Compare two values, as with values=[30, 60].")
+
+
+class _Sums(NamedTuple):
+    rows: Array
+    weight: Array
+    totals: Estimands
+    far: int  # rows of the grid that are beyond the fence
+
+
+def _sums(
+    mean: MeanFunction, mover: _Mover | None, settings: pd.DataFrame, variable: str | None, block: Block
+) -> _Sums:
+    rows, table = block
+    counted = None if rows.chunk.weights is None else rows.chunk.weights > 0
+    sizes = rows._replace(chunk=replace(rows.chunk, weights=counted)).total(), rows.total()
+    if mover is None:
+        return _Sums(*sizes, Estimands(*(each[None] for each in mean.sums(rows))), 0)
+    if len(settings.columns):
+        rows = rows._replace(chunk=mover.added(rows.chunk, mover.build(table), -1))
+        rows, table = _pooled(mean, rows, table, table.columns.difference(settings.columns).tolist())
+    parts, far, step = [], 0, max(CHUNK_ROWS // len(table), 1)
+    for start in range(0, len(settings), step):
+        grid, values = _crossed(rows, table, settings[start : start + step])
+        if len(settings.columns):
+            own = mover.build(values)
+            far += int(np.sum(mover.fence.beyond(own) & (filled(grid.chunk.mass, len(values)) > 0)))
+            grid = grid._replace(chunk=mover.added(grid.chunk, own))
+        parts.append(mean.sums(grid) if variable is None else _slope_sums(mean, mover, grid, values, variable))
+    value, gradient = (np.concatenate(each) for each in zip(*parts, strict=True))
+    shape = (len(settings), rows.n_groups, -1)
+    return _Sums(*sizes, Estimands(value.reshape(shape), gradient.reshape(*shape, gradient.shape[-1])), far)
+
+
+def _pooled(
+    mean: MeanFunction, rows: Grouped, table: pd.DataFrame, partners: list[str]
+) -> tuple[Grouped, pd.DataFrame]:
+    """One row for each cell of the groups and the `partners`, the columns that share a term with those to be set."""
+    most = min(len(table) // 4, POOLED_CELLS // rows.chunk.X.width)
+    if not mean.poolable or any(table[name][:256].nunique() > 128 for name in partners):
+        return rows, table
+    keys = [Coded(rows.groups, pd.RangeIndex(rows.n_groups)), *(Coded.of(table[name]) for name in partners)]
+    cells, labels = group(keys, ["", *partners])
+    if len(labels) > most:
+        return rows, table
+    example = np.empty(len(labels), np.intp)
+    example[cells] = np.arange(len(cells))
+    pooled = mean.pooled(Grouped(rows.chunk, cells, len(labels)))
+    return Grouped(pooled, rows.groups[example], rows.n_groups), table.take(example)
+
+
+def _crossed(rows: Grouped, table: pd.DataFrame, settings: pd.DataFrame) -> tuple[Grouped, pd.DataFrame]:
+    """Every row under each setting, with a group for each setting and group."""
+    length, setting = len(table), np.arange(len(settings)).repeat(len(table))
+    if len(settings) > 1:
+        again = np.tile(np.arange(length), len(settings))
+        rows, table = rows.take(again), table.take(again)
+        rows = Grouped(rows.chunk, setting * rows.n_groups + rows.groups, len(settings) * rows.n_groups)
+    return rows, table.assign(**{name: _like(table[name], settings[name]).array.take(setting) for name in settings})
+
+
+def _like(column: pd.Series, values: pd.Series) -> pd.Series:
+    """Values in the type that the formula expects of the column."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and values.isin(column.dtype.categories).all():
+        return values.astype(column.dtype)
+    convert: Mapping[str, Callable[[pd.Series], pd.Series]] = {"M": pd.to_datetime, "m": pd.to_timedelta}
+    if column.dtype.kind in convert and values.dtype.kind not in "iufb":
+        try:
+            return convert[column.dtype.kind](values)
+        except (ValueError, TypeError):
+            raise DataError(f"{column.name!r} holds times, and {listing(values)} cannot be read as such.") from None
+    return values.astype(bool) if column.dtype.kind == "b" and values.isin([0, 1]).all() else values
+
+
+def _slope_sums(mean: MeanFunction, mover: _Mover, rows: Grouped, table: pd.DataFrame, variable: str) -> Estimands:
+    rate, own = mover.rate(table, variable), mean.on_columns(mover.part.positions)
+    steepness = np.abs(np.atleast_2d(own.eta(rate))).max(axis=0)
+    # A row on a step would have the step's height over the width of the difference, which grows as that shrinks.
+    steepest = np.flatnonzero(steepness > 0.99 * steepness.max())[:1]
+    if steepest.size:
+        wide, narrow = (np.abs(own.eta(mover.rate(table.take(steepest), variable, by))).max() for by in (1, 1 / 8))
+        if narrow > 4 * wide > 0:
+            raise no_slope(variable, "a term jumps at some of its values")
+    return mean.slope_sums(rows, rate, mover.part.positions)
