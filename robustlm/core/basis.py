@@ -69,14 +69,19 @@ def condition(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) 
     gram = rows.reduce(gram_of)
     if len(dense_at) == d or not len(gram) or linalg.well_conditioned(gram):
         return rows, gram, basis
-    lengths = np.sqrt(gram.diagonal())
-    lengths[lengths == 0] = 1
-    values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
-    informative = values > 1e-12 * values[-1]
-    root = (vectors[:, informative] * np.sqrt(values[informative])).T * lengths
-    kept, _, null = _independent(root, ALIASED_BY_GRAM * lengths)
+    kept, null = independent_columns(gram, ALIASED_BY_GRAM * np.sqrt(gram.diagonal()))
     inner = Basis(len(gram), kept, np.eye(len(gram))[:, kept], null)
     return _with_matrix(rows, lambda X: X.columns(kept)), gram[np.ix_(kept, kept)], basis.then(inner)
+
+
+def independent_columns(gram: Array, floors: Array) -> tuple[Array, Array]:
+    """Those that add more than their floor to the earlier ones, and the null combinations of the others."""
+    lengths = np.sqrt(gram.diagonal())
+    scales = np.where(lengths > 0, lengths, 1)
+    values, vectors = np.linalg.eigh(gram / scales / scales[:, None])
+    informative = values > 1e-12 * values[-1]
+    kept, _, null = _independent((vectors[:, informative] * np.sqrt(values[informative])).T * lengths, floors)
+    return kept, null
 
 
 def standardise(

@@ -6,12 +6,14 @@ other events.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from robustlm.core import linalg
+from robustlm.core.absorbed.problem import AbsorbedProblem
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, Rows, filled, times
@@ -23,13 +25,8 @@ TYPICAL_MULTIPLE = 3  # of the median protected event, up to which every one is 
 
 def with_floors(problem: Problem, usual: float, cut: float, threshold: float) -> Rows:
     """The rows with their leverage and their floors. `cut` and `threshold` find how large the events are."""
-    at_usual = problem.rows.reduce(partial(_gram_at, usual=usual))
-    whitener = linalg.invert_root(problem.root)
-    values, vectors = np.linalg.eigh(whitener.T @ (problem.gram - at_usual) @ whitener)
-    directions, values = (whitener @ vectors)[:, values > 1e-8], values[values > 1e-8]
-    if not values.size:
+    if (floors := _floors(problem, usual)) is None:
         return problem.leveraged
-    floors = _Floors(usual, (directions / values) @ directions.T, 1 / values[0])
     rows = problem.leveraged.map(floors)
     protected = rows.reduce(partial(_protected, usual=usual))
     if not protected:
@@ -43,6 +40,16 @@ def with_floors(problem: Problem, usual: float, cut: float, threshold: float) ->
     return rows.map(partial(_limited, usual=usual, limit=limit))
 
 
+def _floors(problem: Problem, usual: float) -> _Floors | None:
+    if isinstance(problem, AbsorbedProblem):
+        return _Floors(usual, problem.leverage_among(lambda chunk: chunk.y != usual), math.inf)
+    at_usual, whitener = problem.rows.reduce(partial(_gram_at, usual=usual)), problem.whitener
+    values, vectors = np.linalg.eigh(whitener.T @ (problem.gram - at_usual) @ whitener)
+    directions, values = (whitener @ vectors)[:, values > 1e-8], values[values > 1e-8]
+    inverse = (directions / values) @ directions.T
+    return _Floors(usual, lambda events: events.X.quadratic(inverse), 1 / values[0]) if values.size else None
+
+
 def _gram_at(chunk: Chunk, usual: float) -> Array:
     at = np.flatnonzero(chunk.y == usual)
     return chunk.X.take(at).gram(None if chunk.mass is None else chunk.mass[at])
@@ -51,16 +58,16 @@ def _gram_at(chunk: Chunk, usual: float) -> Array:
 @dataclass(frozen=True)
 class _Floors:
     usual: float
-    inverse: Array  # of the events' XᵀWX
+    among_events: Callable[[Chunk], Array]  # the leverage, if there were no other rows
     most: float  # a bound on the ratio of the two leverages, which rules out nearly every row of a large sample
 
     def __call__(self, chunk: Chunk) -> Chunk:
         overall = times(chunk.leverage, chunk.weights)
-        rare = np.flatnonzero((RISE * (self.most - 1) * overall > START) & (chunk.y != self.usual))
+        rare = np.flatnonzero((overall > START / RISE / max(self.most - 1, 1e-12)) & (chunk.y != self.usual))
         if not rare.size:
             return chunk
         events, floor = chunk.take(rare), np.zeros(len(overall))
-        among_events = times(events.X.quadratic(self.inverse), events.weights)
+        among_events = times(self.among_events(events), events.weights)
         floor[rare] = np.clip(RISE * (among_events - overall[rare]) - START, 0, 1)
         return replace(chunk, floor=floor)
 

@@ -6,29 +6,24 @@ So after the fit, the mean of the residuals is taken again with gentler trimming
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from robustlm.core import linalg
+from robustlm.core.absorbed.problem import AbsorbedProblem
 from robustlm.core.influence import kept_share
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals, residuals_at
-from robustlm.core.rows import filled, times, total
+from robustlm.core.rows import Rows, collect, filled, times, total
 from robustlm.core.scale import Largest
 from robustlm.core.solver import Estimate
 from robustlm.core.truncation import rows_to_cut
 
 GENTLER = 1.5  # the truncation scale, over that of a fit with one column
 QUIET = 0.15  # of the residuals' trimmed standard deviation
-
-
-class _Sums(NamedTuple):
-    missing: float  # Σ score, gently trimmed
-    room: float  # Σ of each row's part in the shift
-    where: Array | None  # the same, times x
 
 
 def restoration(problem: Problem, estimate: Estimate, threshold: float) -> Array:
@@ -43,17 +38,32 @@ def restoration(problem: Problem, estimate: Estimate, threshold: float) -> Array
     scale, quiet = max(GENTLER * threshold * level, 1e-150), QUIET * level * math.sqrt(cut / problem.n)
     by_noise = family.linear and not isinstance(problem, PenalisedProblem) and level > 0
 
-    def sums(part: Residuals) -> _Sums:
-        chunk, weighted, m = part.chunk, _weighted(part), len(part.score)
-        restored = np.maximum(kept_share(np.square(weighted / scale), delta), filled(share(part), m))
-        room = np.minimum(np.abs(part.score), quiet) if by_noise else filled(family.information(part.mean), m)
-        where = chunk.X.tdot(times(room, chunk.mass)) if by_noise else None
-        return _Sums(total(restored * weighted, chunk.counts), total(room, chunk.mass), where)
+    def room(part: Residuals) -> Array:
+        """Each row's part in the shift."""
+        return (
+            np.minimum(np.abs(part.score), quiet)
+            if by_noise
+            else filled(family.information(part.mean), len(part.score))
+        )
 
-    missing, room, where = residuals.reduce(sums)
-    shift = missing / room if family.linear else math.log1p(max(missing / room, -0.5))
+    def sums(part: Residuals) -> tuple[float, float]:
+        weighted = _weighted(part)
+        restored = np.maximum(kept_share(np.square(weighted / scale), delta), filled(share(part), len(weighted)))
+        return total(restored * weighted, part.chunk.counts), total(room(part), part.chunk.mass)
+
+    missing, all_room = residuals.reduce(sums)
+    if by_noise:
+        return missing / all_room * _regression(problem, residuals, room)
     assert problem.constant is not None
-    return shift * (problem.constant if where is None else linalg.solve(problem.root, where))
+    return (missing / all_room if family.linear else math.log1p(max(missing / all_room, -0.5))) * problem.constant
+
+
+def _regression(problem: Problem, residuals: Rows, values: Callable[[Residuals], Array]) -> Array:
+    if isinstance(problem, AbsorbedProblem):
+        return problem.regression(collect(residuals, values))
+    return linalg.solve(
+        problem.root, residuals.reduce(lambda part: part.chunk.X.tdot(times(values(part), part.chunk.mass)))
+    )
 
 
 def _weighted(part: Residuals) -> Array:

@@ -25,6 +25,15 @@ def keep_all(residuals: Residuals) -> None:
     return None
 
 
+def observed(part: Residuals) -> Array:
+    """The responses at which a Hessian is the observed one."""
+    return part.chunk.y
+
+
+def expected(part: Residuals) -> Array:
+    return part.mean
+
+
 def evaluate(chunk: Chunk, family: Family, coef: Array) -> Residuals:
     mean = family.mean(family.predictor(chunk, coef))
     residual = family.observed(chunk.y) - mean

@@ -13,7 +13,7 @@ from robustlm.core import threads
 from robustlm.core.matrix import Array, Matrix
 
 CHUNK_ROWS = 2**16
-PER_ROW = ("y", "offset", "weights", "counts", "clusters", "leverage", "floor", "labels", "groups")
+PER_ROW = ("y", "offset", "weights", "counts", "clusters", "leverage", "floor", "kept", "labels", "groups")
 
 
 @dataclass(slots=True)
@@ -28,6 +28,7 @@ class Chunk:
     clusters: Any = None  # codes 0, 1, ...
     leverage: Any = None  # xᵀ(XᵀWX)⁻¹x, once it is known
     floor: Any = None  # the least share of the row that the default method keeps
+    kept: Any = None  # the share that a finished fit kept
     levels: tuple[Array, ...] = ()  # each factor's codes, so that blocks can share out rare levels
     labels: Any = None  # positions in the user's frame; over partitions, its index
     groups: Any = None  # (rows, absorbed factors): positions among all their levels, one factor's after another's

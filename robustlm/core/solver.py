@@ -55,7 +55,7 @@ def minimise(problem: Problem, max_iter: int) -> Estimate:
         residuals = residuals_at(problem.rows, family, coef)
         scale = scale or math.sqrt(residuals.reduce(lambda part: total(part.residual**2, part.chunk.mass)) / problem.n)
         step = stepper(residuals, keep_all, coef)
-        if not family.linear and not penalised:
+        if not family.linear and type(problem) is Problem:
             refuse_separation(problem, count, step.move, coef)
         done = iteration.advance(step.move, step.decrement, scale, problem.rounding(coef)) or exact
         if not step.complete:

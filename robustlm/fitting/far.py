@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from robustlm.core.absorbed.problem import AbsorbedProblem
+from robustlm.core.absorbed.within import WithinProblem, as_ordinary
 from robustlm.core.family import Family
 from robustlm.core.fence import Extremes, Fence, find_fence
 from robustlm.core.links import LOG
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem, Sample
-from robustlm.core.residuals import Residuals, evaluate, residuals_at
+from robustlm.core.residuals import Residuals, evaluate, expected, residuals_at
 from robustlm.core.rows import Chunk, filled, times, total
 from robustlm.errors import DataError, FitError
 from robustlm.methods import Catoni
@@ -109,11 +111,14 @@ class _Judge:
     unseen: Array  # combinations of columns that only suspects could tell
     dispersion: float
     information: float  # of an average row
+    absorbing: WithinProblem | None
 
     @staticmethod
     def of(problem: Problem, suspicion: _Suspicion) -> _Judge:
         family = problem.family
         estimate = Catoni().fit(problem)
+        if isinstance(problem, AbsorbedProblem):
+            problem, estimate = as_ordinary(problem, estimate, expected)
         share = estimate.share
 
         def sums(part: Residuals) -> Array:
@@ -130,6 +135,7 @@ class _Judge:
             np.zeros((0, problem.basis.width)) if null is None else null,
             max(squares / information, problem.noise(estimate.coef) ** 2),
             information / problem.n,
+            problem if isinstance(problem, WithinProblem) else None,
         )
 
     def __call__(self, chunk: Chunk) -> Array:
@@ -140,10 +146,11 @@ class _Judge:
         return far
 
     def _guilty(self, suspects: Chunk) -> Array:
-        family, X = self.family, suspects.X
-        given, pulled = (
-            evaluate(rows, family, self.params) for rows in (suspects, self.suspicion.fence.pull_in(suspects))
-        )
+        family, versions, orphans = self.family, [suspects, self.suspicion.fence.pull_in(suspects)], False
+        if self.absorbing is not None:
+            versions = list(map(self.absorbing.within, versions))
+            orphans = (self.absorbing.equations.totals[suspects.groups] == 0).any(axis=1)
+        X, (given, pulled) = versions[0].X, (evaluate(rows, family, self.params) for rows in versions)
         reach, information = (X.dot(self.axes) ** 2).sum(axis=0) / self.information, _information(family, given)
         with np.errstate(over="ignore", invalid="ignore"):
             leverage, squares = reach * information, family.squared(given.score) / self.dispersion
@@ -152,7 +159,7 @@ class _Judge:
         # The mark of a typo: the response is what an ordinary value would have given.
         ordinary = family.squared(pulled.residual) < family.squared(given.residual)
         sizes = X.with_dense(np.abs(X.dense)).dot(np.abs(self.unseen))
-        needed = (np.abs(X.dot(self.unseen)) > 1e-6 * np.abs(sizes)).any(axis=0)
+        needed = (np.abs(X.dot(self.unseen)) > 1e-6 * np.abs(sizes)).any(axis=0) | orphans
         return ((surprising & pulling) | ((leverage > OWNING) & ordinary)) & ~needed
 
     def verdict(self, chunk: Chunk) -> tuple[float, list[Any], Array, list[Array]]:

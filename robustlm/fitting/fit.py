@@ -7,12 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from robustlm.core.absorbed.problem import AbsorbedProblem, prepare_absorbed
+from robustlm.core.absorbed.within import WithinProblem, as_ordinary
 from robustlm.core.links import Link
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem, prepare_penalised
 from robustlm.core.problem import Problem, Sample, prepare
-from robustlm.core.residuals import residuals_at
-from robustlm.core.rows import Rows
+from robustlm.core.residuals import expected, observed, residuals_at
+from robustlm.core.rows import Chunk, Rows
 from robustlm.core.solver import Estimate
 from robustlm.errors import OptionError
 from robustlm.fitting.balance import Balance
@@ -32,12 +34,12 @@ class Prepared:
     """A sample's problem as it was given and without its far rows. The methods of a comparison share it."""
 
     def __init__(self, sample: Sample, options: Options) -> None:
-        terms = options.penalised_terms
-        self.whole = (
-            prepare_penalised(sample, options.delta, options.seed, list(filter(None, terms)), None not in terms)
-            if terms
-            else prepare(sample, options.delta, options.seed)
-        )
+        delta, seed = options.delta, options.seed
+        self.whole: Problem
+        if terms := options.penalised_terms:
+            self.whole = prepare_penalised(sample, delta, seed, list(filter(None, terms)), None not in terms)
+        else:
+            self.whole = (prepare_absorbed if sample.absorbed else prepare)(sample, delta, seed)
 
     @cached_property
     def screened(self) -> tuple[Problem, FarRows]:
@@ -61,6 +63,11 @@ class Fit:
         self.estimate = self.default() if isinstance(method, Catoni) else method.fit(self.problem, self.default)
         if self.balance:
             self.estimate = self.balance.estimate(self.problem, self.estimate, options)
+        self.solved = self.problem  # the one that other methods or thresholds would start from
+        if isinstance(self.problem, AbsorbedProblem):
+            responses = observed if method.baseline else expected
+            self.problem, self.estimate = as_ordinary(self.problem, self.estimate, responses)
+            self._default = None if method.baseline else self.estimate
 
     @staticmethod
     def of(sample: Sample, options: Options) -> Fit:
@@ -95,6 +102,10 @@ class Fit:
         """The positions in `params` that are not aliased."""
         basis = self.problem.basis
         return (np.arange(0, len(self.params), basis.width)[:, None] + basis.kept).ravel()
+
+    def within(self, chunk: Chunk) -> Chunk:
+        """Rows of the design, with any absorbed effects in their offset and swept out of their columns."""
+        return self.problem.within(chunk) if isinstance(self.problem, WithinProblem) else chunk
 
     def residuals(self) -> Rows:
         """The rows' residuals, as `estimate.share` expects them."""

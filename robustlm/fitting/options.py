@@ -24,6 +24,7 @@ class Setting:
     weighted: bool = False
     clustered: bool = False
     partitioned: bool = False
+    absorbed: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,16 @@ class Options:
             return (
                 "cluster= needs all rows in memory, so it does not run on a Dask DataFrame. Aggregate by cluster first."
             )
+        if setting.absorbed:
+            unoffered = {
+                f"method={method.name!r}": not method.absorbs,
+                f"the {setting.family.name} family": setting.family.bounded,
+                "ridge= or lasso=": self.penalised,
+                "balance=": self.balance,
+                "noise_sd= (certified bounds)": self.noise_sd,
+            }
+            for cause in filter(unoffered.get, unoffered):
+                return f"Absorbed effects (after '|') do not work with {cause}. Leave that out, or write factor(g)."
         if self.noise_sd is not None:
             uncovered = {
                 "clusters": setting.clustered,

@@ -12,6 +12,7 @@ import numpy as np
 from robustlm.core.links import Link
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
+from robustlm.core.residuals import expected
 from robustlm.core.rows import times, total
 from robustlm.core.solver import Estimate
 from robustlm.inference.delta_bounds import DeltaBounds, borrowing
@@ -102,7 +103,7 @@ class DeltaRule(Rule):
     """Bounds are taken at the `default` fit, and widened to hold the method's own `estimate`."""
 
     def __init__(self, problem: Problem, estimate: Estimate, default: Estimate) -> None:
-        root = hessian_root(problem, default.coef, lambda part: part.mean)
+        root = hessian_root(problem, default.coef, expected)
         super().__init__(
             Sandwich(problem, default.rows or problem.rows, default.coef, root, default.share), estimate.coef
         )

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from robustlm.core import linalg
+from robustlm.core.absorbed.within import spent
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
@@ -52,6 +54,7 @@ class Linearisation:
     whitener: Array  # its inverse
     share: Share
     score: Callable[[Residuals], Array] | None  # in place of the family's, for another loss
+    inflation: float = 1.0  # of the errors, for what absorbed effects have taken from the residuals
 
     def pieces(self, chunk: Chunk) -> list[Chunk]:
         """Parts of a chunk whose lines fit in the cache."""
@@ -106,6 +109,11 @@ class Sandwich:
         self.lines = Linearisation(problem.family, coef, root, self.whitener, share, score)
         # Rounding does not average out. Without this floor, an exact fit's 1e-17 could come out significant.
         self.least = (problem.rounding(coef) * root[0, 0] / problem.lengths[0]) ** 2
+
+    def lines_for(self, *clusterings: Array) -> Linearisation:
+        free = self.problem.n - self.problem.width
+        cost = spent(self.problem, *clusterings)
+        return replace(self.lines, inflation=math.sqrt(free / (free - cost))) if cost else self.lines
 
     def directions(self, contrasts: Array) -> tuple[Array, Array]:
         """H⁻¹c over its length √(cᵀH⁻¹c), and that length. The scaling keeps high powers in range."""

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import filled, times, total
+from robustlm.core.rows import times, total
 from robustlm.inference.sandwich import Linearisation, Lines
 
 SELF_FITTED = 1 - 1e-8  # past this leverage a unit fits itself, and has no residual to learn from
+SLIGHT, NEGLIGIBLE = 0.005, 1e-7  # a leverage below which a series is summed, and the term at which it ends
 CAP = 4.0  # a pooled error keeps this multiple of what the fit kept, so that one typo cannot widen every bound
 
 
@@ -61,7 +63,9 @@ def row_units(lines: Lines, fit: Linearisation) -> Units:
         fitted = np.flatnonzero(free < 1 - SELF_FITTED)
         unseen, n_unseen = X.take(fitted).gram(None if information is None else information[fitted]), len(fitted)
         free[fitted] = np.inf
-    errors, trimmed, capped = _three_ways(lines.scores / free, lines.kept)
+    errors, trimmed, capped = _three_ways(
+        lines.scores / (free if fit.inflation == 1 else free / fit.inflation), lines.kept
+    )
     length = trimmed * trimmed * leverage
     return Units(*lines[:4], errors, trimmed, capped, length, 1, lines.counts, None, leverage, unseen, n_unseen)
 
@@ -78,22 +82,40 @@ def _three_ways(scores: Array, kept: Array | None) -> tuple[Array, Array, Array]
 
 
 def _group_units(lines: Lines, fit: Linearisation, size: int, counts: Array | None, copies: Array | None) -> Units:
-    """Errors (I − ZZᵀ)⁻¹r for each group's whitened lines Z, through the smaller of ZZᵀ and ZᵀZ."""
-    p, roots = len(fit.coef), np.sqrt(filled(times(lines.information, copies), len(lines.scores)))
-    scaling = times(1 / roots, copies)
-    Z = (lines.X.dot(fit.whitener.T) * roots).T.reshape(-1, size, p)
-    Zt, scores = Z.swapaxes(1, 2), (np.array(_three_ways(lines.scores, lines.kept)) * scaling).T.reshape(-1, size, 3)
-    if size <= p:
+    """Errors (I − ZZᵀ)⁻¹r, for each group's whitened lines Z."""
+    p, root = len(fit.coef), None if (weights := times(lines.information, copies)) is None else np.sqrt(weights)
+    scaling = times(None if root is None else 1 / root, copies)
+    Z = times(lines.X.dot(fit.whitener.T), root).reshape(p, -1, size)
+    scores = times(np.array(_three_ways(lines.scores, lines.kept)), scaling).reshape(3, -1, size)
+    leverage = np.einsum("pgi,pgi->g", Z, Z).max()
+    change, unseen = _by_series(Z, scores, leverage) if leverage < SLIGHT else _by_solving(Z, scores)
+    change *= fit.inflation
+    errors, trimmed, capped = change.reshape(3, -1) if scaling is None else change.reshape(3, -1) / scaling
+    effects, unseen = np.einsum("pgi,gi->pg", Z, change[1]), unseen @ fit.root
+    length, matrix = np.einsum("pg,pg->g", effects, effects), unseen.T @ unseen if len(unseen) else None
+    return Units(*lines[:4], errors, trimmed, capped, length, size, counts, copies, None, matrix, len(unseen))
+
+
+def _by_series(Z: Array, scores: Array, leverage: float) -> tuple[Array, Array]:
+    """r + ZZᵀr + (ZZᵀ)²r + ..., where no group has much leverage. Many tiny systems are slow to solve."""
+    term, change = scores, scores.copy()
+    for _ in range(math.floor(math.log(NEGLIGIBLE) / math.log(max(leverage, NEGLIGIBLE)))):
+        term = np.einsum("pgi,kpg->kgi", Z, np.einsum("pgi,kgi->kpg", Z, term))
+        change += term
+    return change, np.zeros((0, len(Z)))
+
+
+def _by_solving(Z: Array, scores: Array) -> tuple[Array, Array]:
+    """Through the smaller of ZZᵀ and ZᵀZ. Also gives the directions in which a group fits itself."""
+    Z, scores = np.moveaxis(Z, 0, -1), np.moveaxis(scores, 0, -1)
+    Zt = Z.swapaxes(1, 2)
+    if Z.shape[1] <= Z.shape[2]:
         change, owner, unseen = _resolve(Z @ Zt, Z @ (Zt @ scores))
         unseen = np.einsum("aij,aj->ai", Zt[owner], unseen)
     else:
         change, _, unseen = _resolve(Zt @ Z, Zt @ scores)
         change = Z @ change
-    change += scores
-    errors, trimmed, capped = np.ascontiguousarray(change.reshape(-1, 3).T) / scaling
-    effects, unseen = np.einsum("gip,gi->gp", Z, change[..., 1]), unseen @ fit.root
-    length, matrix = np.einsum("gp,gp->g", effects, effects), unseen.T @ unseen if len(unseen) else None
-    return Units(*lines[:4], errors, trimmed, capped, length, size, counts, copies, None, matrix, len(unseen))
+    return np.ascontiguousarray(np.moveaxis(change + scores, -1, 0)), unseen
 
 
 def _resolve(hats: Array, right: Array) -> tuple[Array, Array, Array]:

@@ -25,6 +25,7 @@ class Method:
     title: ClassVar[str]
     penalties: ClassVar[tuple[str, ...]] = ("ridge", "lasso")
     partitioned: ClassVar[bool] = True  # whether it runs on rows that are not in memory
+    absorbs: ClassVar[bool] = False  # whether it fits absorbed effects
     baseline: ClassVar[bool] = False  # a baseline shows what other packages give, on all the rows
     aim: ClassVar[str] = "mean"
 

@@ -35,6 +35,7 @@ class Catoni(Method):
 
     name = "catoni"
     title = "smoothed truncation"
+    absorbs = True
 
     threshold: float = 1.5
     max_iter: int = MAX_ITER

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from robustlm.core.problem import Problem
+from robustlm.core.residuals import observed
 from robustlm.core.solver import MAX_ITER, Estimate, minimise
 from robustlm.inference.sandwich import Sandwich, hessian_root
 from robustlm.inference.usual import UsualRule
@@ -30,6 +31,7 @@ class LeastSquares(Method):
     name = "ols"
     title = "least squares or maximum likelihood"
     baseline = True
+    absorbs = True
 
     max_iter: int = MAX_ITER
 
@@ -38,5 +40,5 @@ class LeastSquares(Method):
 
     def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> UsualRule:
         rows = problem.leveraged if problem.family.linear and not problem.census.clusters else problem.rows
-        root = hessian_root(problem, estimate.coef, lambda part: part.chunk.y)
+        root = hessian_root(problem, estimate.coef, observed)
         return UsualRule(Sandwich(problem, rows, estimate.coef, root), estimate.coef)

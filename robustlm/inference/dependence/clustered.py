@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
+from robustlm.core.absorbed.within import spent
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, MemoryRows, Rows, Streamed, collect, gather, times
 from robustlm.errors import counted
 from robustlm.inference.dependence.base import Dependence, Sums, Usual, Way, by
-from robustlm.inference.sandwich import CELLS, Linearisation, Sandwich
-from robustlm.inference.units import Units, cluster_units
+from robustlm.inference.sandwich import CELLS, Sandwich
+from robustlm.inference.units import cluster_units
 
 
 class Clustered(Dependence):
@@ -38,12 +38,13 @@ class Clustered(Dependence):
         return [cluster_way(sandwich, self.codes)]
 
     def usual(self, sandwich: Sandwich) -> Usual:
-        return Usual("CR1", [(small_sample_factor(sandwich, self.count), as_sums(group_scores(sandwich, self.codes)))])
+        codes = self.codes
+        return Usual("CR1", [(small_sample_factor(sandwich, codes), as_sums(group_scores(sandwich, codes)))])
 
 
-def small_sample_factor(sandwich: Sandwich, clusters: float) -> float:
-    n = sandwich.problem.n
-    return clusters / (clusters - 1) * (n - 1) / max(n - len(sandwich.root), 1)
+def small_sample_factor(sandwich: Sandwich, *clusterings: Array) -> float:
+    n, clusters = sandwich.problem.n, min(int(codes.max()) + 1 for codes in clusterings)
+    return clusters / (clusters - 1) * (n - 1) / max(n - len(sandwich.root) - spent(sandwich.problem, *clusterings), 1)
 
 
 def group_scores(sandwich: Sandwich, codes: Array) -> Array:
@@ -68,19 +69,17 @@ def as_sums(scores: Array) -> Rows:
 
 def cluster_way(sandwich: Sandwich, codes: Array, sign: float = 1.0) -> Way:
     """Units from batches of whole clusters, all of one size within a batch, so that they can be solved together."""
-    fit = sandwich.lines
-    whole = replace(gather(sandwich.rows), clusters=codes, levels=(), labels=None)
-    sizes = np.bincount(codes)[codes]
-    order = np.argsort(sizes * (int(codes.max()) + 1) + codes)
-    distinct, starts, lengths = np.unique(sizes[order], return_index=True, return_counts=True)
-    cells, batches = len(fit.coef) * max(len(fit.family.classes), 1), []
-    for size, start, length in zip(distinct.tolist(), starts.tolist(), lengths.tolist(), strict=True):
-        step = size * max(CELLS // (size * cells), 1)
-        batches += [order[first : min(first + step, start + length)] for first in range(start, start + length, step)]
-    chunks: Rows = MemoryRows(batches).map(whole.take)
-    chunks = Streamed(chunks, lambda chunk: [chunk]) if fit.family.per_class else chunks
-    return Way(chunks.map(partial(_batch_units, fit)), int(codes.max()) + 1, sign)
-
-
-def _batch_units(fit: Linearisation, batch: Chunk) -> Units:
-    return cluster_units(fit(batch), fit, int(np.count_nonzero(batch.clusters == batch.clusters[0])))
+    fit = sandwich.lines_for(codes)
+    whole = gather(sandwich.rows.map(lambda chunk: replace(chunk, clusters=None, groups=None, levels=(), labels=None)))
+    sizes, n = np.bincount(codes), len(codes)
+    ranks = np.empty(len(sizes), np.int64)
+    ranks[np.argsort(sizes, kind="stable")] = np.arange(len(sizes))
+    order = np.sort(ranks[codes] * n + np.arange(n)) % n  # several times as fast as argsort
+    cells, start, batches = len(fit.coef) * max(len(fit.family.classes), 1), 0, []
+    for size, count in zip(*np.unique(sizes[sizes > 0], return_counts=True), strict=True):
+        rows, step = order[start : start + size * count], size * max(CELLS // (size * cells), 1)
+        batches += [(rows[first : first + step], int(size)) for first in range(0, len(rows), step)]
+        start += len(rows)
+    source: Rows = MemoryRows(batches)
+    source = Streamed(source, lambda batch: [batch]) if fit.family.per_class else source
+    return Way(source.map(lambda batch: cluster_units(fit(whole.take(batch[0])), fit, batch[1])), len(sizes), sign)

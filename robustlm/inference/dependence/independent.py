@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from robustlm.core.absorbed.within import spent
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, Rows, Streamed, filled, times
@@ -40,11 +41,17 @@ class Independent(Dependence):
         return ""
 
     def ways(self, sandwich: Sandwich) -> list[Way]:
-        units = _lines(sandwich).map(partial(row_units, fit=sandwich.lines))
-        return [RowWay(units, self.count, df=float(max(self.count - self.problem.width, 1)))]
+        units = _lines(sandwich).map(partial(row_units, fit=sandwich.lines_for()))
+        return [RowWay(units, self.count, df=self.residual_df)]
+
+    @property
+    def residual_df(self) -> float:
+        return float(max(self.count - self.problem.width - spent(self.problem), 1))
 
     def usual(self, sandwich: Sandwich) -> Usual:
-        """HC3 for least squares, and for other losses the plain sandwich."""
+        """HC3 for least squares, and for other losses the plain sandwich. Absorbed effects get fixest's HC1."""
+        if spent(self.problem):
+            return Usual("HC1", [(self.count / self.residual_df, _lines(sandwich).map(_score_sums))])
         if not self.problem.family.linear or sandwich.lines.score is not None:
             return Usual("sandwich", [(1.0, _lines(sandwich).map(_score_sums))])
         (way,) = self.ways(sandwich)

@@ -44,6 +44,6 @@ class TwoWay(Dependence):
 
     def usual(self, sandwich: Sandwich) -> Usual:
         """All three sums take the small-sample factor of the fewer clusters, as in fixest."""
-        factor = small_sample_factor(sandwich, self.count)
+        factor = small_sample_factor(sandwich, self.first, self.second)
         terms = [(sign * factor, as_sums(group_scores(sandwich, codes))) for sign, codes in self.signed_codes]
         return Usual("two-way CR1", terms)

@@ -1,0 +1,52 @@
+"""What a result keeps of its absorbed effects."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustlm.core.absorbed.factors import Connection, row_effects
+from robustlm.core.absorbed.within import WithinProblem
+from robustlm.core.matrix import Array
+from robustlm.core.residuals import Residuals, residuals_at
+from robustlm.core.rows import Chunk, times, total
+
+
+@dataclass(frozen=True)
+class FixedEffects:
+    values: Array  # one factor's levels after another's
+    connections: list[Connection]
+    rank: int
+    within_rsquared: float
+
+    @staticmethod
+    def of(problem: WithinProblem, slopes: Array) -> FixedEffects:
+        factors = problem.equations.factors
+        values = factors.normalised(problem.effects)
+        return FixedEffects(values, factors.connections, factors.rank, _within_rsquared(problem, slopes))
+
+    def offset(self, chunk: Chunk) -> Array:
+        effects = row_effects(self.values, chunk.groups)
+        return effects if chunk.offset is None else effects + chunk.offset
+
+    def unconnected(self, codes: Array) -> Array:
+        """Rows whose levels, counted from 0 in each factor, no chain of training rows joins."""
+        apart = np.zeros(len(codes), bool)
+        for pair in self.connections:
+            apart |= pair.earlier_sets[codes[:, pair.earlier]] != pair.later_sets[codes[:, pair.later]]
+        return apart
+
+
+def _within_rsquared(problem: WithinProblem, slopes: Array) -> float:
+    """The share of the variation within groups that the slopes explain. Under a log link it is Pearson's."""
+    family = problem.family
+
+    def squares(part: Residuals) -> Array:
+        explained, variance = times(part.chunk.X.dot(slopes), family.link.slope(part.mean)), family.variance(part.mean)
+        lines = np.square([part.residual, part.residual + explained])
+        return total(lines if variance is None else lines / np.maximum(variance, 1e-300), part.chunk.mass)
+
+    left, within = residuals_at(problem.rows, family, slopes).reduce(squares)
+    return float(1 - left / within) if within else math.nan
