@@ -1,6 +1,7 @@
 """The adaptive method: precise and honest where its assumption holds, and the default where it does not."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -124,6 +125,23 @@ def test_equivariance(n, unit, slope, seed):
     res, other = (adaptive("y ~ x + z + g", data) for data in (df, moved.sample(frac=1, random_state=seed)))
     assert_allclose(other.fittedvalues.sort_index() / unit - slope * df.x, res.fittedvalues, atol=1e-5)
     assert_allclose(other.bse["z"] / abs(unit), res.bse["z"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-90, 1e90])
+def test_under_a_log_link_the_unit_moves_only_the_intercept(unit):
+    df = mixed()
+    res, scaled = (adaptive("cost ~ x", data, family="poisson") for data in (df, df.assign(cost=df.cost * unit)))
+    assert_allclose(scaled.conf_int().sub([np.log(unit), 0], axis=0), res.conf_int(), atol=1e-6)
+
+
+@pytest.mark.parametrize("dependence", [{"cluster": ["firm", "time"]}, {"serial": "time"}], ids=["two-way", "serial"])
+def test_common_shocks_widen_the_bounds(dependence):
+    rng, (time, firm) = np.random.default_rng(0), np.divmod(np.arange(3000), 30)
+    df = pd.DataFrame({"time": time, "firm": firm, "x": rng.normal(size=100)[time]})
+    shocks = rng.normal(size=100)[time]
+    df["y"] = shocks + lognormal(rng, 3000, 0.5)
+    res = robustlm.fit("y ~ x", df, method=robustlm.Adaptive(check=False), **dependence)
+    assert 0.05 < res.bse["x"] < 0.2  # that of 100 shocks is 0.1, and that of 3,000 rows 0.02
 
 
 @pytest.mark.parametrize(("response", "family", "giant"), [("y", "gaussian", -1e12), ("cost", "poisson", 1e12)])

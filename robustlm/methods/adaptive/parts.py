@@ -15,6 +15,7 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.basis import Basis, gram_of
 from robustlm.core.census import Census
+from robustlm.core.links import LOG
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, MemoryRows, times
@@ -98,7 +99,8 @@ class Scaled(Shifted):
         return linalg.solve(self.shifted.root, moment)
 
     def remainder(self, chunk: Chunk, coef: Array) -> Array:
-        return chunk.y * np.exp(np.clip(-self.whole.family.predictor(chunk, coef), -200, 200))
+        means = np.maximum(LOG.inverse(self.whole.family.predictor(chunk, coef)), 1e-200)
+        return np.minimum(chunk.y / means, 1e100)
 
     def extended(self, values: PerRow) -> PerRow:
         return lambda chunk: values(self._logs(chunk))
