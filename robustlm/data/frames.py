@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from robustlm.errors import DataError, counted, listing, suggestion, warn
 
+Column: TypeAlias = pd.Series | pd.DataFrame | np.ndarray  # the last two from a caller's variable with several columns
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 

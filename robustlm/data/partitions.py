@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -17,12 +17,13 @@ from robustlm.errors import require
 
 FAN_IN = 8  # summaries that one task merges
 
+DaskFrame: TypeAlias = Any  # Dask is optional, and has no types to import
 Load = Callable[[pd.DataFrame, int], Sequence[Any]]  # a partition and its number -> its chunks
 
 
 @dataclass(frozen=True)
 class PartitionedRows:
-    data: Any
+    data: DaskFrame
     load: Load
     changes: tuple[Callable[[Any], Any], ...] = ()
     in_memory: bool = False

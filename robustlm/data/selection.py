@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robustlm.core.matrix import Array
-from robustlm.data.frames import Frame
-from robustlm.data.values import Coded, Numbers, as_floats, as_value, normalise
+from robustlm.data.frames import Column, Frame
+from robustlm.data.values import Numbers, Value, as_floats, as_value, normalise
 from robustlm.errors import DataError, counted
 
 
@@ -61,7 +61,7 @@ class Selection:
     def tally(self) -> Tally:
         return Tally(self.length, self.dropped, self.unweighted, self.gaps)
 
-    def _scan(self, name: str) -> tuple[Any, Any]:
+    def _scan(self, name: str) -> tuple[Array | None, Array | None]:
         """Masks of the missing and of the infinite values, each None if there are none."""
         values = self.arrays[name]
         if values is None:
@@ -100,7 +100,7 @@ class Selection:
         self.rows, self.length = remaining if self.rows is None else self.rows[remaining], len(remaining)
         return remaining
 
-    def value(self, name: str) -> Numbers | Coded:
+    def value(self, name: str) -> Value:
         """A column as a factor."""
         values = self.arrays[name]
         if values is not None:
@@ -108,24 +108,38 @@ class Selection:
         value = as_value(self.columns[name])
         return value if self.rows is None else value.take(self.rows)
 
-    def operand(self, name: str) -> Any:
-        """A copy of a column for use in an expression: wide enough not to overflow, and under a plain index."""
+    def at(self, rows: Array | None) -> Selection:
+        """The same columns at these positions of the frame, or at all."""
+        other = copy.copy(self)
+        other.rows, other.length = rows, self.frame.length if rows is None else len(rows)
+        return other
+
+    def copy_of(self, name: str) -> Column:
+        """Under a plain index, and safe from whatever is done to it."""
         column = self.columns[name]
         if isinstance(column, np.ndarray):
             return self.kept(column).copy()
-        column = (column.copy() if self.rows is None else column.take(self.rows)).reset_index(drop=True)
-        if isinstance(column, pd.DataFrame) or column.dtype.kind not in "iufb":
-            return column
-        kind = column.dtype.kind
-        exact = kind != "f" and not column.hasnans and (kind != "u" or not len(column) or column.max() < 2**63)
-        return pd.Series(column.to_numpy(bool if kind == "b" else np.int64) if exact else as_floats(column), name=name)
+        column = column.copy() if self.rows is None else column.take(self.rows)
+        column.index = pd.RangeIndex(self.length)
+        return column
 
 
-def _cleaned(column: Any) -> Any:
+def widened(column: pd.Series) -> pd.Series:
+    """Numbers in a NumPy type wide enough not to overflow. Booleans stay nullable only if they have gaps."""
+    kind = column.dtype.kind
+    if kind not in "iufb" or column.dtype in (np.float64, np.int64, np.bool_):
+        return column
+    if kind == "b":
+        return column.astype("boolean" if column.hasnans else bool)
+    exact = kind != "f" and not column.hasnans and (kind != "u" or not len(column) or column.max() < 2**63)
+    return pd.Series(column.to_numpy(np.int64) if exact else as_floats(column), name=column.name)
+
+
+def _cleaned(column: Column) -> Column:
     return normalise(column) if isinstance(column, pd.Series) else column
 
 
-def _numeric_array(column: Any) -> Any:
+def _numeric_array(column: Column) -> Array | pd.api.extensions.ExtensionArray | None:
     """The column's own storage, if it holds plain numbers."""
     if not isinstance(column, pd.Series) or column.dtype.kind not in "iuf":
         return None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,10 +24,14 @@ def normalise(series: pd.Series) -> pd.Series:
         return series.dt.to_timestamp()
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "iufbU":
         return normalise(series.array.__arrow_array__().to_pandas())
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype == object:
+        tagged = list(filter(_is_tagged_gap, dtype.categories))
+        return series.cat.remove_categories(tagged) if tagged else series
     if not isinstance(dtype, np.dtypes.ObjectDType):
         return series
     held = pd.api.types.infer_dtype(series, skipna=True)
-    if held.startswith("mixed"):  # pd.NA and NaT hide a column's type
+    if held.startswith(("mixed", "unknown")):  # pd.NA, NaT and Stata's gaps hide a column's type
+        series = series.mask(np.fromiter(map(_is_tagged_gap, series), bool, len(series)))
         held = pd.api.types.infer_dtype(series.dropna())
     if held in _NUMBERS or held == "empty":
         whole = held == "integer" and series.dropna().abs().max() < 2**63
@@ -36,6 +41,22 @@ def normalise(series: pd.Series) -> pd.Series:
     if held in ("date", "datetime", "datetime64"):
         return pd.to_datetime(series, utc=getattr(series.dropna().iloc[0], "tzinfo", None) is not None)
     return pd.to_timedelta(series) if held.startswith("timedelta") else series
+
+
+def _is_tagged_gap(value: object) -> bool:
+    """Stata's .a to .z, which read_stata(convert_missing=True) keeps as objects."""
+    return type(value).__name__ == "StataMissingValue"
+
+
+def as_written(values: Any) -> Any:
+    """Single-precision numbers as the short decimals that they stand for: 0.2, and not 0.20000000298."""
+    with np.errstate(all="ignore"):
+        single = as_floats(values).astype(np.float32)
+        exact = single.astype(float)
+        digits = 6 - np.floor(np.log10(np.abs(exact)))
+        short = np.round(exact * 10.0**digits) / 10.0**digits
+        short = np.where((digits >= 0) & (short.astype(np.float32) == single), short, exact)
+    return pd.Series(short) if isinstance(values, pd.Series) else short[()]
 
 
 def as_floats(values: Any) -> Array:
@@ -58,7 +79,7 @@ class Numbers:
     """A numeric factor. A plain column is not copied until it is written into the design."""
 
     values: Any  # (rows,) or (columns, rows)
-    rows: Any = None  # the positions to take, if not all
+    rows: Array | None = None  # the positions to take, if not all
 
     @property
     def width(self) -> int:
@@ -88,8 +109,9 @@ class Coded:
     levels: pd.Index
     ordered: bool = False  # whether the order of `levels` was given, or is still to be sorted
     declared: bool = False  # whether the user asked for a factor, or it just holds text
-    contrast: Any = None
-    reference: Any = None
+    complete: bool = False  # whether levels that do not occur still have a position
+    contrast: object = None
+    references: tuple[Hashable, ...] = ()  # of each relevel() in turn
 
     @staticmethod
     def of(values: Any) -> Coded:
@@ -97,12 +119,43 @@ class Coded:
             return values
         series = normalise(values if isinstance(values, pd.Series) else pd.Series(values))
         if isinstance(series.dtype, pd.CategoricalDtype):
-            return Coded(np.asarray(series.array.codes), series.dtype.categories, ordered=True, declared=True)
+            return Coded(
+                np.asarray(series.array.codes), series.cat.categories, ordered=True, declared=True, complete=True
+            )
         codes, levels = pd.factorize(series.values if series.dtype.kind not in "mM" else series.array)
         return Coded(codes, as_index(levels), declared=series.dtype.kind in "biufmM")
 
     def take(self, rows: Array) -> Coded:
         return replace(self, codes=self.codes[rows])
+
+
+Value: TypeAlias = Numbers | Coded
+
+
+def plain(level: object) -> str | float:
+    """A level as something that JSON holds."""
+    level = level.item() if isinstance(level, np.generic) else level
+    return level if isinstance(level, str | int | float) else level.decode() if isinstance(level, bytes) else str(level)
+
+
+def positions_in(levels: Sequence[Hashable], labels: pd.Index) -> Array:
+    """Each label's position, or −1. Failing that, 25 matches "25", and 0.1 its rounding to single precision."""
+    exact = {plain(level): i for i, level in enumerate(levels)}
+    given = list(map(plain, labels.tolist()))
+    positions = np.array([exact.get(label, -1) for label in given], np.intp)
+    if (positions < 0).any():
+        loose = {_spelling(level): i for level, i in exact.items()}
+        for j in np.flatnonzero(positions < 0):
+            positions[j] = loose.get(_spelling(given[j]), -1)
+    return positions
+
+
+def _spelling(level: str | float) -> str:
+    if not isinstance(level, float):
+        return str(level)
+    if level.is_integer():
+        return str(int(level))
+    return str(np.float32(level) if abs(level) < 1e38 and float(np.float32(level)) == level else level)
 
 
 def as_index(labels: Any) -> pd.Index:
@@ -111,7 +164,7 @@ def as_index(labels: Any) -> pd.Index:
     return pd.Index(labels, np.float32 if dtype == np.float16 else dtype, copy=False, tupleize_cols=False)
 
 
-def as_value(result: Any) -> Numbers | Coded:
+def as_value(result: Any) -> Value:
     """What an expression gave, as numbers or levels."""
     if isinstance(result, Coded):
         return result

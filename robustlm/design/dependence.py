@@ -26,7 +26,7 @@ def read_groupings(selection: Selection, columns: Mapping[str, str]) -> dict[str
 
 
 def _clusters(selection: Selection, name: str) -> Array:
-    codes, labels = pd.factorize(selection.operand(name))
+    codes, labels = pd.factorize(selection.copy_of(name))
     if len(labels) < 2:
         raise DataError(
             f"All rows are in one cluster of {name!r}, and bounds need at least two. Cluster at a finer level."
@@ -36,7 +36,7 @@ def _clusters(selection: Selection, name: str) -> Array:
 
 def _times(selection: Selection, name: str) -> Array:
     """The dense rank of each row's time."""
-    column = selection.operand(name)
+    column = selection.copy_of(name)
     coded = Coded.of(column)
     if not getattr(column.dtype, "ordered", False):
         labels = normalise(coded.levels.to_series())

@@ -101,7 +101,7 @@ def from_formula(text: str, data: object, request: Request) -> Design:
     formula, (subset, subset_variables) = reader.formula, read_subset(frame, request)
     selection = reader.training_rows(frame, subset)
     request.check(selection.tally)
-    values = reader.values(selection, Learner())
+    values = reader.learn(selection, Learner())
     request.check(selection.tally)
     groups, singletons, zero_groups = _absorbed_groups(formula, values), 0, 0
     if groups:

@@ -14,17 +14,20 @@ from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, Rows
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.data.groups import Groups
-from robustlm.data.partitions import PartitionedRows
-from robustlm.data.selection import Tally
-from robustlm.data.values import Coded, Numbers
+from robustlm.data.partitions import DaskFrame, PartitionedRows
+from robustlm.data.selection import Selection, Tally
+from robustlm.data.types import ColumnType
 from robustlm.design.design import Design, labelled
-from robustlm.design.reader import Reader, condition, make_reader, read_subset, subset_reader
+from robustlm.design.reader import Reader, Values, condition, make_reader, read_subset, subset_reader
 from robustlm.design.request import WEIGHT_ROLES, Request
 from robustlm.design.spec import FormulaSpec, survey
 from robustlm.errors import OptionError, listing, require
-from robustlm.formula.evaluation import Learner
+from robustlm.formula.evaluation import Learner, not_on_dask
+from robustlm.formula.expressions import Node
 from robustlm.formula.factors import Factor
-from robustlm.formula.levels import Seen
+from robustlm.formula.levels import Seen, in_order
+from robustlm.formula.rowwise import is_trusted
+from robustlm.formula.transforms import NeedsWholeColumn
 
 PROBE_ROWS = 50  # enough to learn the factors' types and shapes
 
@@ -33,8 +36,8 @@ PROBE_ROWS = 50  # enough to learn the factors' types and shapes
 class PartitionedDesign(Design):
     """Row-wise results are lazy Dask collections. `frame` has only the columns that the fit reads."""
 
-    given: Any = None
-    source: Any = None  # all columns of the rows in the subset, and any weights
+    given: DaskFrame = None
+    source: DaskFrame = None  # all columns of the rows in the subset, and any weights
 
     @property
     def data(self) -> object:
@@ -61,7 +64,7 @@ class PartitionedDesign(Design):
         )
 
 
-def from_partitions(text: str, given: Any, request: Request) -> Design:
+def from_partitions(text: str, given: DaskFrame, request: Request) -> Design:
     if request.cluster is not None or request.serial is not None:
         raise OptionError(
             "cluster= and serial= need all rows in memory, so they do not run on a Dask DataFrame. Aggregate first."
@@ -86,20 +89,20 @@ def from_partitions(text: str, given: Any, request: Request) -> Design:
 
 
 def partitioned_design(
-    spec: FormulaSpec, given: Any, source: Any, request: Request, dropped: int, unweighted: int
+    spec: FormulaSpec, given: DaskFrame, source: DaskFrame, request: Request, dropped: int, unweighted: int
 ) -> Design:
     data, columns = _pruned(source, spec.reader), spec.reader.extra_columns
     rows = PartitionedRows(data, partial(_chunks, spec))
     return PartitionedDesign(spec, rows, data, None, dropped, unweighted, columns, request, given=given, source=source)
 
 
-def _pruned(data: Any, reader: Reader) -> Any:
+def _pruned(data: DaskFrame, reader: Reader) -> DaskFrame:
     used = {column for factor in reader.formula.factors for column in factor.columns}
     used.update(reader.extra_columns.values())
     return data[[key for key in data.columns if str(key) in used]]
 
 
-def _with_weights(data: Any, request: Request) -> tuple[Any, Request]:
+def _with_weights(data: DaskFrame, request: Request) -> tuple[DaskFrame, Request]:
     """The frame with any weights as columns, and the request with their names."""
     tokenize, names = require("dask.base", "dask").tokenize, {}
     for role in WEIGHT_ROLES:
@@ -113,7 +116,7 @@ def _with_weights(data: Any, request: Request) -> tuple[Any, Request]:
     return data, replace(request, **names)
 
 
-def _in_subset(data: Any, request: Request) -> tuple[Any, Mapping[str, Any]]:
+def _in_subset(data: DaskFrame, request: Request) -> tuple[DaskFrame, Mapping[str, object]]:
     """The rows of `subset=`, and the caller's variables that it uses."""
     if request.subset is None:
         return data, {}
@@ -132,15 +135,27 @@ def _masked(partition: pd.DataFrame, mask: pd.Series) -> pd.DataFrame:
 
 
 def _condition(reader: Reader, partition: pd.DataFrame) -> pd.Series:
+    _check_rows(reader, reader.training_rows(Frame(partition)))
     return pd.Series(condition(reader, Frame(partition)), partition.index)
 
 
-def _learn(data: Any, reader: Reader) -> list[Numbers | Coded]:
+def _learn(data: DaskFrame, reader: Reader) -> Values:
     """Learn the transforms over all partitions, and give the factors' values on a few rows."""
-    probe = _probe(data, reader)
-    values = reader.values(reader.training_rows(Frame(probe)), _PartitionLearner(data, reader)) if len(probe) else []
-    _refuse_order_dependence(reader, probe)
+    for factor in reader.formula.factors:
+        if factor.lagged:
+            raise not_on_dask(factor)
+    probe = reader.training_rows(Frame(_probe(data, reader)))
+    learner = _PartitionLearner(data, reader)
+    values = [reader.evaluator(i, probe, learner).result() for i in range(len(reader.memories))] if probe.length else []
+    _check_rows(reader, probe)
     return values
+
+
+def _check_rows(reader: Reader, selection: Selection) -> None:
+    """A rank would silently restart in each partition."""
+    for position, needs_other_rows in reader.checks(selection).items():
+        if selection.length and needs_other_rows:
+            raise not_on_dask(reader.formula.factors[position])
 
 
 def _whole(partition: pd.DataFrame, number: int) -> list[pd.DataFrame]:
@@ -148,21 +163,22 @@ def _whole(partition: pd.DataFrame, number: int) -> list[pd.DataFrame]:
 
 
 def _first_complete(reader: Reader, partition: pd.DataFrame) -> list[pd.DataFrame]:
-    selection = reader.training_rows(Frame(partition))
-    return [partition.take(selection.positions[:PROBE_ROWS])]
+    return [partition.take(reader.training_rows(Frame(partition)).positions[:PROBE_ROWS])]
 
 
-def _probe(data: Any, reader: Reader) -> pd.DataFrame:
-    """A few complete rows, from the first partition that has some."""
-    for number in range(data.npartitions):
-        (rows,) = PartitionedRows(data.partitions[number], _whole).reduce(partial(_first_complete, reader))
-        if len(rows):
+def _probe(data: DaskFrame, reader: Reader) -> pd.DataFrame:
+    """A few complete rows from each partition, or only from the first that has some if no term needs checking."""
+    trusted = all(is_trusted(factor, reader.variables) for factor in reader.formula.factors)
+    for part in map(data.partitions.__getitem__, range(data.npartitions)) if trusted else [data]:
+        found = PartitionedRows(part, _whole).reduce(partial(_first_complete, reader))
+        if any(map(len, found)):
             break
-    return rows
+    return require("dask.dataframe.dispatch", "dask").concat([rows for rows in found if len(rows)] or found)
 
 
 def _census(reader: Reader, partition: pd.DataFrame) -> tuple[Tally, float, tuple[Seen | None, ...] | None]:
     selection = reader.training_rows(Frame(partition))
+    _check_rows(reader, selection)
     seen = survey(reader.formula, reader.values(selection)) if selection.length else None
     counts = reader.counts(selection)
     return selection.tally, selection.length if counts is None else counts.sum(), seen
@@ -178,67 +194,32 @@ def _chunks(spec: FormulaSpec, partition: pd.DataFrame, number: int) -> list[Chu
     return replace(chunk, labels=index, number=(number,)).split()
 
 
-def _needs_whole_column(factor: Factor) -> OptionError:
-    return OptionError(
-        f"{factor.label!r} needs a whole column at once, so it does not run on a Dask DataFrame. "
-        "Compute it as a column "
-        "first, or use center, scale, poly, bs or ns, which are learned over all partitions."
-    )
-
-
-def _refuse_order_dependence(reader: Reader, probe: pd.DataFrame) -> None:
-    """A lag or a rank would silently restart in each partition. It shows by changing when other rows go."""
-
-    def rows_of(value: Numbers | Coded) -> Any:
-        return (
-            value.lines().T
-            if isinstance(value, Numbers)
-            else np.array([str(value.levels[code]) for code in value.codes])
-        )
-
-    half = len(probe) // 2
-    for factor, states in zip(reader.formula.factors, reader.states, strict=True):
-        if factor.column is None and half:
-            parts = (probe, probe.iloc[:half], probe.iloc[half:])
-            together, *apart = (
-                rows_of(reader.evaluator(reader.training_rows(Frame(part)), None)(factor, states)) for part in parts
-            )
-            joined = np.concatenate(apart)
-            if not (
-                np.allclose(together, joined, 1e-9, 0, equal_nan=True)
-                if together.ndim == 2
-                else (together == joined).all()
-            ):
-                raise _needs_whole_column(factor)
-
-
-class _Reached(BaseException):
-    """Carries a transform's argument out of the expression that it stands in."""
-
-
-class _Catcher(Learner):
-    def source(self, factor: Factor, call: str, values: Array, counts: Any) -> Rows:
-        raise _Reached(super().source(factor, call, values, counts))
-
-
-def _arguments(reader: Reader, position: int, partition: pd.DataFrame, number: int) -> Sequence[Any]:
-    """A partition's values of the argument of the factor's first transform that has no state yet."""
+def _lessons(reader: Reader, position: int, node: Node, partition: pd.DataFrame, number: int) -> list[object]:
     selection = reader.training_rows(Frame(partition))
-    try:
-        if selection.length:
-            reader.evaluator(selection, _Catcher())(reader.formula.factors[position], reader.states[position])
-    except _Reached as reached:
-        return reached.args[0].chunks
-    return []
+    with np.errstate(all="ignore"):
+        evaluator = reader.evaluator(position, selection, counts=reader.counts(selection))
+        return [evaluator.lesson(node)] if selection.length else []
+
+
+def _types(name: str, partition: pd.DataFrame) -> list[ColumnType]:
+    return [ColumnType.of(Frame(partition)[name])] * bool(len(partition))
 
 
 class _PartitionLearner(Learner):
-    def __init__(self, data: Any, reader: Reader) -> None:
+    def __init__(self, data: DaskFrame, reader: Reader) -> None:
         self.data, self.reader = data, reader
 
-    def source(self, factor: Factor, call: str, values: Array, counts: Any) -> Rows:
+    def source(self, factor: Factor, node: Node, at_hand: object) -> Rows:
         position = next(i for i, other in enumerate(self.reader.formula.factors) if other is factor)
-        return PartitionedRows(self.data, partial(_arguments, self.reader, position))
+        return PartitionedRows(self.data, partial(_lessons, self.reader, position, node))
 
-    def allow_whole_column(self, factor: Factor) -> None:
-        raise _needs_whole_column(factor)
+    def column_type(self, name: str, at_hand: ColumnType) -> ColumnType:
+        """Each partition may have categories of its own. If they differ, all are taken, in sorted order."""
+        if at_hand.kind != "categories":
+            return at_hand
+        first, *others = dict.fromkeys(PartitionedRows(self.data, _whole).reduce(partial(_types, name)))
+        levels = dict.fromkeys(level for each in (first, *others) for level in each.levels)
+        return first._replace(levels=tuple(in_order(list(levels))), ordered=False) if others else first
+
+    def need_whole_column(self) -> None:
+        raise NeedsWholeColumn

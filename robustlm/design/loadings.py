@@ -29,7 +29,7 @@ def read_with_loadings(formula: str, data: object, request: Request, columns: Se
         if terms.factor_of(column) is not None:
             continue
         _check(column, data, _spec(design))
-        loaded = changed(design, f"+ {LOADING}({column_factor(column, {column: 0}).label})")
+        loaded = changed(design, f"+ {LOADING}({column_factor(column).label})")
         # A slope on a column with two values already gives each its own effect.
         if terms.slope_of(column) is None or len(FormulaTerms(_spec(loaded)).grouping(column).levels) > 2:
             design = loaded

@@ -49,12 +49,12 @@ def part_of(spec: Spec, columns: Collection[str]) -> Part:
     terms, offsets = tuple(filter(moves, whole.terms)), tuple(each for each in whole.offsets if moves([each]))
     formula, labels = replace(whole, terms=terms, offsets=offsets, absorbed=()), set(map(term_label, terms))
     before = [whole.predictors.index(factor) for factor in formula.predictors]
-    states = [spec.reader.states[whole.factors.index(factor)] for factor in formula.factors]
+    memories = [spec.reader.memories[whole.factors.index(factor)] for factor in formula.factors]
     pieces = [
         replace(piece, codings=[replace(coding, factor=before.index(coding.factor)) for coding in piece.codings])
         for piece in spec.pieces
         if piece.term in labels
     ]
-    reader = replace(spec.reader, formula=formula, states=states)
+    reader = replace(spec.reader, formula=formula, memories=memories)
     cut = replace(spec, reader=reader, levels=[spec.levels[j] for j in before], pieces=pieces, absorbed=())
     return Part(cut, np.flatnonzero([term in labels for term in spec.terms]), cut.columns)

@@ -2,42 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from robustlm.core.family import Family
+from robustlm.core.links import LOG
 from robustlm.core.matrix import Array
 from robustlm.data.frames import Frame
 from robustlm.data.selection import Selection
-from robustlm.data.values import Coded, Numbers, as_value
+from robustlm.data.values import Coded, Numbers, Value, as_value
 from robustlm.design.request import Request, drop_unweighted, read_weights
 from robustlm.design.response import response_value, trials
 from robustlm.errors import DataError, FormulaError
 from robustlm.formula import scope
-from robustlm.formula.evaluation import Evaluator, Learner, States
-from robustlm.formula.factors import Factor
+from robustlm.formula.evaluation import Evaluator, Learner, Memory
+from robustlm.formula.rowwise import NeedsOtherRows, cannot_predict, is_trusted
 from robustlm.formula.terms import Formula, parse, parse_expression
 
-Values = list[Numbers | Coded]  # in the order of `Formula.factors`
+Values = list[Value]  # in the order of `Formula.factors`
 
 
 @dataclass(frozen=True)
 class Reader:
+    """A factor is known by its position in `Formula.factors`, where the response is 0."""
+
     formula: Formula
-    variables: Mapping[str, Any]
-    states: list[States]
+    variables: Mapping[str, object]
+    memories: list[Memory]
     extra_columns: dict[str, str]
     family: Family
 
     def select(
-        self, frame: Frame, factors: Iterable[Factor], extra_columns: Mapping[str, str], subset: Array | None = None
+        self, frame: Frame, first: int, extra_columns: Mapping[str, str], subset: Array | None = None
     ) -> Selection:
+        """The rows that have what the factors from `first` on need."""
         needed = dict.fromkeys(extra_columns.values())
         tolerant: set[str] = set()
-        for factor in factors:
+        for factor in self.formula.factors[first:]:
             needed.update(dict.fromkeys(column for column in factor.columns if column not in factor.sees_missing))
             tolerant |= factor.sees_missing
         selection = Selection(frame, needed, tolerant.difference(needed), subset)
@@ -45,24 +48,54 @@ class Reader:
         return selection
 
     def training_rows(self, frame: Frame, subset: Array | None = None) -> Selection:
-        return self.select(frame, self.formula.factors, self.extra_columns, subset)
+        return self.select(frame, 0, self.extra_columns, subset)
+
+    def new_rows(self, frame: Frame, first: int) -> Selection:
+        for factor, memory in zip(self.formula.factors[first:], self.memories[first:], strict=True):
+            if memory.needs_other_rows:
+                raise cannot_predict(factor)
+        return self.select(frame, first, {})
 
     def counts(self, selection: Selection) -> Array | None:
         return read_weights(selection, self.extra_columns, "freq_weights")
 
-    def evaluator(self, selection: Selection, learner: Learner | None) -> Evaluator:
-        return Evaluator(selection, self.variables, learner, self.counts(selection) if learner else None)
+    def evaluator(
+        self, position: int, selection: Selection, learner: Learner | None = None, counts: Array | None = None
+    ) -> Evaluator:
+        factor, memory = self.formula.factors[position], self.memories[position]
+        return Evaluator(factor, memory, self.variables, selection, learner, counts)
 
-    def values(self, selection: Selection, learner: Learner | None = None, first: int = 0) -> Values:
-        """Also drops the rows that an expression, such as a lag, leaves without a value."""
-        factors, evaluate = self.formula.factors[first:], self.evaluator(selection, learner)
-        values = [evaluate(factor, states) for factor, states in zip(factors, self.states[first:], strict=True)]
-        gaps = {
-            factor.label: _gaps(factor, value)
-            for factor, value in zip(factors, values, strict=True)
-            if factor.column is None
+    def checks(self, selection: Selection) -> dict[int, NeedsOtherRows]:
+        """For each factor that might look at other rows unannounced, whether it does on these."""
+        return {
+            position: NeedsOtherRows(self.evaluator(position, selection.at(selection.rows)))
+            for position, factor in enumerate(self.formula.factors)
+            if not (is_trusted(factor, self.variables) or factor.lagged)
         }
-        values = taken(values, selection.drop({label: gap for label, gap in gaps.items() if gap is not None}))
+
+    def learn(self, selection: Selection, learner: Learner) -> Values:
+        """`values` of the training rows, which also fills the memories."""
+        counts = self.counts(selection)
+        values = [self.evaluator(i, selection, learner, counts).result() for i in range(len(self.memories))]
+        for position, verdict in self.checks(selection).items():
+            self.memories[position].needs_other_rows = verdict
+            if counts is not None and verdict:
+                raise cannot_predict(self.formula.factors[position], "which freq_weights would repeat")
+        return self._complete(selection, values, 0)
+
+    def values(self, selection: Selection, first: int = 0) -> Values:
+        values = []
+        for position, factor in enumerate(self.formula.factors[first:], first):
+            # A new row may have no exposure, and then its mean is 0.
+            may_vanish = bool(first) and self.family.link is LOG and factor in self.formula.offsets
+            values.append(self.evaluator(position, selection).result(may_vanish))
+        return self._complete(selection, values, first)
+
+    def _complete(self, selection: Selection, values: Values, first: int) -> Values:
+        """Drop the rows that an expression, such as a lag, leaves without a value."""
+        factors = self.formula.factors[first:]
+        pairs = zip(factors, values, strict=True)
+        values = taken(values, selection.drop({f.label: _gaps(value) for f, value in pairs if f.column is None}))
         if not first:
             values[0] = response_value(values[0], factors[0].label, self.family, self.formula.counts_trials)
             if (sizes := trials(values[0])) is not None:
@@ -74,10 +107,10 @@ def taken(values: Values, rows: Array | None) -> Values:
     return values if rows is None else [value.take(rows) for value in values]
 
 
-def _gaps(factor: Factor, value: Numbers | Coded) -> Array | None:
+def _gaps(value: Value) -> Array:
     if isinstance(value, Coded):
         return value.codes < 0
-    return np.isnan(value.lines().sum(axis=0)) if factor.makes_missing else None
+    return np.isnan(np.atleast_2d(value.values) if value.rows is None else value.lines()).any(axis=0)
 
 
 def make_reader(text: object, frame: Frame, request: Request) -> Reader:
@@ -88,17 +121,21 @@ def make_reader(text: object, frame: Frame, request: Request) -> Reader:
         )
     extra_columns, unlisted = request.attach(frame), request.named_columns(frame).union(frame.index_names)
     formula, variables = _resolve(parse, text, frame, unlisted, request)
-    return Reader(formula, variables, [{} for _ in formula.factors], extra_columns, request.family)
+    return Reader(formula, variables, [Memory() for _ in formula.factors], extra_columns, request.family)
 
 
 def subset_reader(text: str, frame: Frame, request: Request) -> Reader:
     formula, variables = _resolve(parse_expression, text, frame, frozenset(), request)
-    return Reader(formula, variables, [{}], {}, Request.family)
+    return Reader(formula, variables, [Memory()], {}, Request.family)
 
 
 def _resolve(
-    read: Any, text: str, frame: Frame, unlisted: frozenset[str], request: Request
-) -> tuple[Formula, dict[str, Any]]:
+    read: Callable[[str, tuple[str, ...], frozenset[str]], Formula],
+    text: str,
+    frame: Frame,
+    unlisted: frozenset[str],
+    request: Request,
+) -> tuple[Formula, dict[str, object]]:
     """The caller's variables that hold a value for each row join the frame, so that they lose the same rows."""
     columns = frame.names + frame.index_names
     formula = read(text, columns, unlisted)
@@ -113,14 +150,13 @@ def _resolve(
 
 def condition(reader: Reader, frame: Frame, learner: Learner | None = None) -> Array:
     """The rows where the expression of a `subset_reader` holds."""
-    (factor,) = reader.formula.factors
     selection, mask = reader.training_rows(frame), np.zeros(frame.length, bool)
     if selection.length:
-        mask[selection.positions] = _true(reader.evaluator(selection, learner)(factor, reader.states[0]))
+        mask[selection.positions] = _true(reader.evaluator(0, selection, learner).result())
     return mask
 
 
-def read_subset(frame: Frame, request: Request) -> tuple[Array | None, Mapping[str, Any]]:
+def read_subset(frame: Frame, request: Request) -> tuple[Array | None, Mapping[str, object]]:
     """The mask of `subset=`, and the caller's variables that it uses."""
     if request.subset is None:
         return None, {}
@@ -130,7 +166,7 @@ def read_subset(frame: Frame, request: Request) -> tuple[Array | None, Mapping[s
     return condition(reader, frame, Learner()), reader.variables
 
 
-def _true(value: Numbers | Coded) -> Array:
+def _true(value: Value) -> Array:
     """As in R, a row whose condition is missing is out."""
     if isinstance(value, Numbers) or not all(isinstance(level, bool) for level in value.levels.tolist()):
         raise DataError(

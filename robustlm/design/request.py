@@ -20,6 +20,7 @@ from robustlm.errors import DataError, OptionError, check_choice, counted
 from robustlm.families import FAMILIES
 
 WEIGHT_ROLES = ("weights", "freq_weights")
+ROLES = (*WEIGHT_ROLES, *CLUSTER_ROLES, "serial")
 PER_ROW_OPTIONS = (*WEIGHT_ROLES, "cluster", "serial", "subset")
 
 
@@ -117,7 +118,7 @@ def read_weights(selection: Selection, columns: Mapping[str, str], role: str) ->
     if role not in columns:
         return None
     try:
-        return as_floats(selection.operand(columns[role]))
+        return as_floats(selection.copy_of(columns[role]))
     except (TypeError, ValueError):
         raise DataError(f"The {role} {columns[role]!r} are not numbers. Convert them with pandas.to_numeric.") from None
 

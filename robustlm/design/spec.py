@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,12 @@ from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import Chunk, times
 from robustlm.data.frames import Frame
 from robustlm.data.selection import Selection
-from robustlm.data.values import Coded, Numbers
+from robustlm.data.values import Coded, Numbers, Value
 from robustlm.design.absorbed import Absorbed
 from robustlm.design.reader import Reader, Values
 from robustlm.design.request import read_weights
 from robustlm.design.response import choose_family, encode_response, trials
-from robustlm.errors import DataError, FormulaError, listing
+from robustlm.errors import DataError, FormulaError, counted, listing
 from robustlm.formula import layout
 from robustlm.formula.factors import Factor
 from robustlm.formula.filling import fill
@@ -66,7 +66,7 @@ def survey(formula: Formula, values: Values) -> tuple[Seen | None, ...]:
 class FormulaSpec:
     reader: Reader
     family: Family
-    levels: list[Any]  # for each predictor, or None if it is numeric
+    levels: list[layout.LevelList]  # for each predictor
     pieces: list[layout.Piece]
     absorbed: Sequence[Absorbed] = ()
 
@@ -82,16 +82,15 @@ class FormulaSpec:
         """`values` may be those of a few rows, but `seen` covers all."""
         formula = reader.formula
         family = choose_family(reader.family, formula.response.label, seen[0])
-        levels: list[Any] = []
+        levels: list[layout.LevelList] = []
         widths, contrasts = [], []
         for factor, value, found in zip(formula.predictors, values[1:], seen[1:], strict=False):
             if found is not None and not found.template.declared:
                 check_text(factor.label, found, int(repeats))
-            levels.append(None if found is None else found.levels(factor.label))
-            widths.append(value.width if isinstance(value, Numbers) else len(levels[-1]))
+            levels.append(own := None if found is None else found.levels(factor.label))
+            widths.append(value.width if isinstance(value, Numbers) else len(own or ()))
             contrasts.append(None if found is None else found.template.contrast)
-            if found is not None:
-                warn_of_twins(factor.label, levels[-1])
+            warn_of_twins(factor.label, own or ())
         spec = FormulaSpec(reader, family, levels, layout.lay_out(formula, levels, widths, contrasts, rows), absorbed)
         if not spec.pieces:
             raise FormulaError(
@@ -124,12 +123,18 @@ class FormulaSpec:
     def dense_at(self) -> Array:
         return layout.dense_columns(self.pieces)
 
+    @cached_property
+    def widths(self) -> dict[int, int]:
+        """The columns of each numeric predictor, by its position."""
+        codings = (coding for piece in self.pieces for coding in piece.codings)
+        return {coding.factor: len(coding.suffixes) for coding in codings if self.levels[coding.factor] is None}
+
     @property
     def constant(self) -> Array | None:
         return layout.constant_coefficients(self.pieces, len(self.names))
 
     @property
-    def factors(self) -> list[tuple[str, list[Any]]]:
+    def factors(self) -> list[tuple[str, list[Hashable]]]:
         """The label and levels of each categorical predictor, in the order of `Chunk.levels`."""
         pairs = zip(self.formula.predictors, self.levels, strict=True)
         return [(factor.label, levels) for factor, levels in pairs if levels is not None]
@@ -167,7 +172,7 @@ class FormulaSpec:
 
     def _read(self, data: object, first: int) -> NewRows:
         frame = Frame(data)
-        selection = self.reader.select(frame, self.formula.factors[first:], {})
+        selection = self.reader.new_rows(frame, first)
         values = self.reader.values(selection, first=first) if selection.length else []
         if not selection.length:  # the columns' types mean nothing
             nowhere = np.zeros(0, np.intp)
@@ -185,10 +190,14 @@ class FormulaSpec:
     def _chunk(self, values: Values, rows: int) -> Chunk:
         formula, count = self.reader.formula, len(self.levels)
         inputs = [_as_trained(*each) for each in zip(formula.predictors, values, self.levels, strict=False)]
+        for at, width in self.widths.items():
+            if isinstance(given := inputs[at], Numbers) and given.width != width:
+                label = formula.predictors[at].label
+                raise FormulaError(f"{label!r} had {counted(width, 'column')} in the fit, but has {given.width} here.")
         chunk = Chunk(fill(self.pieces, self.dense_at, inputs, rows), np.empty(rows))
         chunk.levels = tuple(codes for codes in inputs if not isinstance(codes, Numbers))
         for factor, value in zip(formula.offsets, values[count:], strict=False):
-            lines = _as_trained(factor, value, None).lines()
+            lines = _as_numbers(factor, value).lines()
             if len(lines) > 1:
                 raise FormulaError(f"{factor.label!r} has {len(lines)} columns. An offset is one number for each row.")
             chunk.offset = lines[0] if chunk.offset is None else chunk.offset + lines[0]
@@ -199,10 +208,14 @@ def _columns(factors: Iterable[Factor]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(column for factor in factors for column in factor.columns))
 
 
-def _as_trained(factor: Factor, value: Numbers | Coded, levels: Any) -> Any:
+def _as_trained(factor: Factor, value: Value, levels: layout.LevelList) -> Numbers | Array:
     """Level codes or numbers, as in training, even if the column now has another type."""
     if levels is not None:
         return recode(factor.label, value if isinstance(value, Coded) else Coded.of(value.lines()[0]), levels)
+    return _as_numbers(factor, value)
+
+
+def _as_numbers(factor: Factor, value: Value) -> Numbers:
     if isinstance(value, Numbers):
         return value
     if all(isinstance(level, int | float) for level in value.levels.tolist()):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -15,12 +14,10 @@ from robustlm.data.values import Numbers
 from robustlm.design.matrices import MatrixSpec
 from robustlm.design.spec import FormulaSpec
 from robustlm.errors import OptionError, listing, suggestion
-from robustlm.formula.factors import SLOT
 from robustlm.formula.filling import fill
 from robustlm.formula.terms import term_label
 
 LOADING = "balanced"  # balanced(region) is the term that balance="region" adds, if the formula lacks that factor
-_SAME_GROUPS = re.compile(rf"(?:(?:C|factor|relevel|{LOADING})\()*{SLOT}\d+(?:[,)]|$)")
 
 
 def terms_of(spec: FormulaSpec | MatrixSpec) -> FormulaTerms | MatrixTerms:
@@ -104,7 +101,7 @@ class FormulaTerms:
         within = [numeric <= {coding.factor for coding in piece.codings} <= factors for piece in spec.pieces]
         pieces = [replace(piece, sparse=False) for piece, inside in zip(spec.pieces, within, strict=True) if inside]
         sizes = {c.factor: len(c.suffixes) for piece in pieces for c in piece.codings if c.factor in numeric}
-        sizes |= {i: len(spec.levels[i]) for i in categorical}
+        sizes |= {i: len(spec.levels[i] or ()) for i in categorical}
         grid = dict(zip(sizes, np.indices(list(sizes.values())).reshape(len(sizes), -1), strict=True))
         values = [
             Numbers(np.eye(sizes[i])[:, grid[i]]) if i in numeric else grid.get(i) for i in range(len(spec.levels))
@@ -132,7 +129,7 @@ class FormulaTerms:
             for label, factors in self._factors.items()
             for i in factors
             if factors.issubset(categorical) and predictors[i].columns == (column,)
-            if _SAME_GROUPS.match(predictors[i].code)
+            if predictors[i].keeps_groups
         ]
         return min(found)[1:] if found else None
 
@@ -147,7 +144,7 @@ class FormulaTerms:
         (predictor, label), categorical = found, self._categorical
         term, factor = self._term(label), categorical.index(predictor)
         assert term.in_cells is not None
-        cells = term.in_cells.reshape(-1, *(len(spec.levels[categorical[j]]) for j in term.factors))
+        cells = term.in_cells.reshape(-1, *(len(spec.levels[categorical[j]] or ()) for j in term.factors))
         indicators = cells.sum(axis=tuple(1 + axis for axis, j in enumerate(term.factors) if j != factor))
         added = spec.formula.predictors[predictor].is_call_of(LOADING)
-        return Grouping(factor, spec.levels[predictor], indicators, term.columns if added else nothing)
+        return Grouping(factor, spec.levels[predictor] or (), indicators, term.columns if added else nothing)

@@ -1,224 +1,323 @@
-"""Evaluating a factor's expression on selected rows."""
+"""Evaluating a factor on selected rows. In training, whatever is not one value for each row is learned."""
 
 from __future__ import annotations
 
-import ast
-import numbers
-import operator
-from collections.abc import Callable, Mapping
-from functools import lru_cache, partial, reduce
-from typing import Any
+import builtins
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+import patsy
 
 from robustlm.core.matrix import Array
 from robustlm.core.rows import MemoryRows, Rows
-from robustlm.data.selection import Selection
-from robustlm.data.values import Coded, Numbers, as_floats, as_value
-from robustlm.errors import DataError, FormulaError, RobustlmError, counted
-from robustlm.formula.factors import SLOT, Factor
-from robustlm.formula.functions import FALLBACKS, FUNCTIONS
-from robustlm.formula.limits import allocate, brief, check_columns
-from robustlm.formula.transforms import State, Transform
+from robustlm.data.selection import Selection, widened
+from robustlm.data.types import ColumnType
+from robustlm.data.values import Coded, Numbers, Value, as_floats, as_index, as_value, as_written
+from robustlm.errors import DataError, FormulaError, LimitError, OptionError, RobustlmError, counted
+from robustlm.formula.expressions import COMPARISONS, Node
+from robustlm.formula.factors import FACTOR_MAKERS, Factor
+from robustlm.formula.functions import FALLBACKS, FUNCTIONS, ifelse
+from robustlm.formula.levels import Seen, recode
+from robustlm.formula.limits import MAX_REPEATS, brief, check_columns
+from robustlm.formula.operators import OPERATORS, Operand, kind
+from robustlm.formula.patsy_internals import UsersTransform, is_stateful, unboxed
+from robustlm.formula.transforms import Basis, NeedsWholeColumn, Transform, products
 
-States = dict[str, State]  # what each call in a factor learned, by the call's number
-
-
-def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
-    """As R: booleans count as 0 and 1, whole numbers never wrap round, and text is not repeated."""
-    left, right = (side.astype(np.int64) if _kind(side) == "b" else side for side in (left, right))
-    operation, kinds = getattr(operator, symbol), {_kind(left), _kind(right)}
-    if symbol in ("add", "sub") or (symbol == "mul" and "m" in kinds):
-        return operation(left, right)
-    result = operation(_floating(left), _floating(right))
-    # Whole numbers stay whole where that is exact, since they may go on to name levels.
-    whole = kinds == {"i"} and np.all(np.abs(result) < 2**53) and np.all(result % 1 == 0)
-    return result.astype(np.int64) if whole else result
-
-
-def _kind(value: Any) -> str:
-    if hasattr(value, "dtype"):
-        return value.dtype.kind
-    return (
-        "i"
-        if isinstance(value, int)
-        else "f"
-        if isinstance(value, float)
-        else "m"
-        if isinstance(value, pd.Timedelta)
-        else "O"
-    )
-
-
-def _floating(value: Any) -> Any:
-    return pd.Series(as_floats(value)) if isinstance(value, pd.Series) else as_floats(value)
-
-
-_HELPERS = {
-    "__name__": __name__,  # so that a warning looks past the formula to the user's line
-    "_arithmetic": _arithmetic,
-    "_and": lambda *values: reduce(operator.and_, values),
-    "_or": lambda *values: reduce(operator.or_, values),
-    "_not": np.logical_not,
-    "_in": lambda values, among: pd.Series(values).isin(among if np.ndim(among) or isinstance(among, set) else [among]),
+_KNOWN = {**vars(builtins), **FALLBACKS, **FUNCTIONS}
+_FROM_PATSY = {
+    id(getattr(patsy.builtins, name)): FUNCTIONS[name] for name in "C center standardize bs cr cc te".split()
 }
+_COMPARING = {*COMPARISONS, *FACTOR_MAKERS, *"%in% cut between isin eq ne lt le gt ge map digitize".split()}
+_TABLES = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, pd.api.extensions.ExtensionArray)
 
 
-class _Rewriter(ast.NodeTransformer):
-    """Routes arithmetic, logic and calls on columns through our helpers."""
+@dataclass(frozen=True)
+class Summary:
+    """Such as the training mean in I(x - x.mean())."""
 
-    OPERATORS: Mapping[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow"}
-
-    def __init__(self) -> None:
-        self.calls = 0
-
-    @staticmethod
-    def helper(name: str, *args: ast.expr, keywords: Any = ()) -> ast.Call:
-        return ast.Call(ast.Name(name, ast.Load()), list(args), list(keywords))
-
-    def visit(self, node: Any) -> Any:
-        if isinstance(node, ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp):
-            return node  # plain Python, run once for each value
-        on_columns = any(isinstance(inner, ast.Name) and inner.id.startswith(SLOT) for inner in ast.walk(node))
-        self.generic_visit(node)
-        if isinstance(node, ast.BinOp) and type(node.op) in self.OPERATORS:
-            return self.helper("_arithmetic", ast.Constant(self.OPERATORS[type(node.op)]), node.left, node.right)
-        if isinstance(node, ast.BoolOp):
-            return self.helper("_and" if isinstance(node.op, ast.And) else "_or", *node.values)
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            return self.helper("_not", node.operand)
-        if isinstance(node, ast.Compare) and len(node.ops) == 1 and isinstance(node.ops[0], ast.In):
-            return self.helper("_in", node.left, node.comparators[0])
-        if isinstance(node, ast.Call) and on_columns:
-            self.calls += 1
-            return self.helper("_call", ast.Constant(str(self.calls)), node.func, *node.args, keywords=node.keywords)
-        return node
+    value: object
 
 
-@lru_cache(maxsize=1024)
-def _compiled(factor: Factor) -> Any:
-    return compile(ast.fix_missing_locations(_Rewriter().visit(factor.tree())), "<formula>", "eval")
+@dataclass(frozen=True)
+class Levels:
+    """Those of a factor that an expression goes on to use, as in as.numeric(factor(g))."""
+
+    levels: Sequence[Hashable]
+
+
+State = Summary | Levels | Basis | UsersTransform
+
+
+@dataclass
+class Memory:
+    """All that a factor learned in training."""
+
+    types: dict[str, ColumnType] = field(default_factory=dict)  # by column
+    states: dict[str, State] = field(default_factory=dict)  # by the text of a part of its expression
+    needs_other_rows: object = False  # true or false, but perhaps not yet worked out
 
 
 class Learner:
-    """Says where a transform finds all its training values. In memory, they are the ones at hand."""
+    """Says where all the training rows are. In memory, they are the ones at hand."""
 
-    def source(self, factor: Factor, call: str, values: Array, counts: Any) -> Rows:
-        present = np.isfinite(values) if values.ndim == 1 else np.isfinite(values).all(axis=1)
-        return MemoryRows([(values[present], None if counts is None else counts[present])])
+    def source(self, factor: Factor, node: Node, at_hand: object) -> Rows:
+        """Chunks like `at_hand`, which is `Evaluator.lesson(node)`."""
+        return MemoryRows([at_hand])
 
-    def allow_whole_column(self, factor: Factor) -> None:
-        """Called before a summary that needs all rows at once."""
+    def column_type(self, name: str, at_hand: ColumnType) -> ColumnType:
+        return at_hand
+
+    def need_whole_column(self) -> None:
+        """Called before a summary is taken."""
 
 
+def not_on_dask(factor: Factor) -> OptionError:
+    return OptionError(
+        f"{factor.label!r} needs a whole column at once, so it does not run on a Dask DataFrame. Compute it as a "
+        "column first, or use center, scale, poly, bs or ns, which are learned over all partitions."
+    )
+
+
+@dataclass(slots=True)
 class Evaluator:
-    """Evaluates factors. With a `learner`, calls that have no state yet learn one."""
+    """One factor on some rows. With a `learner`, it adds to `memory` what that lacks."""
 
-    def __init__(
-        self, selection: Selection, variables: Mapping[str, Any], learner: Learner | None = None, counts: Any = None
-    ) -> None:
-        self.selection, self.variables, self.learner, self.counts = selection, variables, learner, counts
+    factor: Factor
+    memory: Memory
+    variables: Mapping[str, object]
+    selection: Selection
+    learner: Learner | None = None
+    counts: Array | None = None  # the frequency weights, for learning
+    holed: list[pd.Series] = field(default_factory=list)  # parts whose gaps explain a gap in the result
 
-    def __call__(self, factor: Factor, states: States) -> Numbers | Coded:
+    def result(self, may_vanish: bool = False) -> Value:
+        """Its values. NaN that no gap explains is an error, and so is ±∞, but for −∞ in a log that `may_vanish`."""
         try:
-            if factor.column is not None:
-                return self.selection.value(factor.column)
-            value = self._expression(factor, states)
+            if (column := self.factor.column) is not None and not self._is_retyped(column):
+                return self.selection.value(column)
+            # A lag looks back in the table as it is, and not only at the rows that are used.
+            inner = replace(self, selection=self.selection.at(None), counts=None) if self.factor.lagged else self
+            with np.errstate(all="ignore"):
+                value = inner._per_row(inner.evaluate(self.factor.tree))
+        except NeedsWholeColumn:
+            raise not_on_dask(self.factor) from None
         except (RobustlmError, MemoryError):
             raise
         except Exception as error:
-            raise FormulaError(self._failure(factor, error)) from error
+            raise FormulaError(self._failure(error)) from error
+        if self.learner:
+            self._forget_unused()
+        if inner is not self and self.selection.rows is not None:
+            value = value.take(self.selection.rows)
         if isinstance(value, Numbers):
-            check_columns(value.width, factor.label)
-            _check_finite(factor, value.values)
+            check_columns(value.width, self.factor.label)
+            self._check_finite(value, may_vanish)
         return value
 
-    def _expression(self, factor: Factor, states: States) -> Numbers | Coded:
-        operands = {slot: self.selection.operand(column) for slot, column in factor.slots.items()}
-        known = {
-            name: table[name]
-            for table in (FALLBACKS, FUNCTIONS, self.variables)
-            for name in factor.names
-            if name in table
-        }
-        with np.errstate(all="ignore"):  # what is not finite is reported by term
-            result = eval(
-                _compiled(factor), {**known, **_HELPERS, **operands, "_call": partial(self._call, factor, states)}
-            )
-        if type(result).__name__ == "_CategoricalBox":  # from patsy.C
-            result = FUNCTIONS["C"](result.data, result.contrast, result.levels)
-        shape = result.codes.shape if isinstance(result, Coded) else np.shape(result)
-        if not 0 < len(shape) < 3 or shape[0] != self.selection.length:
+    def _is_retyped(self, name: str) -> bool:
+        """Whether a plain column was numbers or times, and is now something else. Levels are matched later."""
+        column = self.selection.columns[name]
+        if not isinstance(column, pd.Series):
+            return True
+        if self.learner and column.dtype.kind in "iufmM":
+            self.memory.types.setdefault(name, ColumnType.of(column))
+            return False
+        return name in self.memory.types and self.memory.types[name] != ColumnType.of(column)
+
+    def _per_row(self, result: Operand) -> Value:
+        shape, rows = result.codes.shape if isinstance(result, Coded) else np.shape(result), self.selection.length
+        if not 0 < len(shape) < 3 or shape[0] != rows:
             found = "a single value" if not shape else f"shape {shape}"
-            raise ValueError(f"it gives {found}, not one value for each of the {self.selection.length:,} rows")
+            raise ValueError(f"it gives {found}, not one value for each of the {rows:,} rows")
         return as_value(result)
 
-    def _call(self, factor: Factor, states: States, call: str, function: Any, /, *args: Any, **options: Any) -> Any:
-        learner = None if call in states else self.learner
-        if isinstance(function, Transform):
-            x = as_floats(args[0])
-            if learner:
-                states[call] = function.learn(
-                    learner.source(factor, call, x, self.counts), factor.label, *args[1:], **options
-                )
-            values = function.apply(states[call], x, factor.label)
+    def evaluate(self, node: Node) -> Operand:
+        if isinstance(known := self.memory.states.get(node.text), Summary):
+            return known.value
+        value = self._compute(node)
+        if node.kind in ("constant", "name") or not node.columns:
+            return value
+        if self.learner and _is_summary(value, self.selection.length) and not _is_length(node):
+            return self._learn_summary(node, value)
+        if isinstance(value, pd.Series):
+            value = _in_row_order(value, self.selection.length)
+            if node.kind == "column" or isinstance(value.dtype, pd.BooleanDtype | pd.CategoricalDtype):
+                self.holed += [value] * (len(value) == self.selection.length)
+        return value
+
+    def _compute(self, node: Node) -> Operand:
+        match node.kind:
+            case "constant":
+                return node.value
+            case "name":
+                return self.variables[node.name] if node.name in self.variables else _KNOWN[node.name]
+            case "column":
+                return self._column(node.name)
+            case "attribute":
+                return getattr(self._operand(node.args[0], node), node.name)
+            case "operator":
+                return OPERATORS[node.name](*(self._operand(arg, node) for arg in node.args))
+            case "call":
+                return self._call(node)
+        own = [arg for arg in node.args if arg.name in self.variables or not hasattr(builtins, arg.name) or arg.columns]
+        scope = {f"_{i}" if arg.kind == "column" else arg.name: self.evaluate(arg) for i, arg in enumerate(own)}
+        return eval(node.name, {**scope, "__name__": __name__})  # so that a warning looks past it to the user's line
+
+    def _column(self, name: str) -> Operand:
+        column, types = self.selection.copy_of(name), self.memory.types
+        if not isinstance(column, pd.Series):
+            return column
+        # In a bare factor(g) only the levels matter, and there may be a million.
+        if self.learner and name not in types and (kind(column) == "f" or not self.factor.keeps_groups):
+            types[name] = self.learner.column_type(name, ColumnType.of(column))
+        if name in types:
+            reads_codes = self.factor.words & {"codes", "as_numeric", "as_integer"}
+            column = types[name].conform(column, name, closed=bool(reads_codes))
+        return widened(column)
+
+    def _operand(self, node: Node, parent: Node) -> Operand:
+        """A part's value, in the form that the part above needs."""
+        value = self.evaluate(node)
+        if isinstance(value, Coded) and parent.verb not in (*FACTOR_MAKERS, "I"):
+            levels = self._learned(node, value, lambda source: Levels(source.reduce(Seen.of).levels(node.text, True)))
+            codes = recode(node.text, value, levels.levels)
+            value = pd.Series(pd.Categorical.from_codes(codes, as_index(levels.levels).infer_objects()))
+            self.holed.append(value)
+        compared = (parent.verb or parent.name) in _COMPARING and parent.columns and kind(value) == "f"
+        return as_written(value) if compared and all(map(self._is_single, parent.columns)) else value
+
+    def _is_single(self, name: str) -> bool:
+        trained = self.memory.types.get(name)
+        return trained is not None and (trained.single or ColumnType.of(self.selection.columns[name]).single)
+
+    def _arguments(self, node: Node) -> tuple[Operand, list[Operand], dict[str, Operand]]:
+        function, *values = (self._operand(arg, node) for arg in node.args)
+        args: list[Operand] = []
+        options: dict[str, Operand] = {}
+        for word, value in zip(node.keywords, values, strict=True):
+            if word in ("", "*"):
+                args += list(value) if word else [value]
+            else:
+                options.update(value if word == "**" else {word: value})
+        if function is np.where and len(args) == 3 and isinstance(getattr(args[0], "dtype", None), pd.BooleanDtype):
+            function = ifelse  # NumPy's knows no gap in a condition
+        if node.verb == "fillna" and hasattr(function, "__self__") and args and kind(args[0]) in "if":
+            owner = function.__self__  # booleans with gaps take no number
+            function = owner.astype(float).fillna if getattr(owner, "dtype", None) == "boolean" else function
+        return _FROM_PATSY.get(id(function), function), args, options
+
+    def _call(self, node: Node) -> Operand:
+        function, args, options = self._arguments(node)
+        states, label = self.memory.states, self.factor.label
+        if isinstance(function, Transform) and not isinstance(states.get(node.text), UsersTransform):
+            x, args = self._transformed(function, args)
+            values = self._learned(node, x, lambda rows: function.learn(rows, label, *args, **options)).apply(x, label)
             return pd.Series(values) if values.ndim == 1 else values
-        if hasattr(function, "__patsy_stateful_transform__"):
-            return self._patsy_transform(factor, states, call, function, args, options)
-        if call in states:
-            return states[call]["value"]
-        result = function(*args, **options)
-        if learner and isinstance(result, numbers.Number | np.generic | pd.Timestamp | pd.Timedelta):
-            # As in I(x - x.mean()): predictions must use the training mean, not the new rows' own.
-            learner.allow_whole_column(factor)
-            states[call] = {"value": result}
-        return result
+        if isinstance(function, Transform) or is_stateful(function):
+            function = self.evaluate(node.args[0])
+            if self.learner and node.text not in states:
+                self.learner.need_whole_column()
+                states[node.text] = UsersTransform.learn(function, *self._repeated(node)._arguments(node)[1:])
+            return self._learned(node).call(function, args, options)
+        return unboxed(function(*args, **options))
 
-    def _patsy_transform(
-        self, factor: Factor, states: States, call: str, function: Callable[..., Any], args: Any, options: Any
-    ) -> Any:
-        transform = function.__patsy_stateful_transform__()  # type: ignore[attr-defined]
-        widths = [np.shape(arg)[1] for arg in args if np.ndim(arg) == 2] or [options.get("df") or 1]
-        width = (
-            int(np.prod(widths))
-            if function is FUNCTIONS["te"] or len(args) == 1
-            else int(args[1])
-            if isinstance(args[1], int)
-            else 1
-        )
-        check_columns(width, factor.label)
-        allocate(width, self.selection.length, factor.label)
-        if call not in states and self.learner:
-            self.learner.allow_whole_column(factor)
-            transform.memorize_chunk(*args, **options)
-            transform.memorize_finish()
-            states[call] = dict(vars(transform))
-        vars(transform).update(states[call])
-        return transform.transform(*args, **options)
+    def _transformed(self, transform: Transform, args: list[Operand]) -> tuple[Array, list[Operand]]:
+        """What a transform acts on, and its other arguments."""
+        if transform.crosses:
+            return products([as_floats(arg) for arg in args], self.factor.label), []
+        return as_floats(args[0]), args[1:]
 
-    def _failure(self, factor: Factor, error: Exception) -> str:
-        cause = str(error).rstrip(".").splitlines()[0] if str(error) else type(error).__name__
-        cause = cause.rpartition("._learn() ")[2]
-        texts = [name for name in factor.slots.values() if pd.api.types.is_string_dtype(self.selection.columns[name])]
-        hint = (
-            f"{texts[0]!r} holds text; if it should be numbers, convert it with pandas.to_numeric."
-            if texts
-            else "Check its arguments."
-        )
-        return f"Cannot evaluate {brief(factor.label)}: {cause}. {hint}"
+    def _learned(self, node: Node, value: Array | Coded | None = None, learn: Operand = None) -> Operand:
+        if self.learner and node.text not in self.memory.states:
+            self.memory.states[node.text] = learn(self.learner.source(self.factor, node, self.lesson(node, value)))
+        return self.memory.states[node.text]
+
+    def lesson(self, node: Node, value: Array | Coded | None = None) -> object:
+        """What these rows have to teach a node: a factor's values, or a transform's finite ones with their counts."""
+        if value is None:
+            function, args, _ = self._arguments(node)
+            value = self._transformed(function, args)[0] if isinstance(function, Transform) else self.evaluate(node)
+        if isinstance(value, Coded):  # as in R, a level keeps its position even if its rows are dropped
+            return replace(self, selection=self.selection.at(None), learner=None, holed=[]).evaluate(node)
+        present = np.isfinite(value) if value.ndim == 1 else np.isfinite(value).all(axis=1)
+        return value[present], None if self.counts is None else self.counts[present]
+
+    def _learn_summary(self, node: Node, value: Operand) -> Operand:
+        assert self.learner
+        self.learner.need_whole_column()
+        if self.counts is not None and node.verb not in ("min", "max"):
+            value = self._repeated(node)._compute(node)
+        self.memory.states[node.text] = Summary(value)
+        return value
+
+    def _repeated(self, node: Node) -> Evaluator:
+        """On the rows as often as their frequency weights say, for code that knows no weights."""
+        if self.counts is None:
+            return self
+        if self.counts.sum() > MAX_REPEATS:
+            raise LimitError(
+                f"{brief(node.text)} needs the rows repeated, and freq_weights add up to over {MAX_REPEATS:,}. "
+                "Write its value as a number, or use center() or scale(), which take the weights as they are."
+            )
+        rows = self.selection.at(self.selection.positions.repeat(self.counts.astype(np.intp)))
+        return Evaluator(self.factor, self.memory, self.variables, rows)
+
+    def _forget_unused(self) -> None:
+        """What lies inside a summary is not needed again, and may hold training rows."""
+        used = {node.text for node in live_nodes(self.factor.tree, self.memory.states)}
+        for text in self.memory.states.keys() - used:
+            del self.memory.states[text]
+
+    def _check_finite(self, value: Numbers, may_vanish: bool) -> None:
+        values = np.atleast_2d(value.values if value.rows is None else value.lines())
+        if np.isfinite(values).all():
+            return
+        undefined = np.isnan(values).any(axis=0) & (not self.factor.makes_missing)
+        for part in self.holed * bool(undefined.any()):
+            undefined &= part.notna().to_numpy()
+        if count := np.count_nonzero(undefined | (np.isposinf if may_vanish else np.isinf)(values).any(axis=0)):
+            cause = "the log of zero or of a negative number"
+            cause = cause if "log" in self.factor.label else "division by zero, overflow or a root of a negative number"
+            raise DataError(
+                f"{self.factor.label!r} is infinite or undefined in {counted(count, 'row')}, as from {cause}. Drop "
+                "those rows or change the term; for a response with zeros, family='poisson' gives a log link."
+            )
+
+    def _failure(self, error: Exception) -> str:
+        cause = str(error).rstrip(".").splitlines()[0] if str(error).strip(".") else type(error).__name__
+        cause = cause.partition("() ")[2] if cause.startswith("_") and "() " in cause else cause  # our own function
+        texts = [name for name in self.factor.columns if pd.api.types.is_string_dtype(self.selection.columns[name])]
+        hint = "Check its arguments."
+        if texts:
+            hint = f"{texts[0]!r} holds text; if it should be numbers, convert it with pandas.to_numeric."
+        return f"Cannot evaluate {brief(self.factor.label)}: {cause}. {hint}"
 
 
-def _check_finite(factor: Factor, values: Array) -> None:
-    broken = np.isinf(values) if factor.makes_missing else ~np.isfinite(values)
-    if count := np.count_nonzero(np.atleast_2d(broken).any(axis=0)):
-        cause = (
-            "the log of zero or of a negative number"
-            if "log" in factor.label
-            else "division by zero, overflow or a root of a negative number"
-        )
-        raise DataError(
-            f"{factor.label!r} is infinite or undefined in {counted(count, 'row')}, as from {cause}. "
-            "Drop those rows or change "
-            "the term; for a response with zeros, family='poisson' gives a log link."
-        )
+def live_nodes(node: Node, states: Mapping[str, State]) -> list[Node]:
+    """Those that a prediction reaches: it does not look inside a summary."""
+    inner = () if isinstance(states.get(node.text), Summary) else node.args
+    return [node, *(each for arg in inner for each in live_nodes(arg, states))]
+
+
+def _is_summary(value: Operand, rows: int) -> bool:
+    """Whether it is data, and holds nothing with an entry for each row."""
+    if isinstance(value, _TABLES):
+        return rows not in value.shape
+    if isinstance(value, list | tuple | set | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return len(value) != rows and all(_is_summary(item, rows) for item in items)
+    return pd.api.types.is_scalar(value)
+
+
+def _is_length(node: Node) -> bool:
+    """x.shape[0] is left to follow the rows, as np.ones(x.shape[0]) needs."""
+    return node.name in ("shape", "size") or (node.name == "[" and node.args[0].name == "shape")
+
+
+def _in_row_order(values: pd.Series, rows: int) -> pd.Series:
+    """pandas may hand rows back in another order, as after a groupby."""
+    if isinstance(values.index, pd.RangeIndex) or len(values) != rows or values.index.dtype.kind != "i":
+        return values
+    return ordered if (ordered := values.sort_index()).index.equals(pd.RangeIndex(rows)) else values

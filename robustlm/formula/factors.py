@@ -1,185 +1,123 @@
-"""One factor of a formula, from R's or patsy's spelling to a Python expression."""
+"""One factor of a formula: a column, or an expression in columns."""
 
 from __future__ import annotations
 
-import ast
-import keyword
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from patsy.tokens import normalize_token_spacing
+import patsy
 
-from robustlm.errors import FormulaError, LimitError, listing, suggestion
-from robustlm.formula.limits import brief
+from robustlm.formula.expressions import Node, read_expression
+from robustlm.formula.functions import FUNCTIONS
 from robustlm.formula.tokens import NAME, Token
 
-SLOT = "_column_"  # columns become numbered names, so that no spelling or keyword can clash
-MAX_TOKENS = 5000
-_R_SYMBOLS = {"^": "**", "!": "not", "%in%": "in", "%%": "%", "%/%": "//"}
-_R_LOGIC = {"&": "and", "&&": "and", "|": "or", "||": "or"}  # R binds these looser than comparisons
-_R_NAMES = {
-    "as.factor": "factor",
-    "as.numeric": "as_numeric",
-    "as.integer": "as_integer",
-    "is.na": "isna",
-    "Boundary.knots": "boundary_knots",
-}
-_SEES_MISSING = {"fillna", "isna", "notna", "isnull", "notnull", "isnan", "nan_to_num"}
-_MAKES_MISSING = {"shift", "diff", "pct_change", "rolling", "map", "mask", "replace", "to_numeric", "nan", "NA"}
+FACTOR_MAKERS = ("C", "factor", "relevel", "balanced")
+_FILLS_GAPS = {"fillna", "isna", "notna", "isnull", "notnull", "isnan", "nan_to_num"}
+_MAY_IGNORE_GAPS = {"ifelse", "&", "|", "%in%"}  # as in R, where NA | TRUE is TRUE
+_LAGS = {"shift", "diff", "pct_change", "rolling"}
+_MAKES_GAPS = {*_LAGS, "map", "mask", "replace", "to_numeric", "cut", "nan", "NA"}
+_ONLY_R = {"^", "!", "%in%", "%%", "%/%", "&&", "||"}
 
 
 @dataclass(frozen=True)
 class Factor:
-    """A column, or an expression in columns. Two spellings of one expression are equal."""
+    """Two spellings of one expression are equal."""
 
     code: str
     label: str = field(compare=False)
-    slots: dict[str, str] = field(compare=False)  # name in `code` -> column
-    names: dict[str, str] = field(compare=False, default_factory=dict)  # other free names -> their full spelling
-    sees_missing: frozenset[str] = field(compare=False, default=frozenset())  # columns whose gaps it handles itself
-    makes_missing: bool = field(compare=False, default=False)  # NaN from it is a gap, not a domain error
+    tree: Node = field(compare=False)
+    sees_missing: frozenset[str] = field(compare=False)  # columns in which a gap need not cost the row
+    makes_missing: bool = field(compare=False, default=False)  # NaN from it is a gap, not a value out of range
 
-    @property
+    @staticmethod
+    def of(tree: Node, label: str) -> Factor:
+        filled = {name for node in tree.walk() if node.verb in _FILLS_GAPS for name in node.columns}
+        strict = set() if _has_lag(tree) else _needed(tree, ignoring=False) - filled
+        words = _words(tree)
+        makes_missing = bool(words & _MAKES_GAPS) or ("where" in words and "np" not in words)
+        return Factor(tree.code, label, tree, frozenset(tree.columns) - strict, makes_missing)
+
+    @cached_property
     def column(self) -> str | None:
         """The column, if the factor is nothing more."""
-        return self.slots.get(self.code)
+        return self.tree.name if self.tree.kind == "column" else None
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(self.slots.values())
+        return self.tree.columns
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The names that are not columns, each with the dotted name that it begins."""
+        return {node.name: node.text for node in self.tree.walk() if node.kind == "name"}
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Its names and attributes."""
+        return _words(self.tree)
+
+    @cached_property
+    def lagged(self) -> bool:
+        return _has_lag(self.tree)
+
+    @property
+    def keeps_groups(self) -> bool:
+        """Whether it is one column, at most declared a factor."""
+        node = self.tree
+        while node.verb in FACTOR_MAKERS and [bool(arg.columns) for arg in node.args[1:]].count(True) == 1:
+            node = next(arg for arg in node.args[1:] if arg.columns)
+        return node.kind == "column"
 
     def is_call_of(self, function: str) -> bool:
-        if not self.code.startswith(f"{function}("):
-            return False
-        return isinstance(root := self.tree().body, ast.Call) and isinstance(root.func, ast.Name)
-
-    def tree(self) -> ast.Expression:
-        return ast.parse(self.code, mode="eval")
+        return self.tree.kind == "call" and self.tree.args[0].kind == "name" and self.tree.verb == function
 
 
-def unknown_name(name: str, columns: Iterable[str]) -> FormulaError:
-    columns = list(columns)
-    return FormulaError(
-        f"{name!r} in the formula is not a column, nor a function or variable of yours.{suggestion(name, columns)} "
-        f"The columns are {listing(columns, 30)}."
-    )
+def _words(tree: Node) -> frozenset[str]:
+    return frozenset(node.name for node in tree.walk() if node.kind in ("name", "attribute"))
 
 
-def column_factor(name: str, columns: Mapping[str, int], label: str | None = None) -> Factor:
-    slot = f"{SLOT}{columns[name]}"
-    return Factor(slot, label or (name if NAME.fullmatch(name) else f"`{name}`"), {slot: name})
+def _has_lag(tree: Node) -> bool:
+    return any(node.kind == "attribute" and node.name in _LAGS for node in tree.walk())
 
 
-def read_factor(formula: str, tokens: Sequence[Token], columns: Mapping[str, int]) -> Factor:
-    spelled = formula[tokens[0].start : tokens[-1].end]
+def _needed(node: Node, ignoring: bool) -> set[str]:
+    """The columns without which the node has no value. Code that is not ours is never shown a gap unasked."""
+    if node.kind == "column":
+        return set() if ignoring else {node.name}
+    if node.verb in ("^", "**"):  # x^0 and 1^x are 1
+        base, exponent = node.args
+        ignoring |= not ((exponent.kind == "constant" and exponent.value) or base.value not in (None, 1))
+    ours = node.kind == "operator" or (node.kind == "call" and node.verb in FUNCTIONS)
+    ignoring = ours and (ignoring or node.verb in _MAY_IGNORE_GAPS)
+    return set().union(*(_needed(arg, ignoring) for arg in node.args))
+
+
+def column_factor(name: str) -> Factor:
+    tree = Node("column", name, name if NAME.fullmatch(name) else f"Q({name!r})")
+    return Factor(tree.code, name if NAME.fullmatch(name) else f"`{name}`", tree, frozenset())
+
+
+def as_categorical(factor: Factor) -> Factor:
+    call = Node("call", "", f"C({factor.tree.text})", (Node("name", "C", "C"), factor.tree), ("",))
+    return Factor(call.code, factor.label, call, factor.sees_missing)
+
+
+def read_factor(text: str, tokens: Sequence[Token], columns: Collection[str]) -> Factor:
+    spelled = text[tokens[0].start : tokens[-1].end]
     if len(tokens) == 1 and tokens[0].kind == "name" and spelled in columns:
-        return column_factor(spelled, columns)
-    if len(tokens) > MAX_TOKENS:
-        raise LimitError(f"The term {brief(spelled)} is too long. Compute it as a column first.")
-    slots: dict[str, str] = {}
-    tree = _parse(" ".join(_translate(tokens, columns, slots)), spelled, columns)
-    nodes = list(ast.walk(tree))
-    local = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    local |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    spellings = {token.text.partition(".")[0]: token.text for token in tokens if token.kind == "name"}
-    free = {node.id for node in nodes if isinstance(node, ast.Name)} - local - set(slots)
-    words = {
-        word for token in tokens if token.kind == "name" and token.text not in columns for word in token.text.split(".")
-    }
-    return Factor(
-        ast.unparse(tree),
-        _label(spelled, tokens),
-        slots,
-        {name: spellings.get(name, name) for name in sorted(free)},
-        frozenset(slots[slot] for slot in _handling_missing(nodes) if slot in slots),
-        bool(words & _MAKES_MISSING) or ("where" in words and "np" not in words),
-    )
+        return column_factor(spelled)
+    tree = read_expression(text, tokens, columns)
+    only_r = any(t.kind == "name" and re.search(r"\.\d", t.text) for t in tokens)
+    return Factor.of(tree, spelled if only_r else label_of(spelled, tokens))
 
 
-def _label(spelled: str, tokens: Sequence[Token]) -> str:
+def label_of(spelled: str, tokens: Sequence[Token]) -> str:
     """patsy's name for a term that patsy can read, and otherwise the user's own spelling."""
-    if any(
-        token.kind == "quoted" or token.text in (*_R_SYMBOLS, "&&", "||") or token.text[-1] == "L" for token in tokens
-    ):
+    if any(token.kind == "quoted" or token.text in _ONLY_R or token.text[-1] == "L" for token in tokens):
         return " ".join(spelled.splitlines())
     try:
-        return normalize_token_spacing(spelled)
+        return patsy.EvalFactor(spelled).name()
     except Exception:  # patsy's tokenizer fails in many ways on names that only R allows
         return spelled
-
-
-def _translate(tokens: Sequence[Token], columns: Mapping[str, int], slots: dict[str, str]) -> list[str]:
-    def slot(name: str) -> str:
-        if name not in columns:
-            raise unknown_name(name, columns)
-        slots[f"{SLOT}{columns[name]}"] = name
-        return f"{SLOT}{columns[name]}"
-
-    texts = ["", *(token.text for token in tokens), "", "", ""]
-    symbols = _R_SYMBOLS if {"lambda", "for"} & set(texts) - set(columns) else _R_SYMBOLS | _R_LOGIC
-    pieces, resume = [], 0
-    for i, (kind, text, *_) in enumerate(tokens):
-        before, after = texts[i], texts[i + 2]
-        if i < resume:
-            continue
-        if text == "Q" and before != "." and after == "(" and texts[i + 4] == ")" and tokens[i + 2].kind == "string":
-            text, resume = (
-                slot(str(ast.literal_eval(_parse(texts[i + 3], texts[i + 3], columns, constant=True)))),
-                i + 4,
-            )
-        elif kind == "quoted":
-            text = slot(text[1:-1])
-        elif kind == "name" and before != ".":
-            column = _leading_column(text, after, columns)
-            text = slot(column) + text[len(column) :] if column else _R_NAMES.get(text, text)
-        elif kind == "number":
-            text = text.removesuffix("L")
-        pieces.append(symbols.get(text, text))
-    return pieces
-
-
-def _leading_column(text: str, after: str, columns: Mapping[str, int]) -> str | None:
-    """The longest column that a dotted name starts with. What is called, or names an argument, is no column."""
-    if after == "=" or (
-        keyword.iskeyword(text) and after not in ("", ")", ",", "+", "-", "*", "/", "^", "**", ">", "<", "==")
-    ):
-        return None
-    parts = text.split(".")
-    for length in range(len(parts) - (after == "("), 0, -1):
-        column = ".".join(parts[:length])
-        if column in columns and not (column in ("np", "pd", "as", "is") and length < len(parts)):
-            return column
-    return None
-
-
-def _parse(code: str, spelled: str, columns: Mapping[str, int], constant: bool = False) -> ast.Expression:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # odd escapes in a string are the user's business
-            tree = ast.parse(code, mode="eval")
-            compile(tree, "<formula>", "eval")
-        if _depth(tree) > 150:
-            raise RecursionError
-        if constant and not isinstance(tree.body, ast.Constant):
-            raise SyntaxError("Q() needs a plain name in quotes")
-    except (RecursionError, MemoryError):
-        raise LimitError(f"The term {brief(spelled)} is nested too deeply. Compute it as a column first.") from None
-    except (SyntaxError, ValueError):
-        remedy = f"Write it in backticks: `{spelled}`." if spelled in columns else "Check its operators and commas."
-        raise FormulaError(f"Cannot read the term {brief(spelled)}. {remedy}") from None
-    return tree
-
-
-def _depth(node: ast.AST) -> int:
-    return 1 + max(map(_depth, ast.iter_child_nodes(node)), default=0)
-
-
-def _handling_missing(nodes: list[ast.AST]) -> set[str]:
-    """Names that appear only as in x.fillna(0) or isna(x)."""
-    handled: list[ast.AST] = []
-    for node in nodes:
-        if isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", "")) in _SEES_MISSING:
-            handled += [getattr(node.func, "value", node), *node.args[:1]]
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    return {node.id for node in names if node in handled} - {node.id for node in names if node not in handled}

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import patsy
-from patsy.contrasts import code_contrast_matrix
 
 from robustlm.core.matrix import Array
 from robustlm.errors import FormulaError, LimitError, listing, warn
@@ -21,6 +20,7 @@ from robustlm.formula.terms import Formula, term_label
 SPARSE_FROM = 8  # indicator columns in a term
 SPARSE_CELLS = 50_000  # below this, dense is quicker whatever the width
 
+LevelList = list[Hashable] | None  # None for a numeric factor
 Plan = tuple[tuple[str, tuple[tuple[int, bool], ...]], ...]  # each piece's term, and its (factor, coded in full?)
 
 
@@ -30,8 +30,8 @@ class Coding:
 
     factor: int  # among the formula's predictors
     suffixes: list[str]
-    indicators: Any = None  # for each level, the column that is 1, or −1
-    contrasts: Any = None  # (levels, columns), for a coding that is not by indicators
+    indicators: Array | None = None  # for each level, the column that is 1, or −1
+    contrasts: Array | None = None  # (levels, columns), for a coding that is not by indicators
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,10 @@ class _Prototype:
     def name(self) -> str:
         return f"f{self.number}"
 
-    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
+    def memorize_passes_needed(self, state: object, environment: object) -> int:
         return 0
 
-    def eval(self, state: Any, data: Any) -> Array:
+    def eval(self, state: object, data: object) -> Array:
         return np.array([False, True], bool if self.categorical else float)
 
 
@@ -85,9 +85,9 @@ def _plan(formula: Formula, categorical: tuple[bool, ...]) -> Plan:
 
 
 def lay_out(
-    formula: Formula, levels: Sequence[Any], widths: Sequence[int], contrasts: Sequence[Any], rows: int
+    formula: Formula, levels: Sequence[LevelList], widths: Sequence[int], contrasts: Sequence[object], rows: int
 ) -> list[Piece]:
-    """`levels` is None for a numeric factor, and `widths` holds its columns, or a categorical one's levels."""
+    """`widths` holds a numeric factor's columns, or a categorical one's levels."""
     categorical = tuple(each is not None for each in levels)
     if not any(categorical) and max(widths, default=1) == 1:
         return _numeric_layout(formula)
@@ -108,9 +108,9 @@ def lay_out(
     pieces = []
     for label, factors in plan:
         codings = [
-            _categorical_coding(i, formula.predictors[i].label, levels[i], contrasts[i], full)
+            categorical_coding(i, formula.predictors[i].label, levels[i] or [], contrasts[i], full)
             if categorical[i]
-            else _numeric_coding(i, widths[i])
+            else numeric_coding(i, widths[i])
             for i, full in factors
         ]
         cells = math.prod(len(coding.suffixes) for coding in codings if coding.indicators is not None)
@@ -128,16 +128,26 @@ def lay_out(
 def _numeric_layout(formula: Formula) -> list[Piece]:
     check_columns(len(formula.terms) + formula.intercept, formula.text)
     plan = _plan(formula, (False,) * len(formula.predictors))
-    return [Piece(term, [_numeric_coding(i, 1) for i, _ in factors]) for term, factors in plan]
+    return [Piece(term, [numeric_coding(i, 1) for i, _ in factors]) for term, factors in plan]
 
 
-def _numeric_coding(factor: int, width: int) -> Coding:
+def numeric_coding(factor: int, width: int) -> Coding:
     return Coding(factor, [""] if width == 1 else [f"[{j}]" for j in range(width)])
 
 
-def _categorical_coding(factor: int, label: str, levels: list[Any], contrast: Any, full: bool) -> Coding:
+def _contrast_matrix(contrast: Any, levels: Sequence[Hashable], full: bool) -> patsy.ContrastMatrix:
+    """From anything that patsy's C() takes: a coding, its class, or a matrix."""
+    contrast = patsy.Treatment() if contrast is None else contrast() if callable(contrast) else contrast
+    if hasattr(contrast, "code_with_intercept"):
+        return contrast.code_with_intercept(levels) if full else contrast.code_without_intercept(levels)
+    if isinstance(contrast, patsy.ContrastMatrix):
+        return contrast
+    return patsy.ContrastMatrix(contrast, [f"[custom{j}]" for j in range(np.shape(contrast)[1])])
+
+
+def categorical_coding(factor: int, label: str, levels: Sequence[Hashable], contrast: object, full: bool) -> Coding:
     try:
-        coded = code_contrast_matrix(full, levels, contrast, default=patsy.Treatment)
+        coded = _contrast_matrix(contrast, levels, full)
         if len(coded.matrix) != len(levels) or not np.isfinite(coded.matrix).all():
             raise ValueError("it needs one row of numbers for each level")
     except Exception as error:

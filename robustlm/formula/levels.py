@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from patsy.util import SortAnythingKey
 
 from robustlm.core.matrix import Array
-from robustlm.data.values import Coded
+from robustlm.data.values import Coded, as_index, plain, positions_in
 from robustlm.errors import DataError, FormulaError, listing, suggestion, warn
 from robustlm.formula.limits import MAX_COLUMNS, check_columns
 
@@ -34,12 +33,12 @@ class Seen:
     """The levels that occur in some rows. Adding two merges them."""
 
     template: Coded  # without codes, and with the levels in their given order
-    used: list[Any]
+    used: list[Hashable]
     count: int
 
     @staticmethod
     def of(coded: Coded) -> Seen:
-        present = np.flatnonzero(np.bincount(coded.codes, minlength=len(coded.levels)))
+        present = np.flatnonzero(np.bincount(coded.codes.astype(np.intp) + 1)[1:])
         # Past the limit only the number of levels matters, and a sample of them for the message.
         used = coded.levels.take(present[: MAX_COLUMNS + 2]).tolist()
         template = replace(coded, codes=np.zeros(0, int), levels=coded.levels if coded.ordered else coded.levels[:0])
@@ -52,34 +51,36 @@ class Seen:
             replace(self.template, ordered=ordered), used[: MAX_COLUMNS + 2], max(len(used), self.count, other.count)
         )
 
-    def levels(self, label: str) -> list[Any]:
+    def levels(self, label: str, unused: bool = False) -> list[Hashable]:
+        """In order. With `unused`, also those that do not occur but have a position."""
         check_columns(self.count - 1, label)
-        used, reference = set(self.used), self.template.reference
-        if self.template.ordered:
-            levels = [level for level in self.template.levels if level in used]
-        else:
-            levels = sorted(
-                self.used,
-                key=None
-                if len(set(map(type, used))) == 1 and isinstance(self.used[0], str | int | float)
-                else SortAnythingKey,
-            )
-        levels = list(dict.fromkeys(map(plain, levels)))
-        if reference is not None:
-            at = _position(plain(reference), _lookup(levels))
-            if at < 0:
-                raise FormulaError(
-                    f"In {label!r}, {reference!r} is not a level.{suggestion(reference, levels)} The "
-                    f"levels are {listing(levels)}."
-                )
-            levels.insert(0, levels.pop(at))
-        return levels
+        template, used = self.template, set(self.used)
+        given = template.levels if template.ordered else in_order(self.used)
+        levels = [plain(level) for level in given if template.complete or level in used]
+        for reference in template.references:
+            levels.insert(0, levels.pop(_reference(reference, levels, label)))
+        occurring = set(map(plain, used))
+        return list(dict.fromkeys(level for level in levels if unused or level in occurring))
 
 
-def plain(level: Any) -> Any:
-    """A level as something that JSON holds."""
-    level = level.item() if isinstance(level, np.generic) else level
-    return level if isinstance(level, str | int | float) else level.decode() if isinstance(level, bytes) else str(level)
+def in_order(levels: list[Hashable]) -> list[Hashable]:
+    try:
+        return sorted(levels)  # type: ignore[type-var]
+    except TypeError:
+        return sorted(levels, key=lambda level: (isinstance(plain(level), str), plain(level)))
+
+
+def _reference(reference: Hashable, levels: Sequence[Hashable], label: str) -> int:
+    """As in R, a number is a position, counted from 1."""
+    reference = plain(reference)
+    if isinstance(reference, str | bool):
+        at, problem = positions_in(levels, as_index([reference]))[0], f"a level.{suggestion(reference, levels)}"
+    else:
+        at = int(reference) - 1 if reference in range(1, len(levels) + 1) else -1
+        problem = f"the position of a level. For the level of that value, write ref='{reference}'."
+    if at < 0:
+        raise FormulaError(f"In {label!r}, {reference!r} is not {problem} The levels are {listing(levels)}.")
+    return at
 
 
 def check_text(label: str, seen: Seen, rows: int) -> None:
@@ -108,7 +109,7 @@ def examples(seen: Seen) -> str:
     return listing(sorted(seen.used, key=lambda level: bool(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", str(level)))), 3)
 
 
-def warn_of_twins(label: str, levels: list[Any]) -> None:
+def warn_of_twins(label: str, levels: Sequence[Hashable]) -> None:
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
@@ -122,25 +123,14 @@ def warn_of_twins(label: str, levels: list[Any]) -> None:
         )
 
 
-def recode(label: str, coded: Coded, levels: list[Any]) -> Array:
-    """The rows' positions in `levels`."""
-    lookup = _lookup(levels)
-    positions = np.array([_position(plain(level), lookup) for level in coded.levels.tolist()], np.int16)
-    codes = positions[coded.codes]
-    if codes.size and codes.min() < 0:
-        unseen = coded.levels[np.unique(coded.codes[codes < 0])].tolist()
+def recode(label: str, coded: Coded, levels: Sequence[Hashable]) -> Array:
+    """The rows' positions in `levels`, and −1 for a gap."""
+    small = np.int16 if len(levels) < 2**15 else np.intp
+    codes: Array = np.append(positions_in(levels, coded.levels), -1).astype(small)[coded.codes]
+    if codes.size and codes.min() < 0 and (lost := coded.codes[(codes < 0) & (coded.codes >= 0)]).size:
+        unseen = coded.levels[np.unique(lost)].tolist()
         raise DataError(
             f"{label!r} has the level {listing(unseen)}, which the fit did not see.{suggestion(unseen[0], levels)} "
             f"Its levels are {listing(levels)}; recode or drop the other rows."
         )
     return codes
-
-
-def _lookup(levels: list[Any]) -> dict[Any, int]:
-    """Each level's position, also under its spelling, so that 25 and "25" match in new data."""
-    return {str(level): i for i, level in enumerate(levels)} | {level: i for i, level in enumerate(levels)}
-
-
-def _position(level: Any, lookup: dict[Any, int]) -> int:
-    spelled = str(int(level) if isinstance(level, float) and level.is_integer() else level)
-    return lookup.get(level, lookup.get(spelled, -1))

@@ -11,7 +11,12 @@ from robustlm.errors import LimitError
 
 MAX_COLUMNS = 5000
 MAX_CHARACTERS = 200_000
-MAX_DEPTH = 40
+MAX_DEPTH = 40  # of brackets
+MAX_NESTING = 150  # of operators
+MAX_TOKENS = 5000  # in one factor
+MAX_DEGREE = 30
+MAX_RANGE = 10**6  # in a:b
+MAX_REPEATS = 20_000_000  # rows, where a summary needs them repeated
 MAX_FACTORS_IN_TERM = 8  # categorical ones; choosing their contrasts takes time exponential in this
 
 

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import copy
 import inspect
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robustlm.errors import user_frame, warn
-from robustlm.formula.factors import unknown_name
+from robustlm.formula.expressions import unknown_name
 from robustlm.formula.functions import FALLBACKS, FUNCTIONS
 from robustlm.formula.terms import Formula
 
 
-def caller_variables(formula: Formula) -> dict[str, Any]:
+def caller_variables(formula: Formula) -> dict[str, object]:
     """The caller's variables that the formula mentions."""
     frame, _ = user_frame()
     scopes = (frame.f_globals, frame.f_locals)
@@ -28,13 +26,17 @@ def caller_variables(formula: Formula) -> dict[str, Any]:
 
 @lru_cache(maxsize=256)
 def called_names(formula: Formula) -> frozenset[str]:
-    nodes = (node for factor in formula.factors if factor.names for node in ast.walk(factor.tree()))
-    return frozenset(node.func.id for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name))
+    nodes = (node for factor in formula.factors if factor.names for node in factor.tree.walk())
+    return frozenset(node.verb for node in nodes if node.kind == "call" and node.args[0].kind == "name")
 
 
-def per_row_variables(formula: Formula, variables: Mapping[str, Any], rows: int) -> dict[str, Any]:
+def _bare_names(formula: Formula) -> set[str]:
+    return {factor.tree.name for factor in formula.factors if factor.tree.kind == "name"}
+
+
+def per_row_variables(formula: Formula, variables: Mapping[str, object], rows: int) -> dict[str, object]:
     """Those that hold a value for each row, and so must lose the same rows as the columns."""
-    bare = {factor.code for factor in formula.factors}
+    bare = _bare_names(formula)
     return {
         name: value
         for name, value in variables.items()
@@ -43,14 +45,14 @@ def per_row_variables(formula: Formula, variables: Mapping[str, Any], rows: int)
     }
 
 
-def bind(formula: Formula, variables: Mapping[str, Any], columns: Iterable[str]) -> dict[str, Any]:
+def bind(formula: Formula, variables: Mapping[str, object], columns: Iterable[str]) -> dict[str, object]:
     """The caller's variables that the formula really uses. A formula's own functions cannot be hidden."""
-    bound, bare = {}, {factor.code for factor in formula.factors}
+    bound, bare = {}, _bare_names(formula)
     for name, spelled in formula.names.items():
         value, called = variables.get(name), name in called_names(formula)
         if name in bare:
             raise unknown_name(spelled, columns)
-        if name in FUNCTIONS and (called or name not in variables or name[0].isupper()):
+        if name in FUNCTIONS and name not in FALLBACKS and (called or name not in variables or name[0].isupper()):
             if inspect.isfunction(value) and value.__module__.partition(".")[0] not in ("numpy", "patsy"):
                 warn(
                     f"Your function {name!r} clashes with the formula's own {name}(), which is used. "

@@ -5,11 +5,15 @@ patsy's own parser is not used: it recurses once for each term, and expands a fo
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
+from keyword import iskeyword
 
 from robustlm.errors import FormulaError, LimitError
-from robustlm.formula.factors import Factor, column_factor, read_factor, unknown_name
+from robustlm.formula.expressions import COMPARISONS, unknown_name
+from robustlm.formula.factors import Factor, as_categorical, column_factor, read_factor
 from robustlm.formula.limits import brief, check_columns
 from robustlm.formula.tokens import Token, split, tokenize
 
@@ -17,6 +21,7 @@ Term = tuple[Factor, ...]
 Terms = dict[frozenset[str], Term]  # in order of appearance, keyed so that a:b is b:a
 
 _OPERATORS = {"+", "-", "*", "/", ":", "**", "^", "%in%"}
+_LOOSE = {*COMPARISONS, "!", "&", "&&"} - {"in"}  # in R they bind more loosely than +
 _MAX_PRODUCTS = 500_000
 
 
@@ -28,8 +33,6 @@ class Formula:
     terms: tuple[Term, ...] = ()
     offsets: tuple[Factor, ...] = ()
     absorbed: tuple[Term, ...] = ()
-    mentioned: tuple[str, ...] = ()  # with `unlisted`, all that reading `text` again needs to know of the frame
-    unlisted: frozenset[str] = frozenset()  # columns that '.' leaves out
 
     @cached_property
     def predictors(self) -> tuple[Factor, ...]:
@@ -45,6 +48,10 @@ class Formula:
         return {name: spelled for factor in self.factors for name, spelled in factor.names.items()}
 
     @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(column for factor in self.factors for column in factor.columns))
+
+    @cached_property
     def counts_trials(self) -> bool:
         """Whether the response is cbind(successes, failures)."""
         return self.response.is_call_of("cbind")
@@ -58,18 +65,21 @@ def parse_expression(text: str, columns: tuple[str, ...], unlisted: frozenset[st
     """One expression, such as a condition on rows, as a formula with only a response."""
     if not (tokens := tokenize(text)):
         raise FormulaError("The condition is empty. Write it like 'age > 40'.")
-    return Formula(text, read_factor(text, tokens, {name: i for i, name in enumerate(columns)}))
+    return Formula(text, read_factor(text, tokens, columns))
 
 
 @lru_cache(maxsize=256)
 def parse(text: str, columns: tuple[str, ...], unlisted: frozenset[str] = frozenset()) -> Formula:
     left, right, after_bar = _parts(text)
-    positions = {name: i for i, name in enumerate(columns)}
-    response = read_factor(text, left, positions)
-    absorbing = _Reader(text, after_bar, positions, unlisted)
-    absorbed = _absorbed(absorbing) if after_bar else ()
-    reader = _Reader(text, right, positions, unlisted.union(response.columns, absorbing.mentioned))
-    terms, asked = reader.whole()
+    known = dict.fromkeys(columns)
+    response = read_factor(text, left, known)
+    absorbed = _absorbed(TermReader(text, after_bar, known, unlisted)) if after_bar else ()
+    unlisted = unlisted.union(response.columns, *(factor.columns for term in absorbed for factor in term))
+    return assemble(text, response, *TermReader(text, right, known, unlisted).whole(), absorbed)
+
+
+def assemble(text: str, response: Factor, terms: Terms, asked: bool | None, absorbed: tuple[Term, ...]) -> Formula:
+    """Set the offsets apart, and check what is left."""
     intercept = asked is not False or bool(absorbed)  # absorbed effects hold a constant
     offsets = tuple(term[0] for term in terms.values() if len(term) == 1 and term[0].is_call_of("offset"))
     proper = tuple(term for term in terms.values() if len(term) > 1 or term[0] not in offsets)
@@ -80,8 +90,7 @@ def parse(text: str, columns: tuple[str, ...], unlisted: frozenset[str] = frozen
             raise FormulaError(f"In {term_label(term)!r} an offset is part of an interaction. Add it on its own.")
     if not proper and not intercept:
         raise FormulaError(f"The formula {brief(text)} leaves nothing to estimate. Add a term or the intercept.")
-    mentioned = tuple(filter(reader.mentioned.union(response.columns, absorbing.mentioned).__contains__, columns))
-    return Formula(text, response, intercept, proper, offsets, absorbed, mentioned, unlisted)
+    return Formula(text, response, intercept, proper, offsets, absorbed)
 
 
 def _parts(text: str) -> tuple[list[Token], list[Token], list[Token]]:
@@ -89,8 +98,8 @@ def _parts(text: str) -> tuple[list[Token], list[Token], list[Token]]:
     tokens = tokenize(text)
     left, *rights = split(tokens, "~")
     right, *after = split(rights[0], "|") if rights else [[]]
-    tildes = [i for i, token in enumerate(tokens) if token.text == "~" and i and tokens[i - 1].kind == "name"]
-    if len(after) > 1 or (after and len(rights) > 1) or any(tokens[i].depth for i in tildes):
+    named = [before for before, token in pairwise(tokens) if token.text == "~" and before.kind == "name"]
+    if len(after) > 1 or (after and len(rights) > 1) or any(t.depth and not iskeyword(t.text) for t in named):
         raise FormulaError(
             f"The formula {brief(text)} asks for instruments, which robustlm does not offer. "
             "It takes one '|', followed by the factors to absorb, as in 'y ~ x | firm + year'."
@@ -108,28 +117,25 @@ def _parts(text: str) -> tuple[list[Token], list[Token], list[Token]]:
     return left, right, [t._replace(text=":") if t.text == "^" and not t.depth else t for part in after for t in part]
 
 
-def _absorbed(reader: _Reader) -> tuple[Term, ...]:
+def _absorbed(reader: TermReader) -> tuple[Term, ...]:
     """Each factor is taken as categorical, whatever its type."""
     terms = reader.whole()[0].values()
     for factor in (factor for term in terms for factor in term):
-        if factor.is_call_of("offset") or factor.code.endswith("]"):
+        if factor.is_call_of("offset") or factor.tree.verb == "[":
             raise FormulaError(
                 f"{factor.label!r} cannot be absorbed: only factors follow '|', and varying slopes are not offered. "
                 "Put an offset, or a term such as factor(g):x, before the '|'."
             )
-    return tuple(
-        tuple(replace(factor, code=f"C({factor.code})", names={**factor.names, "C": "C"}) for factor in term)
-        for term in terms
-    )
+    return tuple(tuple(map(as_categorical, term)) for term in terms)
 
 
-class _Reader:
+class TermReader:
     """Recursive descent, from the loosest operator to the tightest."""
 
-    def __init__(self, text: str, tokens: list[Token], columns: dict[str, int], unlisted: frozenset[str]) -> None:
+    def __init__(self, text: str, tokens: list[Token], columns: Collection[str], unlisted: frozenset[str]) -> None:
         self.text, self.tokens, self.columns, self.unlisted = text, tokens, columns, unlisted
         self.at = self.products = 0
-        self.mentioned: set[str] = set()
+        self.factors: dict[Factor, Factor] = {}  # the first spelling of each stands
 
     def peek(self) -> str:
         return self.tokens[self.at].text if self.at < len(self.tokens) else ""
@@ -167,28 +173,36 @@ class _Reader:
             for key, term in more.items():
                 if adding:
                     terms.setdefault(key, term)
-                elif terms.pop(key, None) is None and term[0].code in term[0].names:
+                elif terms.pop(key, None) is None and term[0].tree.kind == "name":
                     raise unknown_name(term[0].label, self.columns)
             check_columns(len(terms), self.since(first) if len(terms) > 1000 else "")
         return terms, intercept
 
     def product(self) -> tuple[Terms, bool | None]:
         first = self.at
-        terms, intercept = self.interaction()
+        terms, intercept = self.nesting()
         while symbol := self.accept("*", "/"):
-            right, asked = self.interaction()
+            right, asked = self.nesting()
             self.check_operands(first, terms, right, intercept, asked)
             if symbol == "*":
                 terms = _union(terms, right, self.cross(terms, right, first))
             else:
-                outer = tuple(dict.fromkeys(factor for term in terms.values() for factor in term))
-                terms = _union(terms, self.cross(_single(outer), right, first))
+                terms = _union(terms, self.cross(_together(terms), right, first))
+        return terms, intercept
+
+    def nesting(self) -> tuple[Terms, bool | None]:
+        first = self.at
+        terms, intercept = self.interaction()
+        while self.accept("%in%"):
+            right, asked = self.interaction()
+            self.check_operands(first, terms, right, intercept, asked)
+            terms = self.cross(terms, _together(right), first)
         return terms, intercept
 
     def interaction(self) -> tuple[Terms, bool | None]:
         first = self.at
         terms, intercept = self.power()
-        while self.accept(":", "%in%"):
+        while self.accept(":"):
             right, asked = self.power()
             self.check_operands(first, terms, right, intercept, asked)
             terms = self.cross(terms, right, first)
@@ -239,18 +253,30 @@ class _Reader:
                 f"The number {spelled} cannot be a term. Put arithmetic inside I(), or a column's name in `backticks`."
             )
         if spelled == ".":
-            factors = [column_factor(name, self.columns) for name in self.columns if name not in self.unlisted]
+            factors = [column_factor(name) for name in self.columns if name not in self.unlisted]
         else:
-            factors = [read_factor(self.text, tokens, self.columns)]
-        self.mentioned.update(column for factor in factors for column in factor.columns)
+            factors = [self.factor(first)]
         return {frozenset([factor.code]): (factor,) for factor in factors}, None
+
+    def factor(self, first: int) -> Factor:
+        tokens = self.tokens[first : self.at]
+        beside = [self.peek(), self.tokens[first - 1].text if first else ""]
+        loose = any(token.text in _LOOSE and token.depth == tokens[0].depth for token in tokens[:-1])
+        if loose and (beside[0] in _OPERATORS or (beside[1] in _OPERATORS and tokens[0].text != "!")):
+            raise FormulaError(
+                f"In R the condition {brief(self.since(first))} would take in the terms beside it, and in patsy it "
+                f"would not. Write I({self.since(first)})."
+            )
+        factor = read_factor(self.text, tokens, self.columns)
+        return self.factors.setdefault(factor, factor)
 
     def ends_factor(self, depth: int) -> bool:
         token = self.tokens[self.at]
         return token.depth < depth or (token.depth == depth and token.text in _OPERATORS)
 
     def check_operands(self, first: int, left: Terms, right: Terms, *intercepts: bool | None) -> None:
-        if any(intercept is not None for intercept in intercepts) or (len(left) == 1 and left.keys() == right.keys()):
+        same = len(left) == 1 and left.keys() == right.keys()
+        if same or not (left and right) or any(intercept is not None for intercept in intercepts):
             spelled = self.since(first)
             raise FormulaError(
                 f"In a formula {brief(spelled)} is an interaction, and adds nothing. For arithmetic write I({spelled})."
@@ -272,7 +298,9 @@ class _Reader:
         return crossed
 
 
-def _single(term: Term) -> Terms:
+def _together(terms: Terms) -> Terms:
+    """The one term that has all their factors."""
+    term = tuple(dict.fromkeys(factor for term in terms.values() for factor in term))
     return {frozenset(factor.code for factor in term): term}
 
 

@@ -26,7 +26,7 @@ def update_formula(old: Formula, change: object, columns: tuple[str, ...]) -> st
     before = _filled(change, terms, f"({_terms(old)})")
     # A leading 0 carries the lack of an intercept, which could not be crossed with other terms.
     right = " | ".join(["0 + " * (dotted and not old.intercept) + before, *after])
-    new = parse(f"{response or old.response.label} ~ {right}", tuple(dict.fromkeys((*columns, *old.mentioned))))
+    new = parse(f"{response or old.response.label} ~ {right}", tuple(dict.fromkeys((*columns, *old.columns))))
     text = f"{new.response.label} ~ {_terms(new)}" + " - 1" * (not new.intercept)
     return f"{text} | {_absorbed(new)}" if new.absorbed else text
 

@@ -69,11 +69,11 @@ def _factors_using(part: Part, name: str) -> list[_Factor]:
     if isinstance(spec, MatrixSpec):
         return []
     categorical = [j for j, levels in enumerate(spec.levels) if levels is not None]
-    codings = [coding for piece in spec.pieces for coding in piece.codings if coding.indicators is not None]
+    codings = [(c.factor, c.indicators) for piece in spec.pieces for c in piece.codings if c.indicators is not None]
     for position, j in enumerate(categorical):
         if name in spec.formula.predictors[j].columns:
-            omitted = [each.indicators.argmin() for each in codings if each.factor == j and each.indicators.min() < 0]
-            factors.append(_Factor(position, len(spec.levels[j]), int(omitted[0]) if omitted else 0))
+            omitted = [indicators.argmin() for factor, indicators in codings if factor == j and indicators.min() < 0]
+            factors.append(_Factor(position, len(spec.levels[j] or ()), int(omitted[0]) if omitted else 0))
     return factors
 
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import ast
 import importlib
 import inspect
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robustlm.core.family import Family
 from robustlm.core.matrix import Matrix
 from robustlm.core.rows import PER_ROW, Chunk, MemoryRows, gather
 from robustlm.data.frames import Frame
+from robustlm.data.types import ColumnType
+from robustlm.data.values import plain
 from robustlm.design.absorbed import Absorbed
 from robustlm.design.design import Design, Spec
 from robustlm.design.distributed import PartitionedDesign, partitioned_design
@@ -23,143 +26,337 @@ from robustlm.design.reader import Reader
 from robustlm.design.request import PER_ROW_OPTIONS, Request
 from robustlm.design.spec import FormulaSpec
 from robustlm.errors import SavedModelError, listing
-from robustlm.families import as_family
-from robustlm.formula.factors import Factor
-from robustlm.formula.functions import ELEMENTWISE, FALLBACKS, FUNCTIONS
+from robustlm.families import FAMILIES, as_family
+from robustlm.formula import transforms
+from robustlm.formula.evaluation import Levels, Memory, State, Summary, live_nodes
+from robustlm.formula.expressions import read_expression
+from robustlm.formula.factors import Factor, column_factor
+from robustlm.formula.functions import FUNCTIONS
 from robustlm.formula.layout import Coding, Piece
-from robustlm.formula.levels import plain
-from robustlm.formula.terms import Formula, Term, parse, term_label
+from robustlm.formula.limits import MAX_DEGREE, check_columns
+from robustlm.formula.patsy_internals import UsersTransform
+from robustlm.formula.terms import Formula, term_label
+from robustlm.formula.tokens import tokenize
+from robustlm.saving import spec_format1
+from robustlm.saving.shapes import check, insist
+from robustlm.saving.spec_format1 import OLD_MEANINGS
+from robustlm.saving.spec_schema import COLUMN_TYPE, LABEL, LEARNED, MODULES, SPEC, forbidden
 
-_SYNTAX = (
-    *(ast.Expression, ast.Name, ast.Load, ast.Constant, ast.Call, ast.keyword, ast.Attribute, ast.List, ast.Tuple),
-    *(ast.Set, ast.Dict, ast.Subscript, ast.Slice, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare),
-    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.unaryop, ast.boolop, ast.cmpop),
-)
-_BUILTINS = {"int", "float", "bool", "str", "min", "max", "len"}
-_MODULES = {
-    "numpy": {
-        *ELEMENTWISE,
-        *"log absolute square power cbrt minimum maximum clip where isin isnan nan_to_num digitize".split(),
-        *"mean median std min max pi e inf nan logical_and logical_or logical_not".split(),
-    },
-    "pandas": {"cut", "isna", "notna", "Timestamp", "Timedelta"},
-    "math": {"pi", "e", "log", "sqrt", "exp"},
+Plain = Mapping[str, Any]
+
+# The class of each kind in LEARNED, whose fields are in the schema's order.
+_CLASSES: dict[str, type] = {
+    "summary": Summary,
+    "levels": Levels,
+    "scaling": transforms.Scaling,
+    "powers": transforms.Powers,
+    "polynomials": transforms.Polynomials,
+    "b_splines": transforms.BSplines,
+    "natural_splines": transforms.NaturalSplines,
+    "cubic_splines": transforms.CubicSplines,
+    "tensor": transforms.Tensor,
+    "own_transform": UsersTransform,
 }
-# Of a column. None of these calls a function or method that is named by an argument.
-_ATTRIBUTES = {
-    *"dt str year quarter month day days dayofweek weekday dayofyear hour minute total_seconds".split(),
-    *"lower upper strip startswith endswith isin between clip abs round astype fillna isna notna shift diff".split(),
-    *"mean median std min max sum quantile values".split(),
-}
+_ARRAYS = {"centre", "unit", "knots", "constraints"}
 
 
 def to_state(spec: Spec) -> dict[str, Any]:
-    """The caller's functions are left out, and listed by name."""
-    family = {"family": spec.family.name, "classes": list(spec.family.classes), "settings": spec.family.settings}
+    """In the shape of `spec_schema.SPEC`. The caller's functions are left out, and listed by name."""
+    family = _family_to_state(spec.family)
     if isinstance(spec, MatrixSpec):
-        return {
-            "names": spec.names,
-            "named": spec.named,
-            "response": spec.response,
-            "constant": spec.constant,
-            **family,
-        }
-    formula, variables = spec.reader.formula, spec.reader.variables
-    modules = {name: value.__name__ for name, value in variables.items() if inspect.ismodule(value)}
+        own = {"names": spec.names, "named": spec.named, "response": spec.response, "constant": _listed(spec.constant)}
+        return {"kind": "matrix", "family": family, **own}
+    reader, formula = spec.reader, spec.formula
+    factors = (_factor_to_state(reader, position) for position in range(len(formula.factors)))
+    positions = {factor: i for i, factor in enumerate(formula.predictors)}
+    terms = {term_label(term): i for i, term in enumerate(formula.terms)}
+    modules, variables = _split_variables(reader.variables)
     return {
+        "kind": "formula",
+        "family": family,
         "formula": formula.text,
-        "columns": list(formula.mentioned),
-        "unlisted": sorted(formula.unlisted),
-        "extra_columns": spec.reader.extra_columns,
-        "modules": modules,
+        "response": next(factors),
+        "predictors": [{**next(factors), "levels": levels} for levels in spec.levels],
+        "offsets": [next(factors) for _ in formula.offsets],
+        "absorbed": [
+            [{**next(factors), "levels": _labels(each.levels.get_level_values(i))} for i in range(each.levels.nlevels)]
+            for each in spec.absorbed
+        ],
+        "intercept": formula.intercept,
+        "terms": [[positions[factor] for factor in term] for term in formula.terms],
+        "blocks": [_block(piece, terms[piece.term] if piece.codings else None) for piece in spec.pieces],
+        "roles": reader.extra_columns,
+        "constants": {name: value for name, value in variables.items() if not callable(value)},
         "functions": sorted(own_functions(spec)),
-        "constants": {name: value for name, value in variables.items() if name not in modules and not callable(value)},
-        "states": spec.reader.states,
-        "levels": spec.levels,
-        "pieces": [asdict(piece) for piece in spec.pieces],
-        "absorbed": [_levels_to_state(absorbed.levels) for absorbed in spec.absorbed],
-        **family,
+        "modules": modules,
     }
 
 
-def _levels_to_state(levels: pd.Index) -> list[Any]:
-    """For each factor of an absorbed term, its label in each group."""
-    parts = (levels.get_level_values(i) for i in range(levels.nlevels))
-    return [part.tolist() if part.dtype.kind in "biufmM" else list(map(plain, part)) for part in parts]
+def _listed(values: np.ndarray | None) -> list[Any] | None:
+    return None if values is None else values.tolist()
 
 
-def _absorbed_from_state(term: Term, parts: list[Any]) -> Absorbed:
-    levels = pd.MultiIndex.from_arrays(parts, names=[factor.label for factor in term])
-    return Absorbed(term_label(term), levels if len(parts) > 1 else levels.get_level_values(0))
+def _labels(labels: Sequence[object]) -> list[object]:
+    return [label if isinstance(label, LABEL) else plain(label) for label in labels]
+
+
+def _split_variables(variables: Mapping[str, object]) -> tuple[dict[str, str], dict[str, object]]:
+    """The modules by name, and the rest that are the user's."""
+    modules = {name: value.__name__ for name, value in variables.items() if inspect.ismodule(value)}
+    return modules, {name: variables[name] for name in variables if name not in modules and name not in OLD_MEANINGS}
 
 
 def own_functions(spec: Spec) -> dict[str, Any]:
-    variables = {} if isinstance(spec, MatrixSpec) else spec.reader.variables
+    variables = {} if isinstance(spec, MatrixSpec) else _split_variables(spec.reader.variables)[1]
     return {name: value for name, value in variables.items() if callable(value)}
 
 
-def check_storable(state: Mapping[str, Any]) -> None:
-    """Raise unless the formula holds only columns, constants, operators and known functions."""
-    if "formula" not in state:
-        return
-    modules = {"np": "numpy", "pd": "pandas", **state["modules"]}
-    allowed = {*FUNCTIONS, *FALLBACKS, *_BUILTINS, *state["constants"], *state["functions"], *modules}
-    for factor in _formula(state).factors:
-        if (culprit := _forbidden(factor, allowed, modules, state["functions"])) is not None:
+def _family_to_state(family: Family) -> Plain:
+    """A family of the user's own stands for itself, which only a pickle can hold."""
+    name = family.name if type(FAMILIES.get(family.name)) is type(family) else family
+    return {"name": name, "options": {k: float(v) for k, v in family.settings.items()}, "classes": list(family.classes)}
+
+
+def _factor_to_state(reader: Reader, position: int) -> Plain:
+    factor, memory = reader.formula.factors[position], reader.memories[position]
+    types = {
+        name: dict(zip(COLUMN_TYPE, each._replace(levels=_labels(each.levels)), strict=True))  # type: ignore[arg-type]
+        for name, each in memory.types.items()
+    }
+    return {
+        "name": factor.label,
+        "expression": factor.tree.text,
+        "columns": [{"name": c, "needed": c not in factor.sees_missing, "type": types.get(c)} for c in factor.columns],
+        "learned": {text: _learned_to_state(state) for text, state in memory.states.items()},
+        "makes_gaps": factor.makes_missing,
+        "row_by_row": not memory.needs_other_rows,
+    }
+
+
+def _learned_to_state(state: State) -> Plain:
+    if isinstance(state, Summary) and isinstance(state.value, pd.Series):
+        return {"kind": "lookup", "labels": state.value.index.tolist(), "values": state.value.tolist()}
+    kind = next(kind for kind, each in _CLASSES.items() if isinstance(state, each))
+    pairs = zip(LEARNED[kind], vars(state).values(), strict=True)
+    return {"kind": kind, **{k: _listed(np.atleast_1d(v)) if k in _ARRAYS and v is not None else v for k, v in pairs}}
+
+
+def _block(piece: Piece, term: int | None) -> Plain:
+    codings = [
+        {
+            "factor": c.factor,
+            "suffixes": c.suffixes,
+            "indicators": _listed(c.indicators),
+            "contrasts": _listed(c.contrasts),
+        }
+        for c in piece.codings
+    ]
+    return {"term": term, "sparse": bool(piece.sparse), "codings": codings}
+
+
+def from_state(state: Plain, functions: Mapping[str, Any]) -> Spec:
+    """From any format. Call `check_storable` first on a state that came from a file."""
+    state = _current(state)
+    if absent := [name for name in state.get("functions", ()) if not callable(functions.get(name))]:
+        raise SavedModelError(
+            f"The formula calls your own {listing(absent)}, and a file holds no code. "
+            f"Pass it in: robustlm.load(path, functions={{{absent[0]!r}: {absent[0]}}})."
+        )
+    own = {name: functions[name] for name in state.get("functions", ())}
+    return _spec(state, {**state.get("constants", {}), **_imported(state.get("modules", {})), **own})
+
+
+def _current(state: Plain) -> Plain:
+    return spec_format1.upgrade(state) if isinstance(state["family"], str) else state
+
+
+def _spec(state: Plain, variables: Mapping[str, object]) -> Spec:
+    saved = state["family"]
+    family = replace(as_family(saved["name"]), **saved["options"]).with_classes(saved["classes"])
+    if state["kind"] == "matrix":
+        return MatrixSpec(state["names"], state["named"], state["response"], family, _array(state["constant"]))
+    predictors = [_factor(each) for each in state["predictors"]]
+    formula = Formula(
+        state["formula"],
+        _factor(state["response"]),
+        state["intercept"],
+        tuple(tuple(predictors[i] for i in term) for term in state["terms"]),
+        tuple(map(_factor, state["offsets"])),
+        tuple(tuple(map(_factor, term)) for term in state["absorbed"]),
+    )
+    factors = _factors(state)
+    reader = Reader(
+        formula,
+        {**{name: OLD_MEANINGS[name] for name in formula.names if name in OLD_MEANINGS}, **variables},
+        [_memory(each) for each in factors],
+        state["roles"],
+        family,
+    )
+    pieces = [
+        Piece(
+            term_label(() if block["term"] is None else formula.terms[block["term"]]),
+            [
+                Coding(c["factor"], c["suffixes"], _array(c["indicators"], np.int32), _array(c["contrasts"]))
+                for c in block["codings"]
+            ],
+            block["sparse"],
+        )
+        for block in state["blocks"]
+    ]
+    levels = [each["levels"] for each in state["predictors"]]
+    return FormulaSpec(reader, family, levels, pieces, [_absorbed(term) for term in state["absorbed"]])
+
+
+def _array(values: list[Any] | None, kind: type = float) -> np.ndarray | None:
+    return None if values is None else np.array(values, kind)
+
+
+def _factors(state: Plain) -> list[Plain]:
+    """In the order of `Formula.factors`."""
+    return [
+        state["response"],
+        *state["predictors"],
+        *state["offsets"],
+        *(f for term in state["absorbed"] for f in term),
+    ]
+
+
+def _factor(state: Plain) -> Factor:
+    text, needed = state["expression"], {column["name"]: column["needed"] for column in state["columns"]}
+    tokens = tokenize(text)
+    bare = len(tokens) == 1 and text in needed
+    tree = column_factor(text).tree if bare else read_expression(text, tokens, needed)
+    return Factor(
+        tree.code, state["name"], tree, frozenset(name for name in needed if not needed[name]), state["makes_gaps"]
+    )
+
+
+def _memory(state: Plain) -> Memory:
+    saved = {column["name"]: column["type"] for column in state["columns"] if column["type"]}
+    types = {name: ColumnType(*map(each.get, COLUMN_TYPE)) for name, each in saved.items()}
+    types = {name: each._replace(levels=tuple(each.levels)) for name, each in types.items()}
+    return Memory(types, {text: _learned(each) for text, each in state["learned"].items()}, not state["row_by_row"])
+
+
+def _learned(state: Plain) -> State:
+    if state["kind"] == "lookup":
+        return Summary(pd.Series(state["values"], pd.Index(state["labels"])))
+    return _CLASSES[state["kind"]](*(_array(state[k]) if k in _ARRAYS else state[k] for k in LEARNED[state["kind"]]))
+
+
+def _absorbed(term: Sequence[Plain]) -> Absorbed:
+    names = [factor["name"] for factor in term]
+    levels = pd.MultiIndex.from_arrays([factor["levels"] for factor in term], names=names)
+    return Absorbed(":".join(names), levels if len(term) > 1 else levels.get_level_values(0))
+
+
+def check_storable(state: Plain) -> None:
+    """Raise unless it fits the schema, its parts agree, and its formula holds no code."""
+    try:
+        state = _current(state)
+        if isinstance(state["family"]["name"], Family):
+            raise SavedModelError("A file cannot hold a family of your own. Keep the model with pickle.")
+        check(state, SPEC, "spec")
+        spec = _spec(state, {})
+        if isinstance(spec, FormulaSpec):
+            _check_no_code(spec, state)
+            _check_factors(spec, state)
+            _check_blocks(spec, state)
+        else:
+            insist(spec.constant is None or len(spec.constant) == len(spec.names), "the constant has the wrong length")
+        insist(0 < len(spec.names) == len(set(spec.names)), "the coefficients' names are not distinct")
+        _check_family(spec.family, state["family"])
+    except SavedModelError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, SyntaxError, RecursionError) as error:
+        raise SavedModelError(
+            f"The model's formula is damaged, or is not one that a file can hold ({str(error).rstrip('.')}). "
+            "Save it again, or keep it with pickle."
+        ) from error
+
+
+def _check_family(family: Family, saved: Plain) -> None:
+    classes = saved["classes"]
+    insist(saved["options"].keys() == family.settings.keys(), "the family's options are wrong")
+    insist(
+        bool(family.most_classes) * 2 <= len(set(classes)) == len(classes) <= family.most_classes,
+        "the classes are wrong",
+    )
+
+
+def _check_no_code(spec: FormulaSpec, state: Plain) -> None:
+    modules, own = {"np": "numpy", "pd": "pandas", **state["modules"]}, {*state["constants"], *state["functions"]}
+    for factor, memory in zip(spec.formula.factors, spec.reader.memories, strict=True):
+        if culprit := forbidden(factor.tree, memory.states, own, modules):
             raise SavedModelError(
-                f"A saved model cannot hold {culprit} in {factor.label!r}, "
-                "because loading never runs code from the file. "
-                "Compute the term as a column, or put it in a function of your own and pass that to load."
+                f"A saved model cannot hold {culprit} in {factor.label!r}, because loading never runs code from the "
+                "file. Compute the term as a column, or put it in a function of your own and pass that to load."
             )
-    if unknown := set(modules.values()) - set(_MODULES):
+    if unknown := set(modules.values()) - set(MODULES):
         raise SavedModelError(
             f"A saved model cannot use the module {listing(sorted(unknown))}. Import the function by its own name."
         )
 
 
-def _forbidden(factor: Factor, allowed: set[str], modules: Mapping[str, str], own: list[str]) -> str | None:
-    nodes = list(ast.walk(factor.tree()))
-    dotted = {id(node.value) for node in nodes if isinstance(node, ast.Attribute)}
-    for node in nodes:
-        if not isinstance(node, _SYNTAX) or (isinstance(node, ast.keyword) and node.arg is None):
-            return f"the syntax {type(node).__name__}"
-        if isinstance(node, ast.Name) and node.id not in factor.slots:
-            bare_module = node.id in modules and id(node) not in dotted
-            if node.id not in allowed or node.id.startswith("_") or bare_module:
-                return f"the name {node.id!r}"
-        if isinstance(node, ast.Attribute):
-            owner = getattr(node.value, "id", "")
-            if owner in own or node.attr not in (_MODULES.get(modules[owner], ()) if owner in modules else _ATTRIBUTES):
-                return f"'.{node.attr}'"
+def _check_factors(spec: FormulaSpec, state: Plain) -> None:
+    formula, own = spec.formula, {*state["constants"], *state["functions"]}
+    order = list(dict.fromkeys(i for term in state["terms"] for i in term))
+    insist(all(state["terms"]) and order == list(range(len(spec.levels))), "the terms do not match the predictors")
+    insist(len(formula.predictors) == len(spec.levels), "a predictor is repeated")
+    insist(all(each.levels.is_unique and len(each.levels) for each in spec.absorbed), "absorbed levels are repeated")
+    for position, (factor, saved) in enumerate(zip(formula.factors, _factors(state), strict=True)):
+        memory = spec.reader.memories[position]
+        insist(factor.columns == tuple(c["name"] for c in saved["columns"]), f"{factor.label!r} lists other columns")
+        for each in memory.types.values():
+            pd.Timestamp(0, tz=each.zone)
+        nodes = live_nodes(factor.tree, memory.states)
+        insist(memory.states.keys() <= {n.text for n in nodes if n.columns}, f"{factor.label!r} has a stray constant")
+        for node in nodes:
+            learned = memory.states.get(node.text)
+            if node.kind == "call" and node.args[0].kind == "name" and node.verb not in own:
+                learns = isinstance(FUNCTIONS.get(node.verb), transforms.Transform)
+                insist(learns == hasattr(learned, "apply"), f"{node.text!r} has the wrong kind of constants")
+            width = _width(learned)
+            if width and node is factor.tree:
+                insist(width == spec.widths.get(position - 1, width), f"{node.text!r} makes other columns")
+
+
+def _width(state: State | None) -> int | None:
+    """The columns that a basis makes, by trying it. None where that depends on its argument."""
+    if isinstance(state, transforms.Scaling):
+        insist(len(np.ravel(state.centre - state.unit)), "a scaling is empty")
+    elif isinstance(state, transforms.Tensor):
+        if state.constraints is not None:
+            return state.apply(np.ones((1, state.constraints.shape[1])), "").shape[1]
+    elif state is not None and not isinstance(state, Summary | Levels | UsersTransform):
+        check_columns(len(getattr(state, "knots", ())) - 2 * MAX_DEGREE, "knots")
+        with warnings.catch_warnings(action="ignore"):
+            columns = state.apply(np.zeros(1), "")
+        insist(columns.ndim == 2 and columns.size, "a basis has no columns")
+        return columns.shape[1]
     return None
 
 
-def _formula(state: Mapping[str, Any]) -> Formula:
-    return parse(state["formula"], tuple(state["columns"]), frozenset(state["unlisted"]))
-
-
-def from_state(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Spec:
-    """Call `check_storable` first on a state that came from a file."""
-    family = replace(as_family(state["family"]), **state.get("settings", {})).with_classes(state["classes"])
-    if "formula" not in state:
-        return MatrixSpec(state["names"], state["named"], state["response"], family, state["constant"])
-    if absent := [name for name in state["functions"] if not callable(functions.get(name))]:
-        raise SavedModelError(
-            f"The formula calls your own {listing(absent)}, and a file holds no code. "
-            f"Pass it in: robustlm.load(path, functions={{{absent[0]!r}: {absent[0]}}})."
+def _check_blocks(spec: FormulaSpec, state: Plain) -> None:
+    check_columns(sum(piece.width for piece in spec.pieces), spec.description)
+    for piece, block in zip(spec.pieces, state["blocks"], strict=True):
+        term, factors = block["term"], [coding.factor for coding in piece.codings]
+        belongs = not factors if term is None else term >= 0 and factors and {*factors} <= {*state["terms"][term]}
+        insist(belongs and piece.width and len({*factors}) == len(factors), f"the columns of {piece.term!r} are wrong")
+        insist(
+            not piece.sparse or any(c.indicators is not None for c in piece.codings), f"{piece.term!r} is not sparse"
         )
-    variables = {
-        **state["constants"],
-        **_imported(state["modules"]),
-        **{name: functions[name] for name in state["functions"]},
-    }
-    reader = Reader(_formula(state), variables, state["states"], state["extra_columns"], family)
-    pieces = [
-        Piece(piece["term"], [Coding(**coding) for coding in piece["codings"]], piece["sparse"])
-        for piece in state["pieces"]
-    ]
-    absorbed = map(_absorbed_from_state, reader.formula.absorbed, state.get("absorbed", ()))
-    return FormulaSpec(reader, family, state["levels"], pieces, list(absorbed))
+        for coding in piece.codings:
+            levels, width, indicators = spec.levels[coding.factor], len(coding.suffixes), coding.indicators
+            if levels is None:
+                fits = indicators is None and coding.contrasts is None and width == spec.widths[coding.factor]
+            elif indicators is None:
+                fits = np.shape(coding.contrasts) == (len(levels), width)  # type: ignore[arg-type]
+            else:
+                fits = (
+                    coding.contrasts is None and len(indicators) == len(levels) and {*indicators} <= {*range(-1, width)}
+                )
+            insist(fits, f"the coding of {piece.term!r} does not match its levels")
 
 
 _COUNTS = ("dropped", "unweighted")
@@ -169,13 +366,13 @@ _IN_MEMORY = ("positions", "extra_columns", "groupings", "absorbed", "singletons
 def rows_to_state(design: Design) -> dict[str, Any]:
     """The training rows for a pickle, as arrays and frames, so that it does not depend on our classes."""
     request = design.request
-    modules = {name: value.__name__ for name, value in request.variables.items() if inspect.ismodule(value)}
+    modules, variables = _split_variables(request.variables)
     state = {
         **{name: getattr(design, name) for name in _COUNTS},
         "data": design.data,
         "request": {name: getattr(request, name) for name in ("missing", *PER_ROW_OPTIONS)},
         "modules": modules,
-        "variables": {name: value for name, value in request.variables.items() if name not in modules},
+        "variables": variables,
     }
     if isinstance(design, PartitionedDesign):
         return {**state, "partitions": design.source}

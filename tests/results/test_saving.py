@@ -122,9 +122,10 @@ def test_loading_runs_no_code_from_the_file(term, change, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     robustlm.fit("y ~ x", mixed()).save("model.json")
     document = json.loads(Path("model.json").read_text())
-    document["model"]["spec"].update(formula=f"y ~ {term}", **change)
+    document["model"]["spec"].update(change)
+    document["model"]["spec"]["predictors"][0]["expression"] = f"I(x + {term})"
     Path("model.json").write_text(json.dumps({**document, "sha256": saving._digest(document["model"])}))
-    with pytest.raises(robustlm.RobustlmError, match=r"code|module"):
+    with pytest.raises(robustlm.RobustlmError, match=r"code|module|not one that a file can hold"):
         robustlm.load("model.json").predict(mixed())
     assert os.listdir() == ["model.json"]
 

@@ -1,0 +1,99 @@
+"""The rule that makes prediction safe: a term is a function of its own row, and of what was learned.
+
+It is tested by evaluating a few training rows apart from the rest. A lag is the one exception allowed.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from robustlm.core.matrix import Array
+from robustlm.data.selection import Selection
+from robustlm.data.values import Coded, Value, as_floats, plain
+from robustlm.errors import FormulaError, RobustlmError
+from robustlm.formula.evaluation import Evaluator
+from robustlm.formula.factors import Factor
+from robustlm.formula.functions import FUNCTIONS
+from robustlm.formula.operators import ROW_BY_ROW
+
+SPREAD = 32  # rows in the batch that spans the table
+
+
+def is_trusted(factor: Factor, variables: Collection[str]) -> bool:
+    """Whether it is made only of our own functions and operators, which keep the rule."""
+    return factor.column is not None or all(
+        node.kind in ("column", "constant", "call")
+        or (node.kind == "operator" and node.name in ROW_BY_ROW)
+        or (node.kind == "name" and node.name in FUNCTIONS and node.name not in variables)
+        for node in factor.tree.walk()
+    )
+
+
+@dataclass(frozen=True)
+class NeedsOtherRows:
+    """True if the factor breaks the rule. A fit in memory need not know, so the test runs when first asked for."""
+
+    training: Evaluator
+
+    def __bool__(self) -> bool:
+        return self._found
+
+    def __reduce__(self) -> tuple[type, tuple[bool]]:
+        """Only the answer travels, and not the rows."""
+        return bool, (self._found,)
+
+    @cached_property
+    def _found(self) -> bool:
+        selection = self.training.selection
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                together = self._on(selection)
+                return not all(
+                    _same(together.take(rows), self._on(selection.at(selection.positions[rows])))
+                    for rows in _batches(self.training.factor, selection, together)
+                )
+        except RobustlmError:
+            return True
+
+    def _on(self, selection: Selection) -> Value:
+        return replace(self.training, selection=selection, holed=[]).result()
+
+
+def _batches(factor: Factor, selection: Selection, value: Value) -> list[Array]:
+    """Rows from all over, backwards; then each telling row alone, but twice, so that arrays keep their dimensions."""
+    lines = [value.codes] if isinstance(value, Coded) else list(value.lines()[:2])
+    telling = [0, selection.length - 1]
+    for column in map(selection.copy_of, factor.columns):
+        if isinstance(column, pd.Series):
+            telling.append(int(column.isna().to_numpy().argmax()))
+            lines += [as_floats(column)] if column.dtype.kind in "iufmM" else []
+    telling += [int(pick(line)) for line in lines if not np.isnan(line).all() for pick in (np.nanargmin, np.nanargmax)]
+    spread = np.linspace(selection.length - 1, 0, min(SPREAD, (selection.length + 1) // 2)).astype(np.intp)
+    return [spread, *(np.array([row, row]) for row in dict.fromkeys(telling))]
+
+
+def _same(together: Value, apart: Value) -> bool:
+    if isinstance(together, Coded):
+        return _labels(together) == _labels(apart if isinstance(apart, Coded) else Coded.of(apart.lines()[0]))
+    if isinstance(apart, Coded):
+        return _same(apart, together)
+    a, b = together.lines(), apart.lines()
+    return a.shape == b.shape and np.allclose(a, b, 1e-9, 1e-12 * np.nan_to_num(np.abs(a)).max(), equal_nan=True)
+
+
+def _labels(coded: Coded) -> list[object]:
+    return [None if code < 0 else plain(coded.levels[code]) for code in coded.codes]
+
+
+def cannot_predict(factor: Factor, why: str = "so it has no value for new rows") -> FormulaError:
+    return FormulaError(
+        f"A row's value of {factor.label!r} depends on the other rows, {why}. Compute it as a column first. "
+        "Or write it with summaries, which are learned, as in g.map(x.groupby(g).mean()) or "
+        "cut(x, quantile(x), include.lowest=TRUE)."
+    )
