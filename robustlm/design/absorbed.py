@@ -34,6 +34,16 @@ class Absorbed(NamedTuple):
         return codes
 
 
+def end_to_end(absorbed: Sequence[Absorbed], codes: Sequence[Array]) -> Array | None:
+    """`Chunk.groups`: each row's positions among all the levels, one factor's after another's."""
+    if not absorbed:
+        return None
+    groups, first = np.empty((len(codes[0]), len(codes)), np.int32), 0
+    for column, each, own in zip(groups.T, absorbed, codes, strict=True):
+        column[:], first = own + first, first + len(each.levels)
+    return groups
+
+
 def _positions(levels: pd.Index, column: Coded) -> Array:
     positions = levels.get_indexer(column.levels)
     if (positions < 0).any() and (spelled := levels.astype(str)).is_unique:  # so that 25 and "25" match

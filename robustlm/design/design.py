@@ -18,7 +18,7 @@ from robustlm.data.frames import Frame
 from robustlm.data.groups import Groups, group
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers
-from robustlm.design.absorbed import Absorbed, Informative, informative
+from robustlm.design.absorbed import Absorbed, Informative, end_to_end, informative
 from robustlm.design.dependence import read_groupings
 from robustlm.design.matrices import MatrixSpec, find_constant, find_gaps, read_matrix
 from robustlm.design.reader import Reader, Values, make_reader, read_subset, taken
@@ -47,7 +47,6 @@ class Design:
     extra_columns: dict[str, str]
     request: Request
     groupings: dict[str, list[Array]] = field(default_factory=dict)  # codes, under "cluster" or "serial"
-    absorbed: Sequence[Array] = ()  # codes in each of `spec.absorbed`
     singletons: int = 0  # rows dropped for being alone in an absorbed group
     zero_groups: int = 0  # rows dropped since their absorbed group's responses are all 0
 
@@ -55,6 +54,10 @@ class Design:
     def data(self) -> object:
         """The table as it was given."""
         return self.frame.data
+
+    @property
+    def absorbed(self) -> Sequence[Absorbed]:
+        return self.spec.absorbed
 
     @property
     def sample(self) -> Sample:
@@ -67,6 +70,7 @@ class Design:
             spec.dense_at,
             spec.constant,
             groupings=self.groupings,
+            absorbed=[len(each.levels) for each in spec.absorbed],
             factors=spec.factors,
             read=lambda table: spec.new_rows(table).chunk,
             terms=terms_of(spec),
@@ -113,14 +117,15 @@ def from_formula(text: str, data: object, request: Request) -> Design:
     repeats = selection.length if counts is None else counts.sum()
     absorbed = [Absorbed(term_label(term), each.labels) for term, each in zip(formula.absorbed, groups, strict=True)]
     spec = FormulaSpec.learn(reader, values, survey(formula, values), selection.length, repeats, absorbed)
+    chunk = spec.training_chunk(selection, values)
+    chunk.groups = end_to_end(absorbed, [each.codes for each in groups])
     per_row = {name: copy.copy(frame[name]) for name in frame.extra.keys() - reader.extra_columns.values()}
     return _design(
         spec,
-        spec.training_chunk(selection, values),
+        chunk,
         selection,
         reader.extra_columns,
         request.remembering({**subset_variables, **reader.variables, **per_row}),
-        absorbed=[each.codes for each in groups],
         singletons=singletons,
         zero_groups=zero_groups,
     )
@@ -172,7 +177,7 @@ def from_matrix(X: object, y: Any, request: Request) -> Design:
 
 
 def _design(
-    spec: Spec, chunk: Chunk, selection: Selection, extra_columns: dict[str, str], request: Request, **absorbing: Any
+    spec: Spec, chunk: Chunk, selection: Selection, extra_columns: dict[str, str], request: Request, **absorbing: int
 ) -> Design:
     groupings = read_groupings(selection, extra_columns)
     chunk.clusters = groupings.get("cluster", [None])[0]

@@ -16,7 +16,7 @@ from robustlm.core.rows import Chunk, times
 from robustlm.data.frames import Frame
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers, Value
-from robustlm.design.absorbed import Absorbed
+from robustlm.design.absorbed import Absorbed, end_to_end
 from robustlm.design.reader import Reader, Values
 from robustlm.design.request import read_weights
 from robustlm.design.response import choose_family, encode_response, trials
@@ -35,7 +35,6 @@ class NewRows(NamedTuple):
     chunk: Chunk
     positions: Array | None
     frame: Frame
-    absorbed: Sequence[Array] = ()  # the complete rows' codes in each absorbed factor
 
     @property
     def index(self) -> pd.Index:
@@ -91,11 +90,12 @@ class FormulaSpec:
             widths.append(value.width if isinstance(value, Numbers) else len(own or ()))
             contrasts.append(None if found is None else found.template.contrast)
             warn_of_twins(factor.label, own or ())
-        spec = FormulaSpec(reader, family, levels, layout.lay_out(formula, levels, widths, contrasts, rows), absorbed)
-        if not spec.pieces:
-            raise FormulaError(
-                f"The formula {formula.text!r} makes no columns on these data. Add a term or the intercept."
-            )
+        pieces = layout.lay_out(formula, levels, widths, contrasts, rows)
+        pieces = pieces[1:] if absorbed else pieces  # the absorbed effects hold the intercept
+        if not pieces:
+            remedy = "Write factor(g) in place of '| g'" if absorbed else "Add a term or the intercept"
+            raise FormulaError(f"The formula {formula.text!r} makes no columns on these data. {remedy}.")
+        spec = FormulaSpec(reader, family, levels, pieces, absorbed)
         check_columns(len(spec.names) * family.outputs, formula.response.label)
         return spec
 
@@ -131,7 +131,7 @@ class FormulaSpec:
 
     @property
     def constant(self) -> Array | None:
-        return layout.constant_coefficients(self.pieces, len(self.names))
+        return None if self.absorbed else layout.constant_coefficients(self.pieces, len(self.names))
 
     @property
     def factors(self) -> list[tuple[str, list[Hashable]]]:
@@ -177,10 +177,12 @@ class FormulaSpec:
         if not selection.length:  # the columns' types mean nothing
             nowhere = np.zeros(0, np.intp)
             chunk = Chunk(Matrix(np.zeros((len(self.names), 0))), np.zeros(0))
-            return NewRows(chunk, nowhere, frame, [nowhere] * len(self.absorbed))
+            chunk.groups = end_to_end(self.absorbed, [nowhere] * len(self.absorbed))
+            return NewRows(chunk, nowhere, frame)
         chunk = (self._chunk if first else self._observed)(values, selection.length)
         absorbed = zip(self.absorbed, absorbed_columns(self.formula, values), strict=True)
-        return NewRows(chunk, selection.rows, frame, [each.codes(columns) for each, columns in absorbed])
+        chunk.groups = end_to_end(self.absorbed, [each.codes(columns) for each, columns in absorbed])
+        return NewRows(chunk, selection.rows, frame)
 
     def _observed(self, values: Values, rows: int) -> Chunk:
         chunk = self._chunk(values[1:], rows)

@@ -360,7 +360,7 @@ def _check_blocks(spec: FormulaSpec, state: Plain) -> None:
 
 
 _COUNTS = ("dropped", "unweighted")
-_IN_MEMORY = ("positions", "extra_columns", "groupings", "absorbed", "singletons", "zero_groups")
+_IN_MEMORY = ("positions", "extra_columns", "groupings", "singletons", "zero_groups")
 
 
 def rows_to_state(design: Design) -> dict[str, Any]:
@@ -410,7 +410,7 @@ def _upgraded_rows(state: Mapping[str, Any], spec: Spec) -> dict[str, Any]:
             request[role] = np.full(len(state["data"]), np.nan)
             request[role][per_row["labels"]] = per_row[kept_as]
     groupings = {} if per_row["clusters"] is None else {"cluster": [per_row["clusters"]]}
-    return {**upgraded, "groupings": groupings, "absorbed": [], "singletons": 0, "zero_groups": 0}
+    return {**upgraded, "groupings": groupings, "singletons": 0, "zero_groups": 0}
 
 
 def _imported(modules: Mapping[str, str]) -> dict[str, Any]:

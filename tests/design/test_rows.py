@@ -97,21 +97,23 @@ def test_singletons_and_zero_groups_go_until_none_is_left(seed, family):
             sums = left.groupby(keys)[["f", "y"]].transform("sum")
             left = left[(sums.f > 1) & ((sums.y > 0) | (family == "gaussian"))]
     assume(len(left))
-    design = read_design("y ~ 1 | a + b:c", df, Request(FAMILIES[family], freq_weights="f"))
+    design = read_design("y ~ f | a + b:c", df, Request(FAMILIES[family], freq_weights="f"))
     assert list(design.used_rows().index) == list(left.index)
     assert design.singletons + design.zero_groups == 40 - len(left)
-    assert_array_equal(design.absorbed, [left.groupby(keys).ngroup() for keys in (["a"], ["b", "c"])])
+    first, second = (left.groupby(keys).ngroup() for keys in (["a"], ["b", "c"]))
+    assert_array_equal(gather(design.rows).groups.T, [first, first.nunique() + second])
+    assert design.sample.absorbed == [first.nunique(), second.nunique()]
     assert list(design.spec.absorbed[1].levels) == list(left.groupby(["b", "c"]).size().index)
 
 
 def test_absorbed_levels_are_saved_and_found_in_new_rows():
     df = mixed().assign(day=lambda df: pd.Timestamp("2024") + pd.to_timedelta(df.f, "D"))[["y", "x", "id", "g", "day"]]
     design = read_design("y ~ . | id + g^day", df, Request())
-    assert design.spec.names == ["Intercept", "x"]
+    assert design.spec.names == ["x"]
     for spec in (design.spec, storage.from_state(storage.to_state(design.spec), {})):
         assert [absorbed.label for absorbed in spec.absorbed] == ["id", "g:day"]
         rows = spec.new_rows(df[:9].assign(id=df.id.mask(df.index == 0)).astype({"g": "category"}))
-        assert_array_equal(rows.absorbed, [codes[1:9] for codes in design.absorbed])
+        assert_array_equal(rows.chunk.groups, gather(design.rows).groups[1:9])
         assert list(rows.positions) == list(range(1, 9))
         for change, named in (({"id": 77}, "'id' has the level 77"), ({"g": "q"}, r"'g:day' has the level \('q', ")):
             with pytest.raises(robustlm.RobustlmError, match=named):
@@ -121,6 +123,7 @@ def test_absorbed_levels_are_saved_and_found_in_new_rows():
 @pytest.mark.parametrize(
     ("call", "name"),
     [
+        (lambda df: robustlm.fit("y ~ 1 | g", df), r"factor\(g\)"),
         (lambda df: robustlm.kernel_ridge("y ~ x | g", df), "kernel_ridge"),
         (lambda df: robustlm.fit("y ~ x | g", dd.from_pandas(df, 2)), "Absorbed.*Dask"),
         (lambda df: robustlm.fit("y ~ x", dd.from_pandas(df, 2), serial="id"), "serial=.*Dask"),
