@@ -60,6 +60,12 @@ class Grouped(NamedTuple):
         """Σ mass · line in each group."""
         return np.bincount(self.groups, times(lines, self.chunk.mass), self.n_groups).astype(float)
 
+    def sizes(self) -> Array:
+        """The rows in each group, with repeats, that have some weight."""
+        chunk = self.chunk
+        counted = times(None if chunk.weights is None else chunk.weights > 0, chunk.counts)
+        return np.bincount(self.groups, counted, self.n_groups).astype(float)
+
     def column_sums(self, X: Matrix, lines: Array) -> Array:
         """Σ mass · line · x, as (groups, lines, columns)."""
         lines, (k, m) = times(lines, self.chunk.mass), lines.shape

@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from robustlm.core.matrix import Array
-from robustlm.core.rows import Chunk, times, total
+from robustlm.core.rows import Chunk, add, times
 from robustlm.core.solver import plain_fit
 from robustlm.errors import DataError, FitError
 from robustlm.fitting.fit import Fit
+from robustlm.fitting.means import MeanFunction
 from robustlm.fitting.tuning import folds
+from robustlm.fitting.validation import Score
 from robustlm.methods import Catoni
 
 THRESHOLDS = (np.inf, 48.0, 24.0, 12.0, 6.0, 3.0, 1.5, 0.75, 0.375, 0.1875, 0.09375)
@@ -45,15 +47,14 @@ def sensitivity(fit: Fit) -> Array:
     return np.array([problem.to_design(estimate.coef) for estimate in path])
 
 
-def held_out(fits: list[Fit], k: int) -> Array:
-    """For each fit to one sample: the root mean squared held-out error, and the held-out predictions' total."""
-    sample, sums, mass = fits[0].problem.sample, np.zeros((len(fits), 2)), 0.0
-    family = sample.family
-    for train, held in folds(sample, k, fits[0].options.seed):
+def held_out(fits: list[Fit], k: int) -> list[Score]:
+    """For each fit to one sample, its score on rows that it did not see."""
+    scores: tuple[Score, ...] | None = None
+    for train, held in folds(fits[0].problem.sample, k, fits[0].options.seed):
         first = fits[0].on(train.rows)
-        mass += len(held.y) if held.mass is None else held.mass.sum()
-        for line, fit in zip(sums, fits, strict=True):
-            mean = family.mean(family.predictor(held, first.with_method(fit.options).params))
-            squares = family.squared(family.observed(held.y) - mean)
-            line += total(squares, held.mass), total(mean if mean.ndim == 1 else mean[-1], held.mass)
-    return np.column_stack([np.sqrt(sums[:, 0] / mass), sums[:, 1] * fits[0].problem.n / mass])
+        scores = add(scores, tuple(_score(first.with_method(fit.options), held) for fit in fits))
+    return list(scores or ())
+
+
+def _score(fit: Fit, rows: Chunk) -> Score:
+    return Score.of(fit.far.fence.pull_in(rows), MeanFunction(fit.sample.family, fit.params))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,13 @@ from robustlm.errors import OptionError, require
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = "osD^vP<>"
 MOST_POINTS = 20_000
+MOST_TICKS = 30
 
 
 def axes(ax: Any, count: int, size: tuple[float, float]) -> list[Any]:
     """The user's axes, or those of a new figure."""
     if ax is None:
-        columns = count if count < 3 else 2 if count < 5 else 3
+        columns = count if count < 4 else 2 if count < 5 else 3
         figure = require("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
         ax = [figure.add_subplot(-(-count // columns), columns, i + 1) for i in range(count)]
     given = list(np.ravel(ax))
@@ -94,6 +95,79 @@ def kept_share(ax: Any, leverage: Array, kept: Array, trimmed: Array) -> None:
     ax.set_ylim(-0.03, 1.05)
     ax.locator_params(axis="x", nbins=5)
     _label(ax, "Kept share against leverage", "Leverage", "Kept share")
+
+
+def _points(ax: Any, x: Array, series: Array, i: int, label: str | None) -> None:
+    """`series` is (3, points): estimates, lower bounds and upper bounds."""
+    ax.vlines(x, *series[1:], color=COLOURS[i % 8], linewidth=1.3)
+    ax.plot(x, series[0], MARKERS[i % 8], color=COLOURS[i % 8], markersize=4.5, label=label)
+
+
+def _legend(ax: Any, title: str | None = None, **place: Any) -> None:
+    """Labels are passed by hand, since matplotlib would hide one that starts with an underscore."""
+    lines = [line for line in ax.lines if not line.get_label().startswith("_child")]
+    legend = ax.legend(lines, [""] * len(lines), title=title, frameon=False, fontsize="small", **place)
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=line.get_label(), parse_math=False)
+    legend.get_title().set_parse_math(False)
+
+
+def _without_giant_bounds(ax: Any, series: Iterable[Array]) -> None:
+    """One huge row may take a bound far beyond everything else, so it is left to run off the panel."""
+    points, lower, upper = np.concatenate(list(series), axis=1)
+    room = 2 * np.nanmax([np.ptp(points), *np.median([points - lower, upper - points], axis=1)])
+    low, high = ax.get_ylim()
+    if room > 0:
+        ax.set_ylim(max(low, points.min() - room), min(high, points.max() + room))
+
+
+def calibration(ax: Any, series: Mapping[str, tuple[Array, Array]], unit: str) -> None:
+    """Each series is the fitted means, and the observed ones with their bounds."""
+    for i, (name, (fitted, observed)) in enumerate(series.items()):
+        _points(ax, fitted, observed, i, name or None)
+    ends = np.percentile(np.concatenate([fitted for fitted, _ in series.values()]), [0, 100])
+    ax.plot(ends, ends, color="0.5", linewidth=0.8, zorder=0)
+    _without_giant_bounds(ax, (observed for _, observed in series.values()))
+    if len(series) > 1:
+        _legend(ax, loc="upper left")
+    _label(ax, "Calibration", f"Fitted {unit}", f"Observed {unit}")
+
+
+def lift(ax: Any, fitted: Array, observed: Array, unit: str) -> None:
+    bins = np.arange(1, len(fitted) + 1)
+    ax.plot(bins, fitted, color=COLOURS[1], marker="_", label="fitted")
+    _points(ax, bins, observed, 0, "observed")
+    _without_giant_bounds(ax, [observed, np.array([fitted] * 3)])
+    ax.set_xticks(bins)
+    _legend(ax, loc="upper left")
+    _label(ax, "Lift", "Bin, from the least prediction to the greatest", unit[:1].upper() + unit[1:])
+
+
+def lorenz(ax: Any, exposure: Array, response: Array, gini: float, of: tuple[str, str]) -> None:
+    shown = np.unique(np.searchsorted(exposure, np.linspace(0, 1, 2000)).clip(max=len(exposure) - 1))
+    ax.plot([0, 1], [0, 1], color="0.5", linewidth=0.8)
+    ax.plot(exposure[shown], response[shown], color=COLOURS[0])
+    title = f"Lorenz curve, Gini {gini:z.3f}" if np.isfinite(gini) else "No Lorenz curve: the total is not above 0"
+    _label(ax, title, f"Share of {of[0]}, least predictions first", f"Share of {of[1]}")
+
+
+def effect(ax: Any, x: Sequence[Any], series: Mapping[str, Array], curve: bool, names: tuple[str, str, str]) -> None:
+    """Each series is (3, len(x)). `names` are those of the x axis, the y axis and the series."""
+    for i, (name, values) in enumerate(series.items()):
+        if curve:
+            ax.fill_between(x, *values[1:], color=COLOURS[i % 8], alpha=0.18, linewidth=0)
+            ax.plot(x, values[0], color=COLOURS[i % 8], linestyle=("-", "--")[i // 8 % 2], label=name)
+        else:
+            _points(ax, np.arange(len(x)) + 0.5 * (i - (len(series) - 1) / 2) / len(series), values, i, name)
+    if not curve:
+        step = -(-len(x) // MOST_TICKS)
+        crowded = sum(len(str(level)) + 2 for level in x[::step]) > 60
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        ax.set_xticks(range(0, len(x), step), list(map(str, x[::step])), parse_math=False, **slant)
+        ax.set_xlim(-0.5, len(x) - 0.5)
+    if len(series) > 1:
+        _legend(ax, names[2], loc="upper left", bbox_to_anchor=(1, 1))
+    _label(ax, f"Effect of {names[0]}", *names[:2])
 
 
 def forest(ax: Any, terms: Sequence[str], series: Mapping[str, Array], x_label: str) -> None:

@@ -16,13 +16,14 @@ from robustlm.errors import OptionError, check_count
 from robustlm.fitting import refits
 from robustlm.fitting.influence import most_influential
 from robustlm.fitting.options import Options, Setting
+from robustlm.fitting.validation import Score
 from robustlm.methods import METHODS, as_method
 from robustlm.report import cells, plots
 from robustlm.report.cells import Cell
 from robustlm.report.table import Table
 from robustlm.results.figures import chosen_terms, forest_label, forest_series
 from robustlm.results.record import Record, row_text
-from robustlm.results.summary import rows_line, total_error
+from robustlm.results.summary import rows_line
 from robustlm.results.tables import side_by_side
 
 USUAL = ("catoni", "ols", "lad", "huber")
@@ -52,6 +53,18 @@ def compared_options(methods: Any, base: Options, setting: Setting, cv: int | No
     if not chosen:
         raise OptionError(f"methods is empty. Choose from {', '.join(METHODS)}.")
     return chosen
+
+
+def _held_out_lines(scores: Sequence[Score], record: Record, digits: int) -> list[list[Cell]]:
+    def line(name: str, key: str) -> list[Cell]:
+        return [f"Held-out {name}", *(cells.number(score.measures[key], digits + 1) for score in scores)]
+
+    lines = [line("RMSE", "rmse"), line("deviance", "deviance")]
+    if record.spec.family.per_class:
+        return lines
+    totals = [cells.aligned(cells.total_error(each.fitted, each.observed, record.totals.magnitude)) for each in scores]
+    gini = [line("Gini", "gini")] if np.isfinite(scores[0].measures["gini"]) else []
+    return [*lines, *gini, ["Held-out total", *totals]]
 
 
 class Comparison:
@@ -120,7 +133,8 @@ class Comparison:
 
         ``total_error`` is the fitted total over the observed one, less 1. ``shift`` is the length of
         :attr:`shifts`, as the root mean square change in the linear predictor. With ``cv=`` there are also
-        ``held_out_rmse`` and ``held_out_total_error``.
+        the measures of :meth:`Results.score` on held-out rows: ``held_out_deviance``, ``held_out_gini`` (the folds'
+        mean), ``held_out_total_error`` and ``held_out_rmse``.
         """
         observed = self._first.totals.observed if not self._first.spec.family.per_class else 0
         scale = abs(observed) or np.nan
@@ -129,10 +143,8 @@ class Comparison:
             "shift": self._shift_sizes,
         }
         if self._held_out is not None:
-            columns |= {
-                "held_out_rmse": self._held_out[:, 0],
-                "held_out_total_error": (self._held_out[:, 1] - observed) / scale,
-            }
+            measures = pd.DataFrame([score.measures for score in self._held_out]).add_prefix("held_out_")
+            columns |= measures.to_dict("list")
         return pd.DataFrame(columns, list(self._records))
 
     def summary(self, *, digits: int = 3, labels: Mapping[str, str] | None = None, show: str = "intervals") -> Table:
@@ -140,11 +152,7 @@ class Comparison:
         first, row = self._first, row_text(self.influential_row)
         foot: list[list[Cell]] = [["Shift", *(cells.number(size, 2) for size in self._shift_sizes)]]
         if self._held_out is not None:
-            foot.append(["Held-out RMSE", *(cells.number(value, digits + 1) for value in self._held_out[:, 0])])
-            if not first.spec.family.per_class:
-                foot.append(
-                    ["Held-out total", *(cells.aligned(total_error(value, first)) for value in self._held_out[:, 1])]
-                )
+            foot += _held_out_lines(self._held_out, first, digits)
         facts = [("Formula", first.spec.description), ("Rows", rows_line(first))]
         what = "fitted values" if first.spec.family.linear else "linear predictor"
         note = (

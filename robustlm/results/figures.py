@@ -9,16 +9,25 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core.matrix import Array
-from robustlm.errors import check_choice
+from robustlm.errors import OptionError, check_choice
 from robustlm.fitting import refits
 from robustlm.fitting.totals import TRIMMED
+from robustlm.fitting.validation import lorenz
 from robustlm.methods import Catoni
 from robustlm.report import cells, plots
 from robustlm.results import rowwise
+from robustlm.results.calibration import calibration, observed_rows
+from robustlm.results.effects import average
+from robustlm.results.population import Population, Values
+from robustlm.results.prediction import Predictor
 from robustlm.results.record import Record
+from robustlm.results.variables import Variable, curve_values
 
 PANELS = ("residuals", "tail", "leverage", "coefficients")
 MOST_TERMS = 25
+MOST_SERIES = 16
+BINS = 10
+OBSERVED = ["observed", "observed_ci_lower", "observed_ci_upper"]
 
 
 def chosen_terms(record: Record, terms: Sequence[str] | None, most: int = MOST_TERMS) -> list[int]:
@@ -37,8 +46,14 @@ def forest_label(record: Record) -> str:
     return "Estimate" if record.facts.penalised else f"Estimate with {cells.percent(1 - record.facts.delta)} bounds"
 
 
-def diagnostic_figure(record: Record, which: str | None, terms: Sequence[str] | None, ax: Any) -> Any:
-    panels = [check_choice("panel", which, PANELS)] if which else PANELS[:1] if hasattr(ax, "scatter") else PANELS
+def diagnostic_figure(record: Record, which: str | None, terms: Sequence[str] | None, new: object, ax: Any) -> Any:
+    if which and check_choice("panel", which, (*PANELS, "calibration")) == "calibration":
+        if terms is not None:
+            raise OptionError("plot('calibration') shows no coefficients, so it takes no terms=.")
+        return calibration_figure(record, new, ax)
+    if new is not None:
+        raise OptionError("Only plot('calibration') takes new rows.")
+    panels = [which] if which else PANELS[:1] if hasattr(ax, "scatter") else PANELS
     if panels != ["coefficients"]:
         record.in_memory("This plot")
         rows = rowwise.influence(record, ())
@@ -57,6 +72,37 @@ def diagnostic_figure(record: Record, which: str | None, terms: Sequence[str] | 
     for panel, each in zip(panels, axes, strict=True):
         draw[panel](each)
     return axes[0].figure
+
+
+def calibration_figure(record: Record, new: object, ax: Any) -> Any:
+    """Each class has its own points. Lift and Lorenz curves need a single response, and room to draw them."""
+    table, family = calibration(record, new, None, BINS), record.spec.family
+    exposed, alone = "exposure" in table, family.per_class or hasattr(ax, "scatter")
+    unit = "share" if family.classes else f"{record.spec.response} per unit of exposure" if exposed else "mean"
+    parts = table.groupby(level=0, sort=False) if family.per_class else [("", table)]
+    series = {str(name): (part["fitted"].to_numpy(), part[OBSERVED].to_numpy().T) for name, part in parts}
+    curve = None if alone else lorenz(observed_rows(record, new, "The Lorenz curve"), Predictor.of(record).function)
+    axes = plots.axes(ax, 1 if alone else 3, (6, 4.2) if alone else (12.5, 4))
+    plots.calibration(axes[0], series, unit)
+    if curve is not None:
+        plots.lift(axes[1], *series[""], unit)
+        plots.lorenz(axes[2], *curve, curve.gini, ("exposure" if exposed else "rows", record.spec.response))
+    return axes[0].figure
+
+
+def effect_figure(record: Record, name: str, by: Values, ax: Any) -> Any:
+    levels, population = Variable.of(record, name).levels, Population(record)
+    if by is not None and (groups := len(population.blocks((), by)[1])) > MOST_SERIES:
+        raise OptionError(f"by= makes {groups:,} groups, and a plot has room for {MOST_SERIES}. Merge or cut them.")
+    x = levels or curve_values(record, name)
+    table = average(population, by, {name: x}, None)
+    values = table[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy().reshape(len(x), -1, 3)
+    keys = table.index.to_frame(index=False).iloc[: values.shape[1], 1:]
+    series = {", ".join(map(str, key)): values[:, i].T for i, key in enumerate(keys.to_numpy(object))}
+    (ax,) = plots.axes(ax, 1, (7, 4.2))
+    mean = "Probability" if record.spec.family.per_class else f"Mean of {record.spec.response}"
+    plots.effect(ax, x, series, levels is None, (name, mean, ", ".join(map(str, keys))))
+    return ax.figure
 
 
 class Sensitivity(pd.DataFrame):

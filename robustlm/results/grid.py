@@ -160,8 +160,7 @@ def _sums(
     mean: MeanFunction, mover: _Mover | None, settings: pd.DataFrame, variable: str | None, block: Block
 ) -> _Sums:
     rows, table = block
-    counted = None if rows.chunk.weights is None else rows.chunk.weights > 0
-    sizes = rows._replace(chunk=replace(rows.chunk, weights=counted)).total(), rows.total()
+    sizes = rows.sizes(), rows.total()
     if mover is None:
         return _Sums(*sizes, Estimands(*(each[None] for each in mean.sums(rows))), 0)
     if len(settings.columns):

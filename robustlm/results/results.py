@@ -18,7 +18,19 @@ from robustlm.fitting.options import Options, Setting
 from robustlm.inference.bounds import ratio
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
-from robustlm.results import broom, effects, equations, figures, hypotheses, notes, prediction, rowwise, saving, summary
+from robustlm.results import (
+    broom,
+    calibration,
+    effects,
+    equations,
+    figures,
+    hypotheses,
+    notes,
+    prediction,
+    rowwise,
+    saving,
+    summary,
+)
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.population import Population, Values
 from robustlm.results.record import Record
@@ -447,15 +459,70 @@ class Results:
         """
         return figures.sensitivity(self._record)
 
-    def plot(self, which: str | None = None, *, terms: Sequence[str] | None = None, ax: Any = None) -> Any:
+    def calibration(self, new: object = None, *, by: Values = None, bins: int = 10) -> pd.DataFrame:
+        """Observed against fitted means, in bins of the prediction or by a column.
+
+        Under a log link an offset is the log of an exposure: the means are then rates, Σ w·y / Σ w·exposure.
+        ``ratio`` is observed over fitted. The observed mean has the default method's bounds, given the rows'
+        covariates; a fitted mean outside them is a sign of misfit. In the multinomial family each class has its rows.
+
+        Parameters
+        ----------
+        new : table, optional
+            Rows with their response, by default the training rows. They take the fit's weights and clusters, if they
+            have those columns.
+        by : str, list of str, Series or array, optional
+            Groups in place of the bins. A number with over 30 values is cut into bins, unless it is a factor.
+        bins : int
+            They hold equal weight or exposure, as far as ties allow.
+
+        Examples
+        --------
+        >>> res.calibration(by="coins").columns[:4].tolist()
+        ['rows', 'fitted', 'observed', 'observed_ci_lower']
+        """
+        return calibration.calibration(self._record, new, by, bins)
+
+    def score(self, new: object = None) -> pd.Series:
+        """How well the model predicts rows that have their response, by default the training rows.
+
+        ``deviance`` is the weighted mean of the family's deviance. ``gini`` is twice the area between the diagonal and
+        the Lorenz curve, which orders the rows by their predicted rate. ``total_error`` is the predicted total over the
+        observed one, less 1. Weights and exposure are as in :meth:`calibration`.
+
+        Examples
+        --------
+        >>> res.score().index.tolist()
+        ['deviance', 'gini', 'total_error', 'rmse']
+        """
+        return calibration.score(self._record, new)
+
+    def plot_effect(self, variable: str, *, by: Values = None, ax: Any = None) -> Any:
+        """Draw the adjusted means of :meth:`average` with their bounds, and return the matplotlib figure.
+
+        A factor shows each level, and a number a curve from its 1st to its 99th percentile.
+
+        Examples
+        --------
+        >>> len(res.plot_effect("xage", by="female").axes[0].lines)
+        2
+        """
+        return figures.effect_figure(self._record, variable, by, ax)
+
+    def plot(
+        self, which: str | None = None, *, terms: Sequence[str] | None = None, new: object = None, ax: Any = None
+    ) -> Any:
         """Draw the diagnostics, and return the matplotlib figure.
 
         Parameters
         ----------
-        which : {"residuals", "tail", "leverage", "coefficients"}, optional
-            One panel. By default all four, or the first if `ax` is a single axes.
+        which : {"residuals", "tail", "leverage", "coefficients", "calibration"}, optional
+            One panel; by default the first four. ``"calibration"`` has three of its own: :meth:`calibration`, the lift
+            chart and the Lorenz curve. A single `ax` takes only the first of several.
         terms : list of str, optional
             The coefficients to show; by default the first 25 after the intercept.
+        new : table, optional
+            The rows for ``"calibration"``.
         ax : axes or array of axes, optional
 
         Examples
@@ -463,7 +530,7 @@ class Results:
         >>> len(res.plot().axes)
         4
         """
-        return figures.diagnostic_figure(self._record, which, terms, ax)
+        return figures.diagnostic_figure(self._record, which, terms, new, ax)
 
     def tidy(self, alpha: float | None = None, *, exponentiate: bool = False) -> pd.DataFrame:
         """A row for each coefficient, with broom's column names.

@@ -1,0 +1,130 @@
+"""Calibration, scores and the plots of both, against sums by hand and scikit-learn."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import robustlm
+from robustlm.errors import OptionError
+from tests.data import RESPONSES, mixed
+
+TARIFF = "cost ~ x + g + offset(log(z))"
+
+
+@pytest.fixture(scope="module")
+def df():
+    return mixed()
+
+
+@pytest.fixture(scope="module")
+def tariff(df):
+    return robustlm.fit(TARIFF, df, family="tweedie", weights="w")
+
+
+def gini_by_pairs(rate, exposure, response):
+    """How much more of the response lies above a random unit of exposure than below it."""
+    order = np.sign(np.subtract.outer(np.asarray(rate), np.asarray(rate)).round(10))
+    return response @ order @ exposure / response.sum() / exposure.sum()
+
+
+def test_rates_respect_exposure_and_weights(tariff):
+    new = mixed(400, seed=1)
+    table = tariff.calibration(new, by="h")
+    sums = new[["cost", "z"]].assign(fit=tariff.predict(new)).mul(new.w, axis=0).groupby(new.h).sum()
+    assert_allclose(table[["total_observed", "exposure", "total_fitted"]], sums)
+    assert_allclose(table[["observed", "fitted"]], sums[["cost", "fit"]].div(sums.z, axis=0))
+    assert_allclose(table["ratio"], sums.cost / sums.fit)
+    assert_allclose(table["rows"], new.groupby("h").size())
+
+
+def test_bins_hold_equal_exposure_in_order(df, tariff):
+    table = tariff.calibration(bins=5)
+    assert table.index.tolist() == [1, 2, 3, 4, 5]
+    assert table["fitted"].is_monotonic_increasing
+    assert_allclose(table["exposure"], (df.w * df.z).sum() / 5, atol=(df.w * df.z).max())
+    pd.testing.assert_frame_equal(tariff.calibration(df, bins=5), table)
+
+
+def test_equal_risks_share_a_bin(df):
+    table = robustlm.fit("cost ~ I(id == 0) + offset(log(z))", df, family="poisson").calibration()
+    assert sorted(table["rows"]) == sorted((df.id == 0).value_counts())
+    assert table.index.tolist() == [1, 2]
+
+
+def test_a_number_is_cut_into_bins_and_a_factor_is_not(df, tariff):
+    gappy = df.y.mask(df.index < 7)
+    table = tariff.calibration(by=gappy, bins=4)
+    assert table["rows"].tolist() == [*(gappy.between(each.left, each.right).sum() for each in table.index[:4]), 7]
+    assert len(robustlm.fit("y ~ C(id)", df).calibration(by="id")) == 40
+
+
+def test_the_bounds_cover_a_true_model_and_expose_a_false_one():
+    def portfolio(n, seed):
+        rng = np.random.default_rng(seed)
+        x, exposure = rng.normal(size=n), rng.uniform(0.05, 1, n)
+        claims = rng.poisson(0.3 * exposure * np.exp(0.5 * x))
+        return pd.DataFrame({"x": x, "t": exposure, "loss": claims * rng.lognormal(0, 1.2, n)})
+
+    true = robustlm.fit("loss ~ x + offset(log(t))", portfolio(200_000, 0), family="tweedie", method="ols")
+    tables = pd.concat(true.calibration(portfolio(4000, seed)) for seed in range(1, 31))
+    assert 0.93 < tables.fitted.between(tables.observed_ci_lower, tables.observed_ci_upper).mean() < 0.995
+    table = robustlm.fit("loss ~ offset(log(t))", portfolio(20_000, 0), family="tweedie").calibration(by="x")
+    assert table.observed_ci_upper.iloc[0] < table.fitted.iloc[0] < table.observed_ci_lower.iloc[-1]
+
+
+def test_new_rows_keep_the_fits_clusters(df):
+    copies = pd.concat([df] * 9).rename_axis("person").reset_index()
+    res = robustlm.fit("y ~ x", copies, cluster="person")
+    widths = [np.diff(res.calibration(rows, by="g").iloc[:, 3:5]) for rows in (None, copies, copies[["x", "y", "g"]])]
+    assert_allclose(widths[0], widths[1])
+    assert (widths[1] > 2.5 * widths[2]).all()
+
+
+def test_each_class_has_its_own_rows(df):
+    table = robustlm.fit("kind ~ x + g", df, family="multinomial").calibration(by="h")
+    assert_allclose(table["observed"].unstack(0), pd.crosstab(df.h, df.kind, normalize="index"))
+
+
+def test_scores(tariff):
+    metrics, new = pytest.importorskip("sklearn.metrics"), mixed(400, seed=1).round({"x": 0})
+    found, fitted = tariff.score(new), tariff.predict(new)
+    assert found.deviance == pytest.approx(
+        metrics.mean_tweedie_deviance(new.cost, fitted, sample_weight=new.w, power=1.5)
+    )
+    assert found.gini == pytest.approx(gini_by_pairs(fitted / new.z, new.w * new.z, new.w * new.cost))
+    assert found.total_error == pytest.approx((new.w @ fitted) / (new.w @ new.cost) - 1)
+    classes = robustlm.fit("kind ~ x", mixed(), family="multinomial")
+    assert classes.score(new).deviance == pytest.approx(2 * metrics.log_loss(new.kind, classes.predict(new)))
+
+
+def test_cross_validation_scores_held_out_rows(df):
+    df, options = df.assign(id=df.id % 3), {"family": "tweedie", "weights": "w", "cluster": "id"}
+    comparison = robustlm.compare(TARIFF, df, cv=3, **options)
+    folds = pd.DataFrame(robustlm.fit(TARIFF, df[df.id != g], **options).score(df[df.id == g]) for g in range(3))
+    found = comparison.metrics.loc["catoni"]
+    assert found.held_out_deviance == pytest.approx(np.average(folds.deviance, weights=df.w.groupby(df.id).sum()))
+    assert found.held_out_gini == pytest.approx(np.average(folds.gini, weights=(df.w * df.cost).groupby(df.id).sum()))
+    assert all(f"Held-out {name}" in str(comparison) for name in ("deviance", "Gini", "total"))
+
+
+def test_dask_gives_the_same_table(df, tariff):
+    spread = pytest.importorskip("dask.dataframe").from_pandas(df, 2)
+    assert_allclose(tariff.calibration(spread, bins=4), tariff.calibration(df, bins=4), rtol=1e-4)
+    with pytest.raises(OptionError, match="in memory"):
+        tariff.score(spread)
+
+
+@pytest.mark.parametrize("family", RESPONSES)
+def test_the_plots_draw_the_tables(df, family):
+    res = robustlm.fit(f"{RESPONSES[family]} ~ x * g", df, family=family)
+    axes, table = res.plot("calibration", new=df).axes, res.calibration()
+    assert len(axes) == (1 if family == "multinomial" else 3)
+    assert_allclose(axes[0].lines[0].get_xydata(), table[["fitted", "observed"]][:10])
+    line = res.plot_effect("x", by="g").axes[0].lines[0]
+    assert_allclose(line.get_ydata()[0], res.average(by="g", at={"x": line.get_xdata()[0]})["mean"].iloc[0])
+    ax = plt.subplots()[1]
+    assert [tick.get_text() for tick in res.plot_effect("g", ax=ax).axes[0].get_xticklabels()] == ["a", "b", "c"]
+    with pytest.raises(OptionError, match="600 groups"):
+        res.plot_effect("g", by="x")
