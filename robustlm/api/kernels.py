@@ -150,6 +150,7 @@ def kernel_ridge(
     rows = gather(design.rows)
     n, y = len(rows.y), rows.y if rows.offset is None else rows.y - rows.offset
     k = _block_count(blocks, delta, n)
+    dealt = _deal(design, k, delta, seed)
     columns = rows.X.to_dense()
     varying = np.flatnonzero(np.ptp(columns, axis=1))
     if not varying.size:
@@ -163,15 +164,15 @@ def kernel_ridge(
         ridge = theorem_ridge(function, points, variance / 2, norm_bound, delta)
     elif isinstance(ridge, str):
         ridge = _validate(function, points, y, k, delta, seed).ridge
-    fitted = median_dual_fit(function, points, y, _deal(design, k, delta, seed), float(ridge))
+    fitted = median_dual_fit(function, points, y, dealt, float(ridge))
     return KernelResults(float(ridge), k, n, design, standardise, fitted)
 
 
 def _deal(design: Design, k: int, delta: float, seed: int) -> Dealt:
     """The blocks of a linear fit with a slight ridge, which knows the rare events and exists for any design."""
+    problem = prepare_penalised(design.sample, delta, seed).at(1e-3, 0.0)
     if k == 1:
         return Dealer(k, seed).deal(gather(design.rows))
-    problem = prepare_penalised(design.sample, delta, seed).at(1e-3, 0.0)
     blocks = Blocks.of(problem, k, partial(Catoni().fit, problem))
     return blocks.dealer.deal(gather(blocks.rows))
 
@@ -230,10 +231,10 @@ def _validate(kernel: Kernel, points: Array, y: Array, k: int, delta: float, see
         raise DataError(
             f"{counted(len(y), 'row')} are too few to choose the ridge on held-out rows. Give ridge= a number."
         )
-    best = []
+    best, unit = [], np.ptp(y) or 1.0  # squares in the response's own units could overflow
     for _ in range(3):
         shuffled = generator.permutation(len(y))
         ridges, errors = held_out_errors(kernel, points, y, shuffled[:size], shuffled[size : size + 2 * TUNING_ROWS])
-        losses = [robust_mean(error**2, delta) for error in errors]
+        losses = [unit**2 * robust_mean((error / unit) ** 2, delta) for error in errors]
         best.append((ridges[np.argmin(losses)], min(losses)))
     return _Validated(*np.median(best, axis=0).tolist())

@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import expit
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import pairwise_kernels
@@ -135,6 +136,27 @@ def test_kernel_ridge_holds_no_square_matrix():
     assert peak < 8 * 7000**2 / 5
 
 
+@pytest.mark.parametrize("unit", [1e-80, 1e80])
+def test_kernel_ridge_is_free_of_the_responses_unit(unit):
+    x = np.random.default_rng(0).normal(size=200)
+    y = np.sin(x) + np.random.default_rng(1).normal(size=200) / 4
+    plain, scaled = (robustlm.kernel_ridge("y ~ x", {"x": x, "y": y * each}) for each in (1, unit))
+    assert_allclose(scaled.fittedvalues / unit, plain.fittedvalues, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", CERTIFIED)
+def test_a_giant_does_not_lower_the_means_lower_bound(method):
+    x = np.random.default_rng(0).lognormal(size=500)
+    clean, *spoiled = (robustlm.mean(np.append(x, last), method=method).lower for last in (1, 1e3, 1e6, 1e90))
+    assert 0.85 * np.exp(0.5) < clean <= min(spoiled)
+    assert_allclose(spoiled, spoiled[0], rtol=1e-3)
+
+
+def test_the_means_bounds_are_students_on_gaussian_values():
+    x = np.random.default_rng(0).normal(size=2000)
+    assert_allclose(robustlm.mean(x)[1:3], stats.ttest_1samp(x, 0).confidence_interval(), atol=0.03 * stats.sem(x))
+
+
 def test_the_smoothed_mean_moves_with_its_values():
     assert robustlm.mean([5.0] * 10, method="smoothed").estimate == pytest.approx(5)
     x = lognormal(np.random.default_rng(0), 50)
@@ -166,6 +188,9 @@ def test_covariance_survives_a_value_that_overflows():
         (lambda x: robustlm.median_of_means(str, x), "give distance="),
         (lambda x: robustlm.kernel_ridge("y ~ x", {"x": x, "y": x}, ridge="theory"), "needs norm_bound="),
         (lambda x: robustlm.kernel_ridge("y ~ x", {"x": x, "y": x}, noise_sd=1), "belongs to ridge='theory'"),
+        (lambda x: robustlm.kernel_ridge("y ~ a", {"a": x * 1e-200, "y": x}), "'a' are beyond"),
+        (lambda x: robustlm.kernel_ridge("y ~ a", {"a": x * 1e200, "y": x}, blocks=1), "'a' are beyond"),
+        (lambda x: robustlm.kernel_ridge("y ~ a", {"a": x, "y": x * 1e200}), "'y' are beyond"),
         (lambda x: robustlm.select([np.nan, np.inf], lambda a, b: abs(a - b)), "No two candidates"),
         (lambda x: robustlm.kernel_ridge("y ~ x", {"x": x[:5], "y": x[5:10]}), "5 rows are too few.*blocks=1"),
         (lambda x: robustlm.kernel_ridge("y ~ x", {"x": x[:3], "y": x[5:8]}, blocks=1), "Give ridge= a number"),
