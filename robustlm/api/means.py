@@ -21,7 +21,6 @@ from robustlm.fitting.options import Options
 from robustlm.fitting.tuning import mean_sample
 from robustlm.inference.certified import certified_mean
 from robustlm.methods import METHODS
-from robustlm.methods.blockwise import EVENTS_EACH
 from robustlm.methods.covariance import median_covariance
 
 
@@ -71,7 +70,7 @@ def mean(
     >>> round(robustlm.mean([1, 2, 3, 4, 40] * 200).estimate)
     10
     """
-    check_choice("method", method, ("catoni", "mom", "smoothed"))
+    check_choice("method", method, _ESTIMATORS)
     options = Options(METHODS["catoni"], delta, seed=seed)
     name, limit, other = ("second_moment", second_moment, sd) if method == "smoothed" else ("sd", sd, second_moment)
     if other is not None:
@@ -84,35 +83,52 @@ def mean(
     if len(lines) > 1 or len(values) < 2:
         raise DataError(f"x must be one column with at least 2 values, but has {len(lines)} with {len(values)}.")
     default = Fit.of(mean_sample(values), options)
-    estimate = centre = float(default.params[0])
-    n, L = len(values), -math.log(delta)
-    if method == "mom":
-        k = math.ceil(4.5 * L) if limit else min(default_count(delta), n)
-        centre, half = _median_of_means(values, k, seed), (limit or 0) * math.sqrt(6 / (n // k))
-        events = Events.of(default.problem)
-        # Rare events would be common to all blocks, which then agree with the default.
-        if events is None or not events.fewer_than(EVENTS_EACH * k, gather(default.problem.rows)).size:
-            estimate = centre
-    elif method == "smoothed":
-        origin = 0.0 if limit else estimate
-        estimate = centre = origin + float(
-            smoothed_mean(values - origin, limit or np.mean((values - origin) ** 2), delta)
+    estimate, half = _ESTIMATORS[method](values, default, limit)
+    if half is None:
+        bounds = (
+            default.bounds(default.coefficient_contrasts) if limit is None else certified_mean(values, limit, estimate)
         )
-        half = math.sqrt((limit or 0) / n) * (math.sqrt(2 * L) + 1)
-    if limit is not None and method != "catoni":
-        return Mean(estimate, min(centre - half, estimate), max(centre + half, estimate), True)
-    bounds = default.bounds(default.coefficient_contrasts) if limit is None else certified_mean(values, limit, estimate)
-    lower, upper = bounds.interval(delta)
-    return Mean(estimate, min(float(lower[0]), estimate), max(float(upper[0]), estimate), limit is not None)
+        lower, upper = (edge.item() for edge in bounds.interval(delta))
+    else:
+        lower, upper = estimate - half, estimate + half
+    # Both papers' estimators would take rare events for outliers.
+    events = Events.of(default.problem)
+    if events is not None and events.rare(default_count(delta), gather(default.problem.rows)).size:
+        estimate = default.params.item()
+    return Mean(estimate, min(lower, estimate), max(upper, estimate), limit is not None)
 
 
-def _median_of_means(values: Array, k: int, seed: int) -> float:
-    if k > len(values):
+class _Found(NamedTuple):
+    estimate: float
+    half_width: float | None = None  # by the estimator's own theorem
+
+
+def _catoni(values: Array, default: Fit, sd: float | None) -> _Found:
+    return _Found(default.params.item())
+
+
+def _median_of_means(values: Array, default: Fit, sd: float | None) -> _Found:
+    n, delta = len(values), default.options.delta
+    k = min(default_count(delta), n) if sd is None else math.ceil(-4.5 * math.log(delta))
+    if k > n:
         raise DataError(
-            f"The certified median of means needs {k} values at this delta, and has {len(values)}. Use method='catoni'."
+            f"The certified median of means needs {k} values at this delta, and has {n}. Use method='catoni'."
         )
-    blocks = np.array_split(np.random.default_rng(seed).permutation(values), k)
-    return float(np.median([block.mean() for block in blocks]))
+    blocks = np.array_split(np.random.default_rng(default.options.seed).permutation(values), k)
+    return _Found(
+        float(np.median([block.mean() for block in blocks])), None if sd is None else sd * math.sqrt(6 / (n // k))
+    )
+
+
+def _smoothed(values: Array, default: Fit, second_moment: float | None) -> _Found:
+    delta, centre = default.options.delta, default.params.item()
+    if second_moment is None:
+        return _Found(centre + float(smoothed_mean(values - centre, np.mean((values - centre) ** 2), delta)))
+    half = math.sqrt(second_moment / len(values)) * (math.sqrt(-2 * math.log(delta)) + 1)
+    return _Found(float(smoothed_mean(values, second_moment, delta)), half)
+
+
+_ESTIMATORS = {"catoni": _catoni, "mom": _median_of_means, "smoothed": _smoothed}
 
 
 @public

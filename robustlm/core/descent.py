@@ -72,6 +72,7 @@ class Objective:
     rows: int
     counts: Array | None = None
     penalty: Penalty | None = None
+    floor: Array | None = None  # the least share of each row's gradient that is kept
 
 
 @dataclass(frozen=True)
@@ -152,9 +153,9 @@ def row_shares(objective: Objective, start: Array, coef: Array, options: Descent
     rows, n, _, bounds = _Stepper(objective, options, start, False).rows(coef, None, objective.counts)
     squares = holland_squares(rows, bounds, n, delta)
     sizes = squares.sum(axis=0)
-    return np.divide(
-        (squares * kept_share(squares, delta)).sum(axis=0), sizes, out=np.ones(len(sizes)), where=sizes > 0
-    )
+    kept = (squares * kept_share(squares, delta)).sum(axis=0)
+    shares = np.divide(kept, sizes, out=np.ones(len(sizes)), where=sizes > 0)
+    return shares if objective.floor is None else np.maximum(shares, objective.floor)
 
 
 def _step_limit(options: DescentOptions, per_step: int, size: int) -> int:
@@ -214,14 +215,16 @@ class _Stepper:
         self, coef: Array, batch: Array | None, delta: float, generator: np.random.Generator
     ) -> tuple[Array, float]:
         """The robust mean of the rows' gradients, and their typical length in the Hessian's metric."""
-        options, counts = self.options, self.objective.counts
-        counts = counts if counts is None or batch is None else counts[batch]
+        options, objective = self.options, self.objective
+        counts, floor = (
+            each if each is None or batch is None else each[batch] for each in (objective.counts, objective.floor)
+        )
         rows, n, second, bounds = self.rows(coef, batch, counts)
         chosen = generator.permutation(len(coef))[: options.coordinates] if options.coordinates else range(len(coef))
         mean = total(rows, counts) / n
         # A few coordinates at a time keep the temporaries small.
         for some in np.array_split(np.asarray(chosen), min(len(chosen), 1 + rows.size // 2**16)):
-            mean[some] = smoothed_mean(rows[some], bounds[some], delta, counts)
+            mean[some] = smoothed_mean(rows[some], bounds[some], delta, counts, floor)
         if self.whitener is not None:
             return self.unwhitener @ mean, math.sqrt(second.mean())
         return mean, 0.0 if options.scheduled else math.sqrt(np.mean(second / (self.root**2).sum(axis=0)))

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from robustlm.core import linalg
+from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import WideProblem
 from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk, times
+from robustlm.core.residuals import Share, evaluate
+from robustlm.core.rows import Chunk, filled, times
 
+EVENTS_EACH = 3  # with fewer for each block, one more or less would move a block's fit by too much
 MINORITY = 3  # events are rare only where fewer than one row in so many is one
 
 
@@ -37,12 +40,28 @@ class Events:
         inverses = linalg.pseudo_inverse(gram, whitener)[0], whitener @ whitener.T
         return Events(usual, problem.n - repeats, problem.n, inverses)
 
-    def fewer_than(self, enough: float, chunk: Chunk) -> Array:
-        """The positions of the events that are rare, and among fewer than `enough` like them."""
+    def rare(self, blocks: int, chunk: Chunk) -> Array:
+        """The positions of the events that are rare, and among too few like them to go round so many blocks."""
         at = np.flatnonzero(chunk.y != self.usual)
         among_events, overall = np.full(len(at), 1 / self.count), np.full(len(at), 1 / self.rows)
         if self.inverse_grams is not None:
             events = chunk.take(at)
             among_events, overall = (times(events.X.quadratic(form), events.weights) for form in self.inverse_grams)
         # Whole numbers of rows sit exactly on these limits, and rounding must not decide them.
-        return at[among_events * (1 - 1e-6) > np.maximum(1 / enough, MINORITY * overall)]
+        return at[among_events * (1 - 1e-6) > np.maximum(1 / (EVENTS_EACH * blocks), MINORITY * overall)]
+
+
+@dataclass(frozen=True)
+class RareShares:
+    """Finds a chunk's rare events, and the share of each that the default fit kept. It holds no rows."""
+
+    events: Events
+    blocks: int
+    family: Family
+    coef: Array
+    share: Share
+
+    def __call__(self, chunk: Chunk) -> tuple[Array, Array]:
+        at = self.events.rare(self.blocks, chunk)
+        kept = self.share(evaluate(chunk, self.family, self.coef)) if at.size else None
+        return at, filled(None if kept is None else kept[at], len(at))

@@ -65,8 +65,12 @@ def holland_squares(values: Array, second_moment: Array | float, n: float, delta
     return squares
 
 
-def smoothed_mean(values: Array, second_moment: Array | float, delta: float, counts: Array | None = None) -> Array:
-    """Holland's robust mean along the last axis, (s/n) Σ g(x/s)."""
+def smoothed_mean(
+    values: Array, second_moment: Array | float, delta: float, counts: Array | None = None, floor: Array | None = None
+) -> Array:
+    """Holland's robust mean along the last axis, (s/n) Σ g(x/s). Each value keeps at least its `floor`."""
     n = values.shape[-1] if counts is None else counts.sum()
-    share = kept_share(holland_squares(values, second_moment, n, delta), delta)
-    return np.einsum("...i,...i->...", share if counts is None else share * counts, values) / n
+    shares = kept_share(holland_squares(values, second_moment, n, delta), delta)
+    if floor is not None:
+        np.maximum(shares, floor, out=shares)
+    return np.einsum("...i,...i->...", shares if counts is None else shares * counts, values) / n

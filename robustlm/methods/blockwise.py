@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from robustlm.core.blocks import BlockFits, Dealer, block_count, variance_inflation
-from robustlm.core.events import Events
-from robustlm.core.family import Family
+from robustlm.core.events import Events, RareShares
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem
-from robustlm.core.residuals import Share, evaluate
-from robustlm.core.rows import Chunk, Rows
+from robustlm.core.rows import Rows
 from robustlm.core.solver import Estimate
 from robustlm.errors import DataError, check_count
 from robustlm.methods.base import DefaultFit, Method
 
-EVENTS_EACH = 3  # with fewer for each block, one more or less would move a block's fit by too much
 PENALISED_BLOCK = 10  # a penalised block needs no 2d rows; this many will do
 
 
@@ -55,7 +51,7 @@ class Blocks(NamedTuple):
         if (events := Events.of(problem)) is None:
             return Blocks(dealer, problem.rows)
         fit = default()
-        common = partial(_rare, events, EVENTS_EACH * k, problem.family, fit.coef, fit.share)
+        common = RareShares(events, k, problem.family, fit.coef, fit.share)
         blocks = Blocks(replace(dealer, usual=events.usual, common=common), fit.rows or problem.rows)
         if problem.census.clusters:
             seen = blocks.split().reduce(lambda parts: np.array([(part.y != events.usual).any() for part in parts]))
@@ -82,9 +78,3 @@ class Blocks(NamedTuple):
             inflation=variance_inflation(fits.coefs, coef, fits.hessians.sum(axis=0)),
             details={"blocks": dealer.k},
         )
-
-
-def _rare(events: Events, enough: int, family: Family, coef: Array, share: Share, chunk: Chunk) -> tuple[Array, Array]:
-    at = events.fewer_than(enough, chunk)
-    kept = share(evaluate(chunk, family, coef)) if at.size else None
-    return at, np.ones(len(at)) if kept is None else kept[at]

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robustlm.core.blocks import default_count
 from robustlm.core.descent import DescentOptions, Objective, descend, row_shares
+from robustlm.core.events import Events, RareShares
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem, WideProblem
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import evaluate
-from robustlm.core.rows import Chunk, MemoryRows, gather, times
+from robustlm.core.rows import Chunk, MemoryRows, collect, gather, times
 from robustlm.core.solver import Estimate, plain_fit
 from robustlm.errors import OptionError, counted, listing
 from robustlm.methods.base import DefaultFit, Method
@@ -85,6 +87,8 @@ class RobustDescent(DescentOptions, Method):
         rows = gather(problem.rows)
         start = plain_fit(problem).coef if self.start is None else _working_start(problem, self.start)
         objective, back = _objective(problem, rows), None
+        if not self.scheduled and self.variance is None:  # given steps or bounds ask for the published algorithm
+            objective = replace(objective, floor=_floor(problem, default))
         if not self.whitened and problem.basis.transform is not None:
             if self.project is not None and problem.width < problem.basis.width:
                 raise OptionError("project= cannot be honoured while columns are aliased. Drop them from the formula.")
@@ -121,6 +125,20 @@ def _working_start(problem: Problem, start: ArrayLike | Mapping[str, float]) -> 
     if basis.transform is None or basis.null is None:
         return lines.ravel()
     return np.linalg.solve(np.column_stack([basis.transform, basis.null.T]), lines.T)[: problem.width].T.ravel()
+
+
+def _floor(problem: Problem, default: DefaultFit) -> Array | None:
+    """A few events among equal responses make up the whole second moment, so truncation would cut every one."""
+    if (events := Events.of(problem)) is None:
+        return None
+    fit = default()
+    rare = RareShares(events, default_count(problem.delta), problem.family, fit.coef, fit.share)
+
+    def floor(chunk: Chunk) -> Array:
+        at, kept = rare(chunk)
+        return np.bincount(at, kept, len(chunk.y))
+
+    return collect(fit.rows or problem.rows, floor)
 
 
 def _objective(problem: Problem, rows: Chunk) -> Objective:

@@ -40,8 +40,19 @@ def test_events_in_a_few_clusters_are_refused(method):
         robustlm.fit("y ~ 1", {"y": claims(50), "id": np.arange(1000) // 25}, method=method, cluster="id")
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("count", [1, 3, 10])
+def test_the_descent_counts_rare_events_but_not_a_typo_among_them(family, count):
+    res = robustlm.fit("y ~ 1", {"y": claims(count)}, method="rgd", family=family)
+    assert res.fittedvalues[0] == pytest.approx(count, rel=0.1)
+    assert res.weights[0] > 0.9
+    spoiled = robustlm.fit("y ~ 1", {"y": np.append(claims(10), 1e9)}, method="rgd", family=family)
+    assert spoiled.weights[1000] < 0.5
+
+
 def test_the_mean_and_the_kernel_count_rare_events():
-    assert robustlm.mean(claims(3), method="mom").estimate == pytest.approx(3, rel=0.2)
+    for method in ("mom", "smoothed"):
+        assert robustlm.mean(claims(3), method=method).estimate == pytest.approx(3, rel=0.2)
     certified = robustlm.mean(claims(3), method="mom", sd=60)
     assert certified.lower <= 3 <= certified.upper
     assert certified.estimate == pytest.approx(3, rel=0.2)
