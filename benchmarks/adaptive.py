@@ -58,7 +58,7 @@ def lifted(y, where):
 
 def experiment(y, where, trials, treated_share=0.5):
     """Resample the response into two arms, and estimate the logarithm of the ratio of their means."""
-    rng, after = np.random.default_rng(0), lifted(y, where)
+    rng, after = np.random.default_rng(len(y)), lifted(y, where)
     truth, treated = np.log(after.mean() / y.mean()), np.arange(USERS) < USERS * treated_share
     X, rows = np.column_stack([np.ones(USERS), treated]), []
     for _ in range(trials):
