@@ -21,6 +21,7 @@ from robustlm.data.frames import is_partitioned, library
 from robustlm.errors import ConvergenceWarning, DataError, OptionError, check_count, check_number, counted, warn
 
 T = TypeVar("T")
+Data = TypeVar("Data")  # a table, an array, or a tuple or dict of those
 
 
 @public
@@ -75,11 +76,11 @@ class Selected(NamedTuple, Generic[T]):
 
 @public
 def median_of_means(
-    fit: Callable[[Any], T],
-    data: Any,
+    fit: Callable[[Data], T],
+    data: Data,
     distance: Callable[..., float] | None = None,
     *,
-    reference: Any = None,
+    reference: object = None,
     blocks: int | None = None,
     delta: float = 0.05,
     seed: int = 0,
@@ -130,14 +131,14 @@ def median_of_means(
     return Selected(fits[chosen], chosen, fits)
 
 
-def _euclidean(a: Any, b: Any) -> float:
+def _euclidean(a: object, b: object) -> float:
     try:
-        return math.dist(np.ravel(a), np.ravel(b))
+        return math.dist(np.asarray(a).ravel(), np.asarray(b).ravel())
     except (TypeError, ValueError):
         raise OptionError("The fits are not arrays of numbers of one size, so give distance=.") from None
 
 
-def _length(data: Any) -> int:
+def _length(data: object) -> int:
     if isinstance(data, tuple | Mapping):
         lengths = {_length(each) for each in (data.values() if isinstance(data, Mapping) else data)}
         if len(lengths) != 1:
@@ -148,7 +149,7 @@ def _length(data: Any) -> int:
     return data.shape[0] if hasattr(data, "shape") else len(data)
 
 
-def _blocks(data: Any, dealer: Dealer) -> list[Any]:
+def _blocks(data: Data, dealer: Dealer) -> list[Data]:
     n = _length(data)
     dealt = dealer.deal(Chunk(Matrix(np.empty((0, n))), np.empty(n)))
     return [_take(data, np.sort(rows)) for rows in np.split(dealt.positions, dealt.edges[1:-1])]

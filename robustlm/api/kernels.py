@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -73,7 +73,7 @@ class KernelResults:
     def _mean(self, chunk: Chunk) -> Array:
         return self._function(self._points(chunk)) + (0 if chunk.offset is None else chunk.offset)
 
-    def predict(self, new: Any = None) -> pd.Series:
+    def predict(self, new: object = None) -> pd.Series:
         """The predicted mean of new rows (NaN for incomplete ones), or of the training rows."""
         if new is None:
             return self._design.per_row(self._design.rows, self._mean, None)
@@ -93,7 +93,7 @@ class KernelResults:
 @public
 def kernel_ridge(
     formula: str,
-    data: Any,
+    data: object,
     *,
     kernel: str | Callable[[Array, Array], Array] = "rbf",
     ridge: float | str = "cv",

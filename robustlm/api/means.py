@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robustlm.api.guard import public
 from robustlm.core.blocks import default_count
@@ -35,7 +36,7 @@ class Mean(NamedTuple):
 
 @public
 def mean(
-    x: Any,
+    x: ArrayLike,
     *,
     method: str = "catoni",
     delta: float = 0.05,
@@ -132,7 +133,7 @@ _ESTIMATORS = {"catoni": _catoni, "mom": _median_of_means, "smoothed": _smoothed
 
 
 @public
-def covariance(data: Any, *, delta: float = 0.05, shrink: float = 0.0, seed: int = 0) -> Any:
+def covariance(data: object, *, delta: float = 0.05, shrink: float = 0.0, seed: int = 0) -> pd.DataFrame | Array:
     """Estimate a covariance matrix as the median of block covariances in spectral norm. Incomplete rows are dropped.
 
     Parameters

@@ -17,7 +17,7 @@ from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import evaluate, newton_sums
-from robustlm.core.rows import Chunk, Rows, collect, times
+from robustlm.core.rows import Chunk, Rows, collect, filled, times
 from robustlm.errors import DataError, LimitError, counted
 
 SEPARATED_AFTER = 15  # Newton steps; a block with a finite estimate is there long before
@@ -97,7 +97,7 @@ class Dealer:
             positions, counts, blocks = _deal_copies(positions, counts[positions], k, first)
         if common.size:
             parts = times(kept / k, None if counts is None else chunk.counts[common])
-            counts = np.append(np.ones(len(positions)) if counts is None else counts, np.repeat(parts, k))
+            counts = np.append(filled(counts, len(positions)), np.repeat(parts, k))
             positions = np.append(positions, np.repeat(common, k))
             blocks = np.append(blocks, np.tile(np.arange(k), len(common)))
         order = np.argsort(blocks.astype(np.uint16), kind="stable")
@@ -138,19 +138,25 @@ def _deal_copies(positions: Array, counts: Array, k: int, first: int) -> tuple[A
     return positions[row], np.ceil((counts[row] - turn) / k), (dealt_before[row] + turn) % k
 
 
-def block_sums(blocks: Rows, family: Family, coefs: Array) -> tuple[Array, Array, Array]:
-    """Each block's score, Hessian and mass at its own coefficients."""
+class BlockSums(NamedTuple):
+    scores: Array
+    hessians: Array
+    masses: Array
+
+
+def block_sums(blocks: Rows, family: Family, coefs: Array) -> BlockSums:
+    """Of each block, at its own coefficients."""
     return blocks.reduce(partial(_block_sums, family=family, coefs=coefs))
 
 
-def _block_sums(parts: list[Chunk], family: Family, coefs: Array) -> tuple[Array, Array, Array]:
+def _block_sums(parts: list[Chunk], family: Family, coefs: Array) -> BlockSums:
     k, p = coefs.shape
     scores, hessians, masses = np.zeros((k, p)), np.zeros((k, p, p)), np.zeros(k)
     for j, part in enumerate(parts):
         if len(part.y):
             scores[j], hessians[j] = newton_sums(evaluate(part, family, coefs[j]), family)
             masses[j] = len(part.y) if part.mass is None else part.mass.sum()
-    return scores, hessians, masses
+    return BlockSums(scores, hessians, masses)
 
 
 class BlockFits(NamedTuple):

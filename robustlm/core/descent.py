@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -150,8 +151,8 @@ def numerical_hessian(gradients: Callable[[Array, Array | None], Array], coef: A
 
 def row_shares(objective: Objective, start: Array, coef: Array, options: DescentOptions, delta: float) -> Array:
     """The share of each row's gradient that survives truncation, averaged over its coordinates by size."""
-    rows, n, _, bounds = _Stepper(objective, options, start, False).rows(coef, None, objective.counts)
-    squares = holland_squares(rows, bounds, n, delta)
+    found = _Stepper(objective, options, start, False).rows(coef, None, objective.counts)
+    squares = holland_squares(found.rows, found.bounds, found.n, delta)
     sizes = squares.sum(axis=0)
     kept = (squares * kept_share(squares, delta)).sum(axis=0)
     shares = np.divide(kept, sizes, out=np.ones(len(sizes)), where=sizes > 0)
@@ -182,6 +183,15 @@ def _check_finite(sizes: Array) -> None:
         raise FitError("The descent's gradients are not finite. Lower step=, or check the start and the loss.")
 
 
+class _Gradients(NamedTuple):
+    """The rows' gradients, in the coordinates in which they are truncated."""
+
+    rows: Array
+    n: float
+    second_moments: Array
+    bounds: Array  # on those
+
+
 class _Stepper:
     """Robust gradients, and the steps that follow from them."""
 
@@ -201,15 +211,14 @@ class _Stepper:
         self.hessian, penalty = self.objective.hessian(coef), self.objective.penalty
         self.root = linalg.cholesky(self.hessian if penalty is None else penalty.curvature(self.hessian, 1))
 
-    def rows(self, coef: Array, batch: Array | None, counts: Array | None) -> tuple[Array, float, Array, Array]:
-        """The rows' gradients as they are truncated, their count, their second moments and the bounds on those."""
+    def rows(self, coef: Array, batch: Array | None, counts: Array | None) -> _Gradients:
         options, rows = self.options, self.objective.gradients(coef, batch)
         rows = rows if self.whitener is None else self.whitener @ rows
         n = rows.shape[1] if counts is None else counts.sum()
         second = np.einsum("ji,ji->j", times(rows, counts), rows) / n
         _check_finite(second)
         bounds = second * (options.variance_multiple or 0.5) if options.variance is None else options.variance
-        return rows, n, second, np.broadcast_to(np.asarray(bounds, float), second.shape)
+        return _Gradients(rows, n, second, np.broadcast_to(np.asarray(bounds, float), second.shape))
 
     def gradient(
         self, coef: Array, batch: Array | None, delta: float, generator: np.random.Generator

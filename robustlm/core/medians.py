@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from robustlm.core.iteration import Iteration
@@ -24,11 +26,14 @@ def generalized_median(distances: Array) -> int:
     return int(np.lexsort((np.sum(others / k, axis=1, where=finite), -finite.sum(axis=1)))[0])
 
 
-def geometric_median(points: Array, max_iter: int) -> tuple[Array, bool, int]:
-    """The point with the least summed distance to the rows of `points`, by Vardi and Zhang's steps.
+class Median(NamedTuple):
+    weights: Array  # on the points
+    converged: bool
+    n_iter: int
 
-    Returns it as weights on the points, with whether it converged and in how many steps.
-    """
+
+def geometric_median(points: Array, max_iter: int) -> Median:
+    """The point with the least summed distance to the rows of `points`, by Vardi and Zhang's steps."""
     k = len(points)
     nearest = generalized_median(np.array([np.linalg.norm(points - point, axis=1) for point in points]))
     points = points - points[nearest]  # keeps the digits of close points when another is far away
@@ -40,21 +45,25 @@ def geometric_median(points: Array, max_iter: int) -> tuple[Array, bool, int]:
         distances = np.linalg.norm(points - centre, axis=1)
         closest = int(np.argmin(distances))
         # The steps only creep toward a median that is one of the points, so test for that directly.
-        if k > 2 and _pull(points, points[closest])[1] == 1:
-            return np.eye(1, k, closest)[0], True, count
+        if k > 2 and _pull(points, points[closest]).stay == 1:
+            return Median(np.eye(1, k, closest)[0], True, count)
         target, stay = _pull(points, centre)
         step = (1 - stay) * (target - weights)
         if iteration.advance(step, float(distances.sum()), 0.01 * scale, 1e-14 * scale):
-            return iteration.point, True, count
-    return iteration.point, False, max_iter
+            return Median(iteration.point, True, count)
+    return Median(iteration.point, False, max_iter)
 
 
-def _pull(points: Array, centre: Array) -> tuple[Array, float]:
-    """Weiszfeld's weights on the points away from `centre`, and how firmly those at it hold it there."""
+class _Pull(NamedTuple):
+    target: Array  # Weiszfeld's weights on the points away from the centre
+    stay: float  # how firmly those at the centre hold it there
+
+
+def _pull(points: Array, centre: Array) -> _Pull:
     offsets = points - centre
     distances = np.linalg.norm(offsets, axis=1)
     inverse = np.divide(1, distances, out=np.zeros(len(points)), where=distances > 0)
     force, coincident = np.linalg.norm(inverse @ offsets), np.count_nonzero(distances == 0)
     if force <= coincident:
-        return inverse, 1.0
-    return inverse / inverse.sum(), float(coincident / force)
+        return _Pull(inverse, 1.0)
+    return _Pull(inverse / inverse.sum(), float(coincident / force))

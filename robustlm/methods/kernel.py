@@ -13,6 +13,7 @@ from robustlm.core import threads
 from robustlm.core.blocks import Dealt
 from robustlm.core.matrix import Array
 from robustlm.core.medians import generalized_median
+from robustlm.core.rows import filled
 from robustlm.errors import OptionError
 
 BLOCK_ROWS = 4000  # a block's kernel matrix is then at most 128 MB
@@ -79,7 +80,7 @@ def fit_dual(kernel: Kernel, points: Array, y: Array, weights: Array, ridge: flo
 def median_dual_fit(kernel: Kernel, points: Array, y: Array, dealt: Dealt, ridge: float) -> DualFit:
     """The block fit nearest the others, in mean squared difference plus ridge times squared kernel distance."""
     blocks = np.split(dealt.positions, dealt.edges[1:-1])
-    weights = np.split(np.ones(len(y)) if dealt.counts is None else dealt.counts, dealt.edges[1:-1])
+    weights = np.split(filled(dealt.counts, len(y)), dealt.edges[1:-1])
     fits = [fit_dual(kernel, points[at], y[at], own, ridge) for at, own in zip(blocks, weights, strict=True)]
     values = np.array([fit(points) for fit in fits])
     # A fit's duals sum to 0, so the other's intercept drops out of their inner product.

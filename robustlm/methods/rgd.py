@@ -145,8 +145,8 @@ def _objective(problem: Problem, rows: Chunk) -> Objective:
     family = problem.family
 
     def gradients(coef: Array, batch: Array | None) -> Array:
-        chunk, _, _, score = evaluate(rows if batch is None else rows.take(batch), family, coef)
-        return family.row_gradients(chunk.X, -times(score, chunk.weights))
+        part = evaluate(rows if batch is None else rows.take(batch), family, coef)
+        return family.row_gradients(part.chunk.X, -times(part.score, part.chunk.weights))
 
     def hessian(coef: Array) -> Array:
         if family.linear and not isinstance(problem, WideProblem):
