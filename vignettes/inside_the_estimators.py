@@ -10,6 +10,8 @@
 # most of the others: `select` does that for any objects and any distance.
 
 # %%
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
 
@@ -69,3 +71,25 @@ plt.show()
 # %% [markdown]
 # The default method is a relative of this descent. It truncates the length of each row's gradient instead of each
 # coordinate, so that units do not matter, and it tunes the threshold itself.
+#
+# ## Learning the loss
+#
+# Both papers' experiments add the same noise to every row. If that is so, the slopes can be read from the noise's
+# sharpest feature and not from its mean. Lognormal noise has a sharp lower edge, and `method="adaptive"` finds it. The
+# intercept is still a mean, and no more precise than before.
+
+# %%
+rng = np.random.default_rng(0)
+x = rng.normal(size=500)
+shifted = {"x": x, "y": 2 * x + rng.lognormal(0, 1.75, 500)}
+robustlm.compare("y ~ x", shifted, methods=["adaptive", "catoni", "huber", "ols"])
+
+# %% [markdown]
+# Real noise seldom obliges. Age does not just shift spending, which is 0 for many at every age, so there the method
+# warns and gives the default's fit.
+
+# %%
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    robustlm.fit("meddol ~ xage", df, method="adaptive")
+print(caught[0].message)

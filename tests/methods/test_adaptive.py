@@ -93,6 +93,22 @@ def test_it_estimates_the_mean_and_not_the_edge(family):
     assert_allclose(adaptive("y ~ x", {"x": x, "y": y}, family=family).params, [0, 0.3], atol=0.015)
 
 
+@false_alarms_allowed
+def test_effects_in_money_and_as_a_ratio_cover():
+    rng, arm, covered = np.random.default_rng(0), np.tile(["a", "b"], 500), []
+    for _ in range(150):
+        y = np.where(arm == "b", 1.5, 1) * rng.lognormal(-0.72, 1.2, 1000) * (rng.random(1000) < 0.6) / 0.6
+        res = adaptive("y ~ arm", {"arm": arm, "y": y}, family="poisson")
+        found = pd.concat([res.effect("arm"), res.effect("arm", scale="ratio")])
+        covered.append((found["conf.low"] <= [0.5, 1.5]) & ([0.5, 1.5] <= found["conf.high"]))
+    assert 0.91 < np.mean(covered, axis=0).min() < 0.99
+
+
+def test_an_effect_under_the_identity_link_is_the_slope():
+    res = adaptive("y ~ x + z + g", mixed())
+    assert_allclose(res.effect("g")[["conf.low", "conf.high"]], res.conf_int().filter(like="g[", axis=0), rtol=1e-6)
+
+
 @pytest.mark.parametrize("exposure_scales", ["chance", "size"])
 def test_a_log_link_adds_the_slopes_of_frequency_and_severity(exposure_scales):
     rng, n = np.random.default_rng(0), 40_000
