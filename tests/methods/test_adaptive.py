@@ -100,7 +100,7 @@ def test_effects_in_money_and_as_a_ratio_cover():
         y = np.where(arm == "b", 1.5, 1) * rng.lognormal(-0.72, 1.2, 1000) * (rng.random(1000) < 0.6) / 0.6
         res = adaptive("y ~ arm", {"arm": arm, "y": y}, family="poisson")
         found = pd.concat([res.effect("arm"), res.effect("arm", scale="ratio")])
-        covered.append((found["conf.low"] <= [0.5, 1.5]) & ([0.5, 1.5] <= found["conf.high"]))
+        covered.append((found["conf.low"] <= [0.5, 1.5]) & (found["conf.high"] >= [0.5, 1.5]))
     assert 0.91 < np.mean(covered, axis=0).min() < 0.99
 
 
@@ -236,6 +236,16 @@ def test_a_model_without_an_intercept():
     assert (res.get_prediction(X).se_mean < 0.05).all()
     with pytest.warns(robustlm.RobustlmWarning, match="no intercept"):
         robustlm.fit_matrix(X, X @ [1, 2] + noise + 10, method="adaptive")
+
+
+def test_balancing_moves_the_estimates_but_the_bounds_still_hold_the_learned_ones():
+    df = mixed()
+    df.loc[(df.g == "b").idxmax(), "y"] += 500
+    res, balanced = (adaptive("y ~ x + z + g", df, balance=balance) for balance in (False, "g"))
+    assert_allclose(balanced.resid.groupby(df.g).sum(), 0, atol=1e-8)
+    assert abs(balanced.params - res.params)["g[T.b]"] > 2 * res.bse["g[T.b]"]
+    assert covers(balanced, res.params).all()
+    assert covers(balanced, balanced.params).all()
 
 
 def test_a_mean_alone_is_the_defaults():

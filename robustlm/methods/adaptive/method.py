@@ -103,7 +103,7 @@ class Adaptive(Method):
             coef = coef + problem.constant * problem.family.link(level.fit.coef)
         elif self.check:
             _require_origin(problem, parts, level)
-        rule = partial(AdaptiveRule, problem, parts=parts, shift=shift, level=level)
+        rule = partial(AdaptiveRule, problem, centre=coef, parts=parts, shift=shift, level=level)
         return _Learned(coef, shift.converged and level.fit.converged, shift.n_iter, level.share(), rule=rule)
 
 

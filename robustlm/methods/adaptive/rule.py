@@ -42,17 +42,21 @@ def _rule_for_errors(problem: Problem) -> DeltaRule:
 
 
 class AdaptiveRule(Rule):
-    def __init__(self, problem: Problem, coef: Array, parts: Shifted, shift: Shift, level: Level) -> None:
+    """Bounds are taken at the learned `centre`, and widened to hold `coef`, which balancing may have moved."""
+
+    def __init__(
+        self, problem: Problem, coef: Array, centre: Array, parts: Shifted, shift: Shift, level: Level
+    ) -> None:
         root = hessian_root(problem, coef, lambda part: part.mean)
         super().__init__(Sandwich(problem, problem.rows, coef, root), coef)
-        self.shift, self.shifted, self.level = shift, parts.shifted, level.rule
+        self.centre, self.shift, self.shifted, self.level = centre, shift, parts.shifted, level.rule
         errors = parts.regression_of(parts.errors(shift.errors))
         self.slopes = _rule_for_errors(errors)
         self.level_scale = 1 / filled(problem.family.link.slope(level.fit.coef), 1)[0]  # to the link's scale
         self.constant = np.zeros(problem.width) if problem.constant is None else problem.constant
-        centre = errors.gram @ errors.constant / errors.census.mass
+        means = errors.gram @ errors.constant / errors.census.mass
         # From a contrast to that of the slopes. Without a constant of the user's, `errors` has one more column.
-        self.centring = np.eye(problem.width, errors.width) - np.outer(self.constant, centre)
+        self.centring = np.eye(problem.width, errors.width) - np.outer(self.constant, means)
 
     @property
     def label(self) -> str:
@@ -93,9 +97,9 @@ class AdaptiveRule(Rule):
         variance = np.maximum(slopes.se, slopes.unit * np.sqrt(slopes.pooled_second)) ** 2
         variance += np.einsum("ij,ij->i", centred @ self._allowance, centred)
         se = np.sqrt(np.maximum(variance + (levels * level.se) ** 2, 1e-300))
-        estimate = contrasts @ self.coef
+        estimate, centre = contrasts @ self.coef, contrasts @ self.centre
         joined = _with_slopes(level, np.abs(levels) * level.unit / se, variance / se**2, slopes.df)
-        return replace(joined, estimate=estimate, centre=estimate, se=se, unit=se, link=link)
+        return replace(joined, estimate=estimate, centre=centre, se=se, unit=se, link=link)
 
     @cached_property
     def _slope_covariance(self) -> Array:
@@ -128,7 +132,7 @@ class AdaptiveRule(Rule):
             rule,
             axes=np.vstack([rule.axes * constant, axes]),
             variances=np.append(rule.variances, np.full(len(axes), rule.dispersion)),
-            to_centre=0 * constant,
+            to_centre=problem.to_design(self.centre - self.coef),
             to_plain=rule.to_plain * constant,
             giant_directions=rule.giant_directions * constant,
             information=rule.information / self.level_scale**2,
