@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from robustlm.api.guard import public
@@ -11,7 +12,6 @@ from robustlm.data.frames import is_partitioned
 from robustlm.design.design import Design, from_matrix
 from robustlm.design.loadings import read_with_loadings
 from robustlm.design.request import Request
-from robustlm.errors import OptionError
 from robustlm.families import as_family
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options, Setting
@@ -28,11 +28,9 @@ def _setting(request: Request, data: object) -> Setting:
     return Setting(request.family, weighted, dependent and not is_partitioned(data), is_partitioned(data))
 
 
-def _design(formula: str, data: object, request: Request, options: Options) -> Design:
+def _read(formula: str, data: object, request: Request, options: Options) -> tuple[Design, Setting]:
     design = read_with_loadings(formula, data, request, options.balanced_by)
-    if design.absorbed:
-        raise OptionError("Absorbed effects (after '|') cannot be fitted. Write factor(g).")
-    return design
+    return design, replace(_setting(request, data), absorbed=bool(design.spec.absorbed))
 
 
 @public
@@ -110,10 +108,10 @@ def fit(
     5.5
     """
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
-    setting = _setting(request, data)
     options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed, balance)
+    options.check(_setting(request, data))  # before the rows are read
+    design, setting = _read(formula, data, request, options)
     options.check(setting)
-    design = _design(formula, data, request, options)
     return wrap(design, Fit.of(design.sample, options))
 
 
@@ -206,8 +204,8 @@ def compare(
     {'catoni': 0.0, 'ols': 0.0, 'lad': 0.8, 'huber': 0.7}
     """
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
-    setting = _setting(request, data)
     options = Options(METHODS["catoni"], delta, ridge, lasso, noise_sd, seed, balance)
+    compared_options(methods, options, _setting(request, data), cv)  # a refusal comes before the rows are read
+    design, setting = _read(formula, data, request, options)
     chosen = compared_options(methods, options, setting, cv)
-    design = _design(formula, data, request, options)
     return compare_fits(design, Fit.of(design.sample, next(iter(chosen.values()))), chosen, cv)

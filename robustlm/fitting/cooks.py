@@ -26,4 +26,4 @@ def cooks_distance(fit: Fit, pull: Array, df_resid: int) -> Array:
         return pull * math.nan
     dispersion = 1.0 if family.bounded else fit.residuals().reduce(pearson) / df_resid
     dispersion = max(dispersion, problem.noise(fit.estimate.coef) ** 2 * family.linear, 1e-300)  # an exact fit
-    return (Influence(fit).sigma * pull) ** 2 / ((problem.n - df_resid) * dispersion)
+    return (Influence.of(fit).sigma * pull) ** 2 / (len(fit.estimable) * dispersion)

@@ -67,7 +67,7 @@ def totals(fit: Fit) -> Totals:
         partial(_sums, family=family, share=fit.estimate.share, noise=noise, centre=problem.census.y_sum / n)
     )
     variation = sums.variation if sums.by_class is None else n - sums.by_class @ sums.by_class / n
-    if sums.by_class is None and problem.sample.constant is None:
+    if sums.by_class is None and problem.sample.constant is None and not problem.sample.absorbed:
         variation += sums.observed**2 / n
     largest, exact = max(sums.largest, key=lambda top: top.square), sums.squares <= n * noise**2
     weight = problem.census.mean_weight

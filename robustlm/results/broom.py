@@ -51,6 +51,8 @@ def glance(result: Any, record: Record) -> pd.DataFrame:
         "n.trimmed": int(totals.trimmed),
         "converged": result.converged,
     }
+    if record.fixed_effects:
+        row["within.r.squared"] = record.fixed_effects.within_rsquared
     return pd.DataFrame([row])
 
 
@@ -65,5 +67,5 @@ def augment(record: Record, new: Any) -> pd.DataFrame:
     if new is None:
         rows = rowwise.influence(record, ())
         added |= {".resid": rows["residual"], ".hat": rows["leverage"], ".weight": rows["kept"]}
-        added[".cooksd"] = cooks_distance(record.fit, rows["pull"], record.facts.nobs - len(record.facts.estimable))
+        added[".cooksd"] = cooks_distance(record.fit, rows["pull"], record.df_resid)
     return data.assign(**{name: column.array for name, column in added.items()})

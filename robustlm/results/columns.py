@@ -58,7 +58,9 @@ class Column:
             aims_at_mean=record.method.aim == "mean",
             converged=facts.converged,
             weights=", ".join(weights),
-            dependence=f"{facts.clusters:,} clusters" if facts.clusters else "",
+            dependence=facts.dependence,
+            absorbed={each.label: len(each.levels) for each in record.spec.absorbed},
+            within_rsquared=None if record.fixed_effects is None else record.fixed_effects.within_rsquared,
         )
 
 

@@ -86,6 +86,7 @@ def not_converged(record: Record) -> str:
 
 def aliasing(record: Record) -> str:
     return (
-        "Not estimated (aliased), being constant or a combination of earlier columns: "
+        "Not estimated (aliased), being constant or a combination of earlier columns"
+        f"{' and absorbed effects' * bool(record.spec.absorbed)}: "
         f"{listing(record.aliased)}. Drop or recode them."
     )

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustlm.core.absorbed.within import WithinProblem
 from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array
 from robustlm.design.design import Design, Spec
 from robustlm.errors import OptionError, SavedModelError, check_number, listing
+from robustlm.fitting.absorbed import FixedEffects
 from robustlm.fitting.far import FarRows
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
@@ -50,6 +52,8 @@ class Facts:
     remarks: tuple[str, ...]
     fence: Fence
     balanced_by: tuple[str, ...] | None = None  # empty for the overall total
+    singletons: int = 0  # rows dropped for being alone in an absorbed group
+    zero_groups: int = 0  # and for being in one whose responses are all 0
 
     @staticmethod
     def of(design: Design, fit: Fit) -> Facts:
@@ -65,7 +69,7 @@ class Facts:
             unweighted=design.unweighted,
             clusters=problem.census.clusters,
             extra_columns=design.extra_columns,
-            has_constant=problem.sample.constant is not None,
+            has_constant=problem.sample.constant is not None or bool(problem.sample.absorbed),
             converged=bool(estimate.converged),
             n_iter=int(estimate.n_iter),
             blocks=estimate.details.get("blocks"),
@@ -77,6 +81,8 @@ class Facts:
             remarks=(*_far_remarks(design, fit.far), *estimate.remarks),
             fence=fit.far.fence,
             balanced_by=options.balanced_by if options.balance else None,
+            singletons=design.singletons,
+            zero_groups=design.zero_groups,
         )
 
     @property
@@ -168,16 +174,32 @@ class Record:
         return Caveats(fit.rule.label, fit.rule.n_unseen, contradicted)
 
     @cached_property
+    def fixed_effects(self) -> FixedEffects | None:
+        if not self.spec.absorbed:
+            return None
+        assert isinstance(self.fit.problem, WithinProblem)
+        return FixedEffects.of(self.fit.problem, self.fit.estimate.coef)
+
+    @property
+    def df_resid(self) -> int:
+        return self.facts.nobs - len(self.facts.estimable) - (self.fixed_effects.rank if self.fixed_effects else 0)
+
+    @property
+    def bounds_its_means(self) -> bool:
+        """A penalty biases them, and absorbed effects have no errors of their own."""
+        return not (self.facts.penalised or self.spec.absorbed)
+
+    @cached_property
     def excess_risk(self) -> float:
-        return math.nan if self.facts.penalised else self.fit.excess_risk_bound()
+        return self.fit.excess_risk_bound() if self.bounds_its_means else math.nan
 
     @cached_property
     def mean_rule(self) -> MeanRule | None:
-        return None if self.facts.penalised else self.fit.rule.mean_rule()
+        return self.fit.rule.mean_rule() if self.bounds_its_means else None
 
     @cached_property
     def noise_rule(self) -> NoiseRule | None:
-        if self.facts.penalised or self.spec.family.classes:
+        if not self.bounds_its_means or self.spec.family.classes:
             return None
         return NoiseRule.of(self.fit.problem, self.fit.estimate.coef)
 
@@ -225,6 +247,13 @@ class Record:
         return pd.MultiIndex.from_product(
             [pd.Index(self.spec.family.classes[1:]), self.index], names=[self.spec.response, None]
         )
+
+    def without_absorbed(self, what: str) -> None:
+        if self.spec.absorbed:
+            raise OptionError(
+                f"{what} is not offered with absorbed effects (after '|'), whose own errors are not estimated. "
+                "Use predict() or effect(), or write factor(g)."
+            )
 
     def in_memory(self, what: str) -> None:
         if not self.design.rows.in_memory:

@@ -9,10 +9,8 @@ import numpy as np
 
 from robustlm.core.rows import times
 from robustlm.errors import check_choice
-from robustlm.fitting.influence import Influence
+from robustlm.fitting.influence import Influence, Measures
 from robustlm.results.record import Record
-
-MEASURES = ("residual", "leverage", "kept", "trimmed", "pull")
 
 
 def class_columns(record: Record) -> list[Any] | None:
@@ -45,8 +43,5 @@ def influence(record: Record, terms: Sequence[str]) -> Any:
         else np.zeros((width, len(fit.estimate.coef)))
     )
     contrasts = contrasts[[record.names.index(term) for term in terms]]
-    found = Influence(fit)
-    measure = found.columns()
-    return record.design.per_row(
-        found.residuals, lambda part: measure(part, contrasts), [*MEASURES, *(f"pull[{term}]" for term in terms)]
-    )
+    measure, columns = Influence.of(fit), [*Measures._fields, *(f"pull[{term}]" for term in terms)]
+    return record.design.per_row(fit.residuals(), lambda part: np.concatenate(measure(part, contrasts)), columns)

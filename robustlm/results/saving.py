@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustlm.core.absorbed.factors import Connection
 from robustlm.core.fence import Fence
 from robustlm.core.links import LINKS, Link
 from robustlm.errors import RobustlmError, SavedModelError
+from robustlm.fitting.absorbed import FixedEffects
 from robustlm.fitting.options import Options
 from robustlm.fitting.totals import Totals
 from robustlm.inference.bounds import NormalBounds
@@ -58,6 +60,7 @@ def to_state(record: Record) -> dict[str, Any]:
         "bounds": _fields(record.bounds),
         "covariance": None if record.facts.penalised else record.covariance,
         "excess_risk": record.excess_risk,
+        "fixed_effects": _fields(record.fixed_effects),
         **{name: _fields(getattr(record, name)) for name in PARTS},
     }
 
@@ -68,6 +71,9 @@ def from_state(state: Mapping[str, Any], functions: Mapping[str, Any], rows: Map
     state = upgrade(state, spec.family) if state["version"] == 1 else state
     known = {name: None if state[name] is None else kind(**state[name]) for name, kind in PARTS.items()}
     known |= {name: state[name] for name in ("covariance", "excess_risk") if state[name] is not None}
+    if effects := state.get("fixed_effects"):
+        connections = [Connection(*each) for each in effects["connections"]]
+        known["fixed_effects"] = FixedEffects(**{**effects, "connections": connections})
     rule = state["mean_rule"]
     known["mean_rule"] = rule and _built(DeltaMeanRule if "link" in rule else NormalMeanRule, rule)
     facts = Facts(**{**state["facts"], "fence": Fence(**state["facts"]["fence"])})

@@ -58,6 +58,11 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
         yield "Penalty", ", ".join([*_strengths("ridge", facts.ridge), *_strengths("lasso", facts.lasso)])
     if facts.balanced_by is not None:
         yield "Balanced", f"within each level of {', '.join(facts.balanced_by)}" if facts.balanced_by else "overall"
+    if record.spec.absorbed:
+        yield (
+            "Absorbed",
+            ", ".join(f"{each.label} ({counted(len(each.levels), 'level')})" for each in record.spec.absorbed),
+        )
     yield "Rows", rows_line(record)
     yield "Bounds", bounds_line(record, alpha)
     if not family.per_class:
@@ -69,7 +74,8 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
         yield "Total", "{} fitted, {} observed".format(*spelled) + (f" ({error})" if error.endswith("%") else "")
     if not facts.blocks and facts.method != "ols":
         yield "Trimmed", f"{counted(totals.trimmed, 'row')} down-weighted to under {cells.percent(TRIMMED)}"
-    yield "R-squared", f"{totals.rsquared:z.3f}".replace("nan", "undefined")
+    within = "" if record.fixed_effects is None else f", and {record.fixed_effects.within_rsquared:z.3f} within"
+    yield "R-squared", f"{totals.rsquared:z.3f}{within}".replace("nan", "undefined")
 
 
 def _strengths(name: str, given: float | dict[str, float]) -> list[str]:
@@ -82,6 +88,8 @@ def rows_line(record: Record) -> str:
     facts = record.facts
     parts = [f"{facts.nobs:,} used", f"{facts.dropped:,} dropped" + " for missing values" * bool(facts.dropped)]
     parts += [f"{facts.unweighted:,} dropped for weight 0"] * bool(facts.unweighted)
+    parts += [f"{counted(facts.singletons, 'singleton')} dropped"] * bool(facts.singletons)
+    parts += [f"{facts.zero_groups:,} dropped in groups of zeros"] * bool(facts.zero_groups)
     for role, phrase in {"weights": "weighted", "freq_weights": "repeats counted"}.items():
         if column := facts.extra_columns.get(role):
             parts.append(phrase + ("" if column.endswith("=") else f" by {column}"))

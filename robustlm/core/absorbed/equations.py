@@ -140,7 +140,8 @@ def _conjugate_gradients(
     matrix: Operator, precondition: Operator, right: Array, done: Operator, most: int
 ) -> tuple[Array, bool]:
     """For all columns at once, since a sparse product costs little more for several than for one."""
-    solution, residual, direction, last = np.zeros(right.shape), right.copy(), np.zeros(1), np.inf
+    solution, direction = np.zeros((2, *right.shape))
+    residual, last = right.copy(), np.full(right.shape[1], np.inf)
     moving = ~done(residual)
     for _ in range(most):
         if not moving.any():
