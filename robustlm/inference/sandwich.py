@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from robustlm.core import linalg
-from robustlm.core.absorbed.within import spent
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals, Share, evaluate, keep_all
 from robustlm.core.rows import Chunk, Rows, times
+from robustlm.inference.absorbed import inflation
 
 CELLS = 2**19  # of the dense arrays that clusters and classes need
 
@@ -111,9 +110,9 @@ class Sandwich:
         self.least = (problem.rounding(coef) * root[0, 0] / problem.lengths[0]) ** 2
 
     def lines_for(self, *clusterings: Array) -> Linearisation:
-        free = self.problem.n - self.problem.width
-        cost = spent(self.problem, *clusterings)
-        return replace(self.lines, inflation=math.sqrt(free / (free - cost))) if cost else self.lines
+        if not self.problem.sample.absorbed:
+            return self.lines
+        return replace(self.lines, inflation=inflation(self.problem, self.lines.coef, self.lines.share, *clusterings))
 
     def directions(self, contrasts: Array) -> tuple[Array, Array]:
         """H⁻¹c over its length √(cᵀH⁻¹c), and that length. The scaling keeps high powers in range."""

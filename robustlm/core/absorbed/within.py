@@ -6,7 +6,7 @@ predictor becomes an offset.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -37,19 +37,10 @@ class WithinProblem(Problem):
         offset = row_effects(self.effects, chunk.groups) + chunk.X.dot(self.params) - X.dot(self.params)
         return replace(chunk, X=X, offset=offset if chunk.offset is None else offset + chunk.offset)
 
-    def effects_leverage(self, part: Residuals) -> Array:
-        """What the effects add to each row's leverage."""
+    def effects_leverage(self, part: Residuals, factors: Sequence[int] | slice = slice(None)) -> Array:
+        """What the effects of these factors add to each row's leverage."""
         weights = times(self.family.information(part.mean), part.chunk.weights)
-        return times(effects_leverage(self.equations.inverse, part.chunk.groups, weights), weights)
-
-
-def spent(problem: Problem, *clusterings: Array) -> int:
-    """The degrees of freedom that absorbed effects cost, counted as fixest does. Those nested in clusters cost none."""
-    if not isinstance(problem, WithinProblem):
-        return 0
-    factors = problem.equations.factors
-    costs = [size - 1 for f, size in enumerate(factors.sizes) if not any(factors.nested(f, c) for c in clusterings)]
-    return min(1 + sum(costs), int(problem.n) - problem.width - 1)
+        return times(effects_leverage(self.equations.inverse, part.chunk.groups[:, factors], weights), weights)
 
 
 def as_ordinary(

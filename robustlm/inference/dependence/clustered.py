@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from robustlm.core.absorbed.within import spent
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, MemoryRows, Rows, Streamed, collect, gather, times
 from robustlm.errors import counted
+from robustlm.inference.absorbed import spent
 from robustlm.inference.dependence.base import Dependence, Sums, Usual, Way, by
 from robustlm.inference.sandwich import CELLS, Sandwich
 from robustlm.inference.units import cluster_units

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from robustlm.core.absorbed.within import spent
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, Rows, Streamed, filled, times
+from robustlm.inference.absorbed import spent
 from robustlm.inference.dependence.base import Dependence, Sums, Usual, Way
 from robustlm.inference.moments import Pool
 from robustlm.inference.sandwich import Linearisation, Lines, Sandwich
