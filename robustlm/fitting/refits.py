@@ -42,7 +42,7 @@ def without_row(fit: Fit, number: tuple[int, ...], row: int) -> Fit | None:
 
 def sensitivity(fit: Fit) -> Array:
     """The coefficients at each of THRESHOLDS, from the plain fit to hard truncation."""
-    problem = fit.problem
+    problem = fit.solved
     path = [plain_fit(problem), *(Catoni(threshold).fit(problem) for threshold in THRESHOLDS[1:])]
     return np.array([problem.to_design(estimate.coef) for estimate in path])
 

@@ -33,6 +33,7 @@ Groupings = Mapping[str, Sequence[Array]]
 
 def calibration(record: Record, new: object, by: Values, bins: int) -> pd.DataFrame:
     check_count("bins", bins)
+    record.without_absorbed("calibration()")
     population, mean = Population(record, new, observed=True), Predictor.of(record).function
     dependence = {} if new is None else population.columns_for((*CLUSTER_ROLES, "serial"))
     blocks, labels = population.blocks(list(dependence.values()), by)
@@ -55,6 +56,7 @@ def score(record: Record, new: object) -> pd.Series:
 
 def observed_rows(record: Record, new: object, what: str) -> Chunk:
     """All the rows at once, since a Lorenz curve sorts them."""
+    record.without_absorbed(what)
     if new is None:
         record.in_memory(what)
     elif is_partitioned(new):

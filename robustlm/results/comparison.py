@@ -33,6 +33,8 @@ def compared_options(methods: Any, base: Options, setting: Setting, cv: int | No
     """The options of each method by its label. Of the usual methods, those that cannot run here are left out."""
     if cv is not None:
         check_count("cv", cv, 2)
+        if setting.absorbed:
+            raise OptionError("cv= does not work with absorbed effects, which held-out rows may lack. Leave it out.")
         if setting.partitioned:
             raise OptionError(
                 "cv= needs all rows in memory, so it does not run on a Dask DataFrame. Compare on a sample."
@@ -121,8 +123,8 @@ class Comparison:
     @cached_property
     def _shift_sizes(self) -> Any:
         sample, changes = self._first.design.sample, list(self._removal[1].values())
-        shape = sample.family.shape
-        squares = sample.rows.reduce(
+        shape, rows = sample.family.shape, sample.rows.map(self._first.fit.within) if sample.absorbed else sample.rows
+        squares = rows.reduce(
             lambda chunk: np.array([np.sum(total(chunk.X.dot(shape(change)) ** 2, chunk.counts)) for change in changes])
         )
         return np.sqrt(squares / self._first.facts.nobs)

@@ -91,6 +91,7 @@ def calibration_figure(record: Record, new: object, ax: Any) -> Any:
 
 
 def effect_figure(record: Record, name: str, by: Values, ax: Any) -> Any:
+    record.without_absorbed("plot_effect()")
     levels, population = Variable.of(record, name).levels, Population(record)
     if by is not None and (groups := len(population.blocks((), by)[1])) > MOST_SERIES:
         raise OptionError(f"by= makes {groups:,} groups, and a plot has room for {MOST_SERIES}. Merge or cut them.")

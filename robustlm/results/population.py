@@ -69,14 +69,21 @@ class Population:
         if self.new is None:
             rows = self.record.fit.problem.sample.rows
             assert isinstance(rows, MemoryRows)
-            return Reading(rows.chunks, self.record.design.frame)
-        reading = _new(Predictor.of(self.record), self._needs_response, self.new, 0)
+            reading = Reading(rows.chunks, self.record.design.frame)
+        else:
+            predictor = Predictor.of(self.record)
+            if predictor.effects is not None:  # `within` adds them below
+                predictor = replace(predictor, effects=None, null=None)
+            reading = _new(predictor, self._needs_response, self.new, 0)
         if not reading.chunks:
             raise nothing_left()
-        return reading
+        if not self.record.spec.absorbed:
+            return reading
+        return reading._replace(chunks=MemoryRows(reading.chunks).map(self.record.fit.within).chunks)
 
     def _partitioned(self, columns: Sequence[str], by: Values) -> tuple[Rows, pd.Index]:
         record, roles = self.record, self._roles
+        record.without_absorbed("A summary over a Dask DataFrame")
         data: Any = getattr(record.design, "source", None) if self.new is None else self.new
         frame = Frame(data._meta)
         keys = _names(frame, by)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from robustlm.design.design import Spec, labelled
 from robustlm.design.matrices import MatrixSpec
 from robustlm.design.spec import NewRows
 from robustlm.errors import OptionError, counted, warn
+from robustlm.fitting.absorbed import FixedEffects
 from robustlm.fitting.means import ClassGradients, MeanFunction
 from robustlm.inference.observation import NoiseRule
 from robustlm.inference.rule import MeanRule
@@ -37,10 +38,12 @@ class Predictor:
     params: Array
     null: Array | None
     fence: Fence = field(default_factory=Fence)
+    effects: FixedEffects | None = None
 
     @staticmethod
     def of(record: Record) -> Predictor:
-        return Predictor(record.spec, record.facts.params, record.facts.null, record.facts.fence)
+        facts = record.facts
+        return Predictor(record.spec, facts.params, facts.null, facts.fence, record.fixed_effects)
 
     @property
     def function(self) -> MeanFunction:
@@ -61,7 +64,9 @@ class Predictor:
             raise OptionError("After fit_matrix, new rows have no response to compare with. Fit with a formula.")
         else:
             rows = self.spec.observed_rows(new)
-        if doubtful := np.count_nonzero(self.aliased(rows.chunk.X)):
+        if self.effects is not None and rows.chunk.X.length:
+            rows = rows._replace(chunk=self._with_effects(self.effects, rows.chunk))
+        elif doubtful := np.count_nonzero(self.aliased(rows.chunk.X)):
             warn(
                 f"The predictions for {counted(doubtful, 'row')} depend on aliased coefficients, "
                 "which count as 0. The training rows cannot tell them."
@@ -73,6 +78,15 @@ class Predictor:
             )
             rows = rows._replace(chunk=self.fence.pull_in(rows.chunk))
         return rows
+
+    def _with_effects(self, effects: FixedEffects, chunk: Chunk) -> Chunk:
+        starts = np.cumsum([0, *(len(each.levels) for each in self.spec.absorbed[:-1])])
+        if apart := np.count_nonzero(effects.unconnected(chunk.groups - starts)):
+            warn(
+                f"The absorbed levels in {counted(apart, 'row')} are not connected through the training rows, "
+                "which therefore cannot tell their predictions."
+            )
+        return replace(chunk, offset=effects.offset(chunk))
 
     def bounds(self, chunk: Chunk, rule: MeanRule | None, noise: NoiseRule | None, alpha: float) -> Array:
         """The lines of MEAN_COLUMNS for each component of the mean, then those of a new observation's interval."""
@@ -126,6 +140,7 @@ class Prediction:
     """
 
     def __init__(self, record: Record, new: Any) -> None:
+        record.without_absorbed("get_prediction()")
         self._record, self._new = record, new
         if new is not None and not is_partitioned(new):  # read once, so that later edits to the table change nothing
             rows = Predictor.of(record).read(new)

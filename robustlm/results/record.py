@@ -252,7 +252,7 @@ class Record:
         if self.spec.absorbed:
             raise OptionError(
                 f"{what} is not offered with absorbed effects (after '|'), whose own errors are not estimated. "
-                "Use predict() or effect(), or write factor(g)."
+                "Write factor(g) for it."
             )
 
     def in_memory(self, what: str) -> None:

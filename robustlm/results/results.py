@@ -140,14 +140,24 @@ class Results:
 
     @property
     def df_model(self) -> int:
-        """The estimated coefficients, not counting an intercept."""
+        """The estimated coefficients and absorbed effects, not counting an intercept."""
         facts = self._record.facts
-        return len(facts.estimable) - facts.has_constant * self._record.spec.family.outputs
+        return self.nobs - self.df_resid - facts.has_constant * self._record.spec.family.outputs
 
     @property
     def df_resid(self) -> int:
-        """The rows less the estimated coefficients."""
-        return self.nobs - len(self._record.facts.estimable)
+        """The rows less the estimated coefficients and absorbed effects."""
+        return self._record.df_resid
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """A Series for each absorbed factor, on the link's scale. In all but the first, the first level is at 0."""
+        factors, effects = self._record.spec.absorbed, self._record.fixed_effects
+        parts = np.split(effects.values, np.cumsum([len(each.levels) for each in factors])) if effects else []
+        return {
+            each.label: pd.Series(values, each.levels.copy(), name=each.label, copy=True)
+            for each, values in zip(factors, parts, strict=False)
+        }
 
     @property
     def rsquared(self) -> float:
@@ -428,6 +438,7 @@ class Results:
             census.weighted or "freq_weights" in design.extra_columns,
             bool(census.clusters),
             not design.rows.in_memory,
+            bool(design.spec.absorbed),
         )
         return compare_fits(design, fit, compared_options(methods, fit.options, setting, cv), cv, self)
 
