@@ -103,7 +103,13 @@ def _worth_a_look(problem: Problem, least_share: float) -> Array:
     most = max(PEELED, 1 / problem.n)
     standing_out = far * far > 0.9 * max((1 - most) / most, least_share * problem.n) * variances
     indicator = (greatest == 1) & (least * (least + 1) == 0)
-    return np.flatnonzero((standing_out | (far > 8 * near)) & ~indicator & (least < greatest))
+    columns, sample = (
+        np.flatnonzero((standing_out | (far > 8 * near)) & ~indicator & (least < greatest)),
+        problem.sample,
+    )
+    if columns.size and sample.terms is not None:
+        return columns[~np.isin(sample.dense_at[columns], sample.terms.contrast_columns())]
+    return columns
 
 
 def _extremes(chunk: Chunk, columns: Array) -> tuple[Extremes, ...]:

@@ -43,7 +43,7 @@ def test_a_plain_fit_is_glums(ridge, lasso, postcodes):
     assert_allclose(ours.fittedvalues, theirs.predict(X, offset=np.log(df.exposure)), rtol=1e-5)
 
 
-@pytest.mark.parametrize("coding", ["C(postcode, Treatment('p007'))", "C(postcode, Sum)"])
+@pytest.mark.parametrize("coding", ["C(postcode, Treatment('p007'))", "C(postcode, Sum)", "C(postcode, Helmert)"])
 @pytest.mark.parametrize("penalty", [{"ridge": {"postcode": 1.0}}, {"lasso": {"postcode": 0.02}}])
 @pytest.mark.parametrize("family", ["gaussian", "tweedie"])
 def test_the_coding_does_not_matter(df, coding, penalty, family):
