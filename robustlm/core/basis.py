@@ -19,6 +19,9 @@ from robustlm.core.rows import Chunk, Rows
 ALIASED = 1e-10  # of a column's centred length; R's 1e-7 would drop a column of NIST's Filip
 ROUNDED = 1e-14  # of its raw length: a column that is constant but for rounding
 ALIASED_BY_GRAM = 1e-7  # wide factors are judged from XᵀX, which cannot see further
+NEARLY = 1e-5  # of its centred length; a column with more that is new is never put down to rounding
+SINGLE = float(np.finfo(np.float32).eps)
+ORDINARY = 1e40  # a column's sum of squares, beyond which products with it could leave the range of floats
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,8 @@ def gram_of(chunk: Chunk) -> Array:
 def condition(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) -> tuple[Rows, Array, Basis]:
     """The rows and their Gram matrix in working coordinates, and the way back."""
     d = len(gram)
-    if linalg.well_conditioned(gram):
+    squares = gram.diagonal()
+    if linalg.well_conditioned(gram) and squares.min() > 1 / ORDINARY and squares.max() < ORDINARY:
         return rows, gram, Basis(d, np.arange(d))
     rows, basis = _orthogonalise(rows, gram, dense_at, constant)
     gram = rows.reduce(gram_of)
@@ -152,8 +156,9 @@ def _orthogonalise(rows: Rows, gram: Array, dense_at: Array, constant: Array | N
         )
 
     root = rows.reduce(triangle).root
-    floors = np.maximum(ALIASED * np.linalg.norm(root, axis=0), ROUNDED * np.sqrt(gram.diagonal()[dense_at]))
-    independent, root, dense_null = _independent(root, floors)
+    lengths = np.sqrt(gram.diagonal()[dense_at])
+    floors = np.maximum(ALIASED * np.linalg.norm(root, axis=0), ROUNDED * lengths)
+    independent, root, dense_null = _independent(root, floors, lengths * _single_precision(rows))
     columns = dense_at[independent]
     kept = np.setdiff1d(np.arange(d), np.delete(dense_at, independent))
     transform = centring.copy()
@@ -168,9 +173,26 @@ def _orthogonalise(rows: Rows, gram: Array, dense_at: Array, constant: Array | N
     return _with_matrix(rows, orthonormal), Basis(d, kept, transform[:, kept], dense_null @ centring[:, dense_at].T)
 
 
-def _independent(root: Array, floors: Array) -> tuple[Array, Array, Array]:
+def _single_precision(rows: Rows) -> Array:
+    """The relative rounding of dense columns that were stored as Stata's are, even if they have since been text.
+
+    It is NaN for a column with more digits, which may be an exact function of a rounded one.
+    """
+
+    def tally(chunk: Chunk) -> Array:
+        lines = chunk.X.dense
+        with np.errstate(over="ignore"):
+            finer = np.abs(lines - lines.astype(np.float32)) > 1e-13 * np.abs(lines)
+        return np.array([finer.sum(axis=1), (lines * 64 != np.rint(lines * 64)).sum(axis=1)])
+
+    finer, inexact = rows.reduce(tally)  # whole numbers, halves and the like lose nothing
+    return np.where(finer > 0, np.nan, SINGLE * (inexact > 0))
+
+
+def _independent(root: Array, floors: Array, rounding: Array | None = None) -> tuple[Array, Array, Array]:
     """Gram–Schmidt from the left that passes over a column when less than its floor is new.
 
+    Nor is that new which the `rounding` of the columns explains.
     Returns the columns kept, their triangular factor, and the null combinations of the others.
     """
     d = root.shape[1]
@@ -182,8 +204,11 @@ def _independent(root: Array, floors: Array) -> tuple[Array, Array, Array]:
             along = directions[:rank] @ rest
             rest = rest - along @ directions[:rank]
             parts[:rank, j] += along
-        length = np.linalg.norm(rest)
-        if length > floors[j]:
+        length, floor = np.linalg.norm(rest), floors[j]
+        if rounding is not None and not np.isnan(rounding[j]) and 0 < length < NEARLY * np.linalg.norm(root[:, j]):
+            mix = scipy.linalg.solve_triangular(parts[:rank, kept], parts[:rank, j])
+            floor = max(floor, rounding[j] + np.nansum(np.abs(mix) * rounding[kept]))
+        if length > floor:
             directions[rank], parts[rank, j] = rest / length, length
             kept.append(j)
     aliased = np.delete(np.arange(d), kept)

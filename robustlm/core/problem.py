@@ -130,6 +130,10 @@ def survey(sample: Sample, moments_of: Callable[[Chunk], Moments], fewest_rows: 
     census, moments = rows.reduce(summarise)
     if census.weighted:
         weight = census.mass / census.n
+        if math.isinf(weight):
+            raise DataError(
+                "The weights are so large that their sum overflows. Rescale them; their scale does not matter."
+            )
         rows = rows.map(lambda chunk: replace(chunk, weights=chunk.weights / weight))
         if 1e-50 < weight < 1e50:
             sums, squares, products = moments
@@ -205,6 +209,16 @@ def _check(sample: Sample, census: Census, fewest_rows: int) -> None:
     ]
     if extreme:
         raise DataError(f"The values of {listing(extreme)} are beyond 1e±100, where sums overflow. Rescale them.")
+    unit = sizes[0] if family.linear and sizes[0] else 1.0
+    if apart := [
+        sample.names[j]
+        for j, size in zip(sample.dense_at, sizes[1:-1], strict=True)
+        if size and not 1e-140 < unit / size < 1e140
+    ]:
+        raise DataError(
+            f"The values of {sample.response!r} and of {listing(apart)} are over 1e140 apart, so the variance of "
+            "a coefficient would leave the range of floats. Rescale them."
+        )
     if not family.linear and least == greatest and (greatest == 0 or (family.classes and greatest >= 1)):
         raise FitError(
             f"The response {sample.response!r} has the same value in every row, so the {family.name} family "
