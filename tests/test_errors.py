@@ -131,8 +131,8 @@ def test_options(options, words):
     ("formula", "family", "words"),
     [
         ("x > 0 ~ x + z", "binomial", ["separation", "'x'", "ridge="]),
-        ("I(yes * (g != 'b')) ~ x + g", "binomial", ["separation", "'g[T.b]'"]),
-        ("I(cost * (g != 'a')) ~ x + g", "poisson", ["always 0", "g[T."]),
+        ("I(yes * (g != 'b')) ~ x + g", "binomial", ["separation", "'g' is 'b'"]),
+        ("I(cost * (g != 'a')) ~ x + g", "poisson", ["always 0", "'g' is 'a'"]),
         ("cut(x, c(-9, 0, 1, 9)) ~ x", "multinomial", ["separation", "'x'"]),
         ("y ~ x", "poisson", ["'y'", "0 or more"]),
         ("I(0 * y) ~ x", "poisson", ["same value"]),

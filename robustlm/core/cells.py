@@ -5,6 +5,7 @@ The terms below a factor stay free to take up what its levels share, so a penalt
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -61,6 +62,10 @@ class Recoding:
     @property
     def first_cell(self) -> int:
         return len(self.passing) + len(self.margins)
+
+    @property
+    def longest_run(self) -> range:
+        return max((range(run.first, run.first + math.prod(run.sizes)) for run in self.runs), key=len, default=range(0))
 
     def dense_at(self, sample: Sample) -> Array:
         passing = np.flatnonzero(np.isin(self.passing, sample.dense_at))

@@ -28,7 +28,7 @@ class Iteration:
     ) -> None:
         """`whiten` is a linear map, after which steps are measured by their length."""
         self.point, self.whiten, self.accelerate, self.longest = start, whiten, accelerate, longest
-        self._base, self._step, self._size = start, start, 0.0
+        self.tolerance, self._base, self._step, self._size, self._shortened = TOLERANCE, start, start, 0.0, False
         self.forget()
 
     def forget(self) -> None:
@@ -37,22 +37,30 @@ class Iteration:
         self._targets: list[Array] = []
         self._whitened: list[Array] = []
 
-    def advance(self, step: Array, merit: float, scale: float, rounding: float) -> bool:
-        """Take `step`. `merit` should fall as the iteration proceeds, as the Newton decrement does."""
+    def advance(self, step: Array, merit: float, scale: float, rounding: float, pull: Array | None = None) -> bool:
+        """Take `step`. `merit` should fall as the iteration proceeds, as the Newton decrement does.
+
+        `pull` is the value of the equations being solved. While it points on along the last plain step, that step did
+        not overshoot, whatever the merit says: it rises too when a far row or a giant stops holding up the Hessian.
+        """
         whitened = self.whiten(step)
         length = scipy.linalg.blas.dnrm2(whitened)
         size = length / scale if scale else math.inf
         rate = min(max(size / self._size, 0.01), 1.0) if 0 < self._size < math.inf else 1.0
-        if length <= rounding or size * rate <= TOLERANCE:
+        if length <= rounding or size * rate <= self.tolerance:
             self.point = self.point + step
             return True
         merit = abs(merit)  # rounding can make a decrement near 0 negative
-        if not merit <= self._merit * (1 if self._trust else 4):
+        onward = pull is not None and not self._trust and pull @ self._step > 0
+        if not onward and not merit <= self._merit * (1 if self._trust else 4):
             self._retreat()
             return False
         if length > self.longest / 2 and self._whitened and whitened @ self._whitened[-1] < 0:
             self.longest /= 2  # long steps to and fro could go on for ever
-        if length > self.longest:
+        elif onward and self._shortened:
+            self.longest *= 2
+        self._shortened = length > self.longest
+        if self._shortened:
             step, whitened, length = step * (self.longest / length), whitened * (self.longest / length), self.longest
         self._base, self._step, self._size, self._merit = self.point, step, size, merit
         self.point = self.point + step

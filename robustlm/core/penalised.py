@@ -12,6 +12,7 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.basis import Basis, drop_aliased, gram_of, standardise
 from robustlm.core.cells import Recoding
+from robustlm.core.iteration import TOLERANCE, Iteration
 from robustlm.core.matrix import Array
 from robustlm.core.penalty import Penalty
 from robustlm.core.problem import (
@@ -30,6 +31,7 @@ from robustlm.core.rows import Chunk, Rows
 WIDE = 300  # past this many columns, a penalised fit does without the full XᵀWX
 LIGHT = 1e-3  # the ridge in `root`, since a penalty lets the columns be collinear
 PILOT = 1e-2  # the ridge of a fit that is made before the strengths are known
+ROUGH = 3e-4
 
 Strength = float | Mapping[str, float]  # of every column but the intercept, or of named terms
 
@@ -41,6 +43,7 @@ class PenalisedProblem(Problem):
     free: Array  # the columns that no strength reaches
     others_free: bool  # whether those are all but the named ones
     penalty: Penalty
+    tolerance: float = TOLERANCE
 
     def on(self, sample: Sample) -> PenalisedProblem:
         return prepare_penalised(sample, self.delta, self.seed, list(self.named), self.others_free)
@@ -57,14 +60,25 @@ class PenalisedProblem(Problem):
         information = None if family.bounded else family.information(np.asarray(self.census.y_sum / self.n))
         return 1.0 if information is None else float(information)
 
-    def at(self, ridge: Strength, lasso: Strength, start: Array | None = None) -> Self:
+    def iteration(self, start: Array, accelerate: bool) -> Iteration:
+        iteration = super().iteration(start, accelerate)
+        iteration.tolerance = self.tolerance
+        return iteration
+
+    def roughly_from(self, start: Array) -> Self:
+        """For a walk along strengths, where each fit starts from the last and serves only to be scored."""
+        return replace(self, start=start, tolerance=ROUGH)
+
+    def at(self, ridge: Strength, lasso: Strength) -> Self:
         """With these strengths on the standardised coefficients."""
         ridges, lassos = self._per_column(ridge) * self.spread**2, self._per_column(lasso) * self.spread
-        penalty = Penalty(np.tile(ridges, self.family.outputs), np.tile(lassos, self.family.outputs))
+        penalty = Penalty(
+            np.tile(ridges, self.family.outputs), np.tile(lassos, self.family.outputs), self.penalty.disjoint
+        )
         if self.family.outputs > 1:
             # A shift common to all classes changes nothing, so this only pins the first one's free coefficients at 0.
             penalty.ridge[: self.width] += self.lengths**2 * (ridges + lassos == 0)
-        return replace(self, penalty=penalty, start=self.start if start is None else start)
+        return replace(self, penalty=penalty)
 
     def _per_column(self, strength: Strength) -> Array:
         strengths = np.zeros(self.width)
@@ -95,7 +109,7 @@ def prepare_penalised(
     """With a pilot ridge, until `at` sets the strengths. `names` are the terms that will have their own."""
     found, family = survey(sample, _moments, 2), sample.family.under_penalty()
     census, n = found.census, found.census.n
-    rows, basis, spread, level, named = _coordinates(sample, found, names, others_free)
+    rows, basis, spread, level, named, disjoint = _coordinates(sample, found, names, others_free)
     check_width(sample, basis)
     kind = PenalisedProblem if len(spread) <= min(WIDE, n / 2) else WideProblem
     if kind is WideProblem:
@@ -109,7 +123,14 @@ def prepare_penalised(
     free = _others(len(spread), list(named.values())) if others_free else np.flatnonzero(spread == 0)
     start, constant = constant_start(family, census, level), level if level.any() else None
     shared = (sample, rows, family, basis, census, found.columns, gram, root, start, constant, delta, seed)
-    problem = kind(*shared, spread, named, free, others_free, Penalty(0 * start, 0 * start))
+    problem = kind(
+        *shared,
+        spread,
+        named,
+        free,
+        others_free,
+        Penalty(0 * start, 0 * start, np.isin(np.arange(len(start)), disjoint)),
+    )
     return problem.at(PILOT * problem.typical_information, 0.0)
 
 
@@ -119,6 +140,7 @@ class _Coordinates(NamedTuple):
     spread: Array
     level: Array  # coefficients that give 1 on every row, or zeros if there is no intercept
     named: dict[str, Array]
+    disjoint: Array  # the longest run of cells
 
 
 def _coordinates(sample: Sample, found: Survey, names: Sequence[str], others_free: bool) -> _Coordinates:
@@ -137,7 +159,9 @@ def _coordinates(sample: Sample, found: Survey, names: Sequence[str], others_fre
         if len(inner.kept) < len(spread):
             basis, spread, level = basis.then(inner), spread[inner.kept], level[inner.kept]
     named = {name: np.flatnonzero(np.isin(basis.kept, own)) for name, own in zip(names, recoding.members, strict=True)}
-    return _Coordinates(rows, recoding.then(basis), spread, level, named)
+    return _Coordinates(
+        rows, recoding.then(basis), spread, level, named, np.flatnonzero(np.isin(basis.kept, recoding.longest_run))
+    )
 
 
 def _others(width: int, members: Sequence[Array]) -> Array:

@@ -16,9 +16,10 @@ class Penalty:
 
     ridge: Array
     lasso: Array
+    disjoint: Array  # a mask of columns that share no row, so that their block of any Hessian is diagonal
 
     def part(self, coefficients: Array) -> Penalty:
-        return Penalty(self.ridge[coefficients], self.lasso[coefficients])
+        return Penalty(self.ridge[coefficients], self.lasso[coefficients], self.disjoint[coefficients])
 
     def curvature(self, hessian: Array, n: float) -> Array:
         """The Hessian of a summed loss over n rows, with the ridge added."""
@@ -30,11 +31,26 @@ class Penalty:
         """The step from `coef` to the penalised minimum of the quadratic model of a summed loss."""
         hessian, score = self.curvature(hessian, n), score - n * self.ridge * coef
         if not self.lasso.any():
-            return linalg.solve(linalg.cholesky(hessian), score)
-        return _lasso(hessian, score, coef, n * self.lasso) - coef
+            return _solve(hessian, score, self.disjoint)
+        return _lasso(hessian, score, coef, n * self.lasso, self.disjoint) - coef
 
 
-def _lasso(hessian: Array, score: Array, start: Array, strength: Array) -> Array:
+def _solve(hessian: Array, right: Array, disjoint: Array) -> Array:
+    """The diagonal block is eliminated first, so that only the other columns are factorised."""
+    if not disjoint.any():
+        return linalg.solve(linalg.cholesky(hessian), right)
+    others, diagonal = ~disjoint, np.maximum(hessian.diagonal()[disjoint], 1e-300)
+    lines, solved = hessian[others], right.copy()
+    border = lines[:, disjoint]
+    if others.any():
+        corner = lines[:, others] * (1 + 1e-12 * np.eye(len(lines)))  # the subtraction may leave only rounding
+        reduced = linalg.cholesky(corner - (border / diagonal) @ border.T)
+        solved[others] = linalg.solve(reduced, right[others] - border @ (right[disjoint] / diagonal))
+    solved[disjoint] = (right[disjoint] - solved[others] @ border) / diagonal
+    return solved
+
+
+def _lasso(hessian: Array, score: Array, start: Array, strength: Array, disjoint: Array) -> Array:
     """An active-set method: solve exactly for given signs, then let in the coefficients that want to move."""
     coef, signs = start.copy(), np.sign(start)
     free = strength == 0
@@ -42,7 +58,8 @@ def _lasso(hessian: Array, score: Array, start: Array, strength: Array) -> Array
     for _ in range(20 * len(coef) + 100):
         active = np.flatnonzero(free | (signs != 0))
         pull = (score - hessian @ (coef - start))[active] - (strength * signs)[active]
-        if active.size and not _advance(coef, signs, active, free, hessian[np.ix_(active, active)], pull):
+        some = hessian.take(active, axis=0).take(active, axis=1)
+        if active.size and not _advance(coef, signs, active, free, some, pull, _solve(some, pull, disjoint[active])):
             continue
         pull = score - hessian @ (coef - start)
         excess = np.where(free | (signs != 0), 0, np.abs(pull) - strength * (1 + 1e-9)) / lengths
@@ -54,9 +71,8 @@ def _lasso(hessian: Array, score: Array, start: Array, strength: Array) -> Array
     return coef
 
 
-def _advance(coef: Array, signs: Array, active: Array, free: Array, hessian: Array, pull: Array) -> bool:
+def _advance(coef: Array, signs: Array, active: Array, free: Array, hessian: Array, pull: Array, step: Array) -> bool:
     """Move the active coefficients in place, but not through 0. True if they reached their minimum."""
-    step = linalg.solve(linalg.cholesky(hessian), pull)
     current = coef[active]
     crossing = ~free[active] & (signs[active] * (current + step) < 0)
     if not crossing.any():

@@ -7,6 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from robustlm.core.iteration import TOLERANCE
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import NOISE, Problem
@@ -16,6 +19,7 @@ from robustlm.core.separation import refuse_separation
 from robustlm.core.steps import stepper_for
 
 MAX_ITER = 500
+SETTLED = 0.3  # a step toward an infinite estimate moves some row's η by 1 or more
 
 # (residuals, the size below which they are noise) -> (share, the residuals' scale, for the tolerance)
 Weigh = Callable[[Rows, float], tuple[Share, float]]
@@ -43,26 +47,42 @@ def plain_fit(problem: Problem) -> Estimate:
     return minimise(problem, MAX_ITER)
 
 
-def minimise(problem: Problem, max_iter: int) -> Estimate:
-    """Newton's steps on the loss itself. Under squared loss the start is the answer, and they refine its digits."""
+def plain_start(problem: Problem) -> Array:
+    """Near enough to the plain fit to know that it is finite, and to start a robust one."""
+    if isinstance(problem, PenalisedProblem):
+        return problem.start if problem.tolerance > TOLERANCE else minimise(problem, MAX_ITER, SETTLED).coef
+    return problem.start if problem.family.linear else minimise(problem, MAX_ITER, SETTLED).coef
+
+
+def minimise(problem: Problem, max_iter: int, settled: float = 0.0) -> Estimate:
+    """Newton's steps on the loss itself. Under squared loss the start is the answer, and they refine its digits.
+
+    They also end once no row's η moves by as much as `settled`.
+    """
     family, stepper = problem.family, stepper_for(problem, problem.start)
     iteration = problem.iteration(problem.start, accelerate=False)
-    penalised = isinstance(problem, PenalisedProblem)
-    exact = family.linear and penalised  # one step solves the quadratic model
+    exact = family.linear and isinstance(problem, PenalisedProblem)  # one step solves the quadratic model
     scale = 0.0 if family.linear and not exact else 1.0
     for count in range(1, max_iter + 1):
         coef = iteration.point
         residuals = residuals_at(problem.rows, family, coef)
         scale = scale or math.sqrt(residuals.reduce(lambda part: total(part.residual**2, part.chunk.mass)) / problem.n)
         step = stepper(residuals, keep_all, coef)
-        if not family.linear and type(problem) is Problem:
-            refuse_separation(problem, count, step.move, coef)
-        done = iteration.advance(step.move, step.decrement, scale, problem.rounding(coef)) or exact
+        refuse_separation(problem, count, step.move, coef)
+        done = iteration.advance(step.move, step.decrement, scale, problem.rounding(coef), step.pull) or exact
         if not step.complete:
             iteration.forget()
-        elif done:
+        elif done or (settled and _within(problem, step.move, settled)):
             return Estimate(iteration.point, True, count)
     return Estimate(iteration.point, False, max_iter)
+
+
+def _within(problem: Problem, move: Array, limit: float) -> bool:
+    """The root mean square is known without a pass, and rules out most moves."""
+    if np.linalg.norm(problem.whiten(move)) > limit / 3:
+        return False
+    shaped = problem.family.shape(move)
+    return not problem.rows.reduce(lambda chunk: int(np.abs(chunk.X.dot(shaped)).max() >= limit))
 
 
 def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh, max_iter: int) -> Estimate:
@@ -76,7 +96,8 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh, max_iter: in
         residuals, rounding = residuals_at(rows, family, coef), problem.rounding(coef)
         share, scale = weigh(residuals, NOISE * rounding)
         step = stepper(residuals, share, coef)
-        done = iteration.advance(step.move, step.decrement, scale if family.linear else 1.0, rounding) and step.complete
+        unit = scale if family.linear else 1.0
+        done = iteration.advance(step.move, step.decrement, unit, rounding, step.pull) and step.complete
         if not step.complete:
             iteration.forget()
     return Estimate(iteration.point, done, count, share, rows, scale)

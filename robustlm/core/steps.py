@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from functools import partial, singledispatch
 from typing import NamedTuple
@@ -12,24 +13,26 @@ from robustlm.core import linalg
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem, WideProblem
-from robustlm.core.penalty import Penalty
 from robustlm.core.problem import Problem
-from robustlm.core.residuals import Residuals, Share, newton_sums
+from robustlm.core.residuals import Residuals, Share, keep_all, newton_sums
 from robustlm.core.rows import Rows, times
 
 WHOLE = 0.995  # a row that keeps this share is as good as whole in the Hessian
 FEW_OPERATIONS = 1e5  # below this, a Hessian is computed sooner than its trimmed rows are found
+NEAR = 0.02  # after a step this short in η, the Hessian is kept
+QUICK = 100  # for as long as each decrement is so many times less than the last
 
 
 class Step(NamedTuple):
     move: Array
     decrement: float  # moveᵀ H move, which falls as the iteration proceeds
     complete: bool = True  # whether every coefficient that should move took part
+    pull: Array | None = None  # H move
 
 
 class Stepper(ABC):
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+        self.problem, self.large = problem, problem.n * problem.width**2 > FEW_OPERATIONS
 
     @abstractmethod
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step: ...
@@ -37,8 +40,7 @@ class Stepper(ABC):
     def sums(self, residuals: Rows, share: Share) -> tuple[Array, Array]:
         """The score and the Hessian. Under squared loss it is cheaper to take the few trimmed rows off XᵀX."""
         problem = self.problem
-        large = problem.n * problem.width**2 > FEW_OPERATIONS
-        if not (problem.family.linear and large) or isinstance(problem, WideProblem):
+        if not (problem.family.linear and self.large) or isinstance(problem, WideProblem):
             return residuals.reduce(partial(_sums, family=problem.family, share=share))
         score, trimmed = residuals.reduce(partial(_trimmed_sums, share=share))
         hessian = problem.gram - trimmed
@@ -47,29 +49,52 @@ class Stepper(ABC):
 
 
 class Newton(Stepper):
-    def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
-        score, hessian = self.sums(residuals, share)
-        move = linalg.solve(linalg.cholesky(hessian), score)
-        return Step(move, float(move @ score))
+    """The Hessian costs more than all the rest of a step, so near the answer it is kept.
 
+    A plain fit makes it anew, to double its digits in each step. Reweighted steps could not do that anyway.
+    """
 
-class Penalised(Stepper):
-    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+    def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.penalty = penalty
+        self.kept: Array | None = None
+        self.decrement = math.inf
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
-        score, hessian = self.sums(residuals, share)
-        move = self.penalty.step(hessian, score, coef, self.problem.n)
-        return Step(move, float(move @ self.penalty.curvature(hessian, self.problem.n) @ move))
+        problem = self.problem
+        if self.kept is None:
+            score, hessian = self.sums(residuals, share)
+        else:
+            score, hessian = residuals.reduce(partial(_score, family=problem.family, share=share)), self.kept
+        move, pull = self.solve(hessian, score, coef)
+        last, self.decrement = self.decrement, float(move @ pull)
+        near = (
+            isinstance(problem, WideProblem) if problem.family.linear else np.linalg.norm(problem.whiten(move)) < NEAR
+        )
+        quick = share is not keep_all and QUICK * self.decrement < last
+        self.kept = hessian if self.large and near and quick else None
+        return Step(move, self.decrement, pull=pull)
+
+    def solve(self, hessian: Array, score: Array, coef: Array) -> tuple[Array, Array]:
+        """The move, and H move."""
+        return linalg.solve(linalg.cholesky(hessian), score), score
 
 
-class WorkingSet(Penalised):
+class Penalised(Newton):
+    problem: PenalisedProblem
+
+    def solve(self, hessian: Array, score: Array, coef: Array) -> tuple[Array, Array]:
+        penalty, n = self.problem.penalty, self.problem.n
+        move = penalty.step(hessian, score, coef, n)
+        return move, hessian @ move + n * penalty.ridge * move
+
+
+class WorkingSet(Stepper):
     """A wide lasso, on the columns that have asked to enter."""
 
-    def __init__(self, problem: Problem, penalty: Penalty, start: Array) -> None:
-        super().__init__(problem, penalty)
-        self.columns = np.flatnonzero((start != 0) | (penalty.lasso == 0))
+    def __init__(self, problem: PenalisedProblem, start: Array) -> None:
+        super().__init__(problem)
+        self.penalty = problem.penalty
+        self.columns = np.flatnonzero((start != 0) | (self.penalty.lasso == 0))
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
         problem, columns = self.problem, self.columns
@@ -92,9 +117,15 @@ def stepper_for(problem: Problem, start: Array) -> Stepper:
 
 @stepper_for.register
 def _(problem: PenalisedProblem, start: Array) -> Stepper:
-    if isinstance(problem, WideProblem) and problem.penalty.lasso.any() and problem.family.outputs == 1:
-        return WorkingSet(problem, problem.penalty, start)
-    return Penalised(problem, problem.penalty)
+    """A working set spares the Hessian of dense columns. That of a factor's levels costs nothing."""
+    entering = np.delete(problem.penalty.lasso, problem.penalty.disjoint).any()
+    if isinstance(problem, WideProblem) and entering and problem.family.outputs == 1:
+        return WorkingSet(problem, start)
+    return Penalised(problem)
+
+
+def _score(part: Residuals, family: Family, share: Share) -> Array:
+    return family.gradient(part.chunk.X, times(part.score, times(part.chunk.mass, share(part))))
 
 
 def _sums(part: Residuals, family: Family, share: Share) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -47,6 +47,12 @@ def folds(sample: Sample, k: int, seed: int) -> Iterator[tuple[Sample, Chunk]]:
     parts = [ordered.take(slice(start, stop)) for start, stop in itertools.pairwise(dealt.edges)]
     for j, held in enumerate(parts):
         train = Chunk.stack(parts[:j] + parts[j + 1 :])
+        if not sample.family.linear and train.y.min() == train.y.max() != held.y.mean():
+            events = counted(np.count_nonzero(held.y != train.y[0]), "row")
+            raise DataError(
+                f"{sample.response!r} differs from {train.y[0]:g} in only {events}, which leaves one fold's training "
+                "rows nothing to fit. Cross-validation needs more events; do without it."
+            )
         if train.clusters is not None:
             train = replace(train, clusters=np.unique(train.clusters, return_inverse=True)[1])
         yield replace(sample, rows=MemoryRows(train.split())), held
@@ -58,20 +64,66 @@ def choose_penalty(problem: PenalisedProblem, options: Options) -> Options:
     if not unknown:
         return options
     splits = [(problem.on(train), held) for train, held in folds(problem.sample, FOLDS, options.seed)]
-    for name, term in unknown:  # a named term must be held by something while it waits
-        options = _with(options, name, term, 0.0 if term is None else problem.typical_information * (name == "ridge"))
+    for name, term in unknown:
+        options = _with(options, name, term, 0.0)
+    for name, term in unknown[
+        1:
+    ]:  # a term that waits its turn is held at a middling strength, if nothing else holds it
+        if term not in (*options.penalised_terms, unknown[0][1]):
+            middling = problem.typical_information if name == "ridge" else _emptying_lasso(problem, term) / 10
+            options = _with(options, name, term, middling)
     for name, term in unknown:
         if name == "lasso":
             grid, patience = _emptying_lasso(problem, term) * np.logspace(0.3, -3.5, 27), PATIENCE
         else:
             grid, patience = problem.typical_information * np.logspace(3, -5, 25), PATIENCE + 2
-        options = _best(splits, [_with(options, name, term, float(value)) for value in grid], patience)
+        if term is not None:
+            grid = np.unique(np.maximum(grid, _weakest(problem, name, term)))[::-1]
+        options = _best(
+            splits,
+            [_with(options, name, term, float(value)) for value in grid],
+            patience,
+            _term_rise if term else _rise,
+        )
     return options
+
+
+def _rise(best: float, first: float) -> float:
+    """What ends the walk. Many columns may pay off at very different strengths, so it must be clear."""
+    return 0.05 * best
+
+
+def _term_rise(best: float, first: float) -> float:
+    """One term explains little of a noisy response, so its rise is judged by what it gained."""
+    return float(np.clip((first - best) / 10, 5e-4 * best, 0.05 * best))
 
 
 def _with(options: Options, penalty: str, term: str | None, value: float) -> Options:
     strength: Any = value if term is None else {**getattr(options, penalty), term: value}
     return replace(options, **{penalty: strength})
+
+
+def _weakest(problem: PenalisedProblem, penalty: str, term: str) -> float:
+    """The strength that is worth one event to a level, if some level has none.
+
+    Held-out rows of such a level always favour a lower mean, so cross-validation alone would take it to 0.
+    """
+    family, columns = problem.family, problem.named[term]
+    if family.linear or family.per_class:
+        return 0.0
+
+    def inside(chunk: Chunk) -> Array:
+        least, greatest = family.link.means
+        return np.array(
+            [chunk.X.squares(times(1.0 * rows, chunk.mass)) for rows in (chunk.y > least, chunk.y < greatest)]
+        )
+
+    above, below = problem.rows.reduce(inside)[:, columns]
+    if ((above > 0) == (below > 0)).all():
+        return 0.0
+    events = problem.n - problem.census.tally[0.0]
+    per_row = 0.5 / problem.n if family.bounded else problem.typical_information / events
+    return per_row / float(problem.spread[columns].mean()) ** (2 if penalty == "ridge" else 1)
 
 
 def _emptying_lasso(problem: PenalisedProblem, term: str | None) -> float:
@@ -86,7 +138,12 @@ def _emptying_lasso(problem: PenalisedProblem, term: str | None) -> float:
     )
 
 
-def _best(splits: list[tuple[PenalisedProblem, Chunk]], grid: list[Options], patience: int) -> Options:
+def _best(
+    splits: list[tuple[PenalisedProblem, Chunk]],
+    grid: list[Options],
+    patience: int,
+    rise: Callable[[float, float], float],
+) -> Options:
     """Walk the grid from strong to weak, each fit starting from the last."""
     starts = [problem.start for problem, _ in splits]
     counts = None if splits[0][1].counts is None else np.concatenate([held.counts for _, held in splits])
@@ -94,12 +151,12 @@ def _best(splits: list[tuple[PenalisedProblem, Chunk]], grid: list[Options], pat
     for options in grid:
         losses = []
         for j, (problem, held) in enumerate(splits):
-            penalised, family = problem.at(options.ridge, options.lasso, starts[j]), problem.sample.family
+            penalised, family = problem.at(options.ridge, options.lasso).roughly_from(starts[j]), problem.sample.family
             starts[j] = options.method.fit(penalised, cache(partial(Catoni().fit, penalised))).coef
             eta = family.predictor(held, problem.to_design(starts[j]))
             losses.append(times(family.loss(held.y, eta), held.weights))
         scores.append(robust_mean(np.concatenate(losses), options.delta, counts))
-        # Near the strong end the loss is flat, so only a clear rise ends the walk.
-        if len(scores) > np.argmin(scores) + patience and scores[-1] > 1.05 * min(scores):
+        best = min(scores)
+        if len(scores) > np.argmin(scores) + patience and scores[-1] > best + rise(best, scores[0]):
             break
     return grid[int(np.argmin(scores))]

@@ -8,7 +8,7 @@ from robustlm.core.floors import with_floors
 from robustlm.core.level import restoration
 from robustlm.core.penalised import WideProblem
 from robustlm.core.problem import Problem
-from robustlm.core.solver import MAX_ITER, Estimate, plain_fit, solve
+from robustlm.core.solver import MAX_ITER, Estimate, plain_fit, plain_start, solve
 from robustlm.core.truncation import ByDesign, SelfTuned, rows_to_cut
 from robustlm.errors import check_number
 from robustlm.methods.base import DefaultFit, Method
@@ -45,15 +45,15 @@ class Catoni(Method):
         check_number("threshold", self.threshold)
 
     def fit(self, problem: Problem, default: DefaultFit | None = None) -> Estimate:
-        plain, family = plain_fit(problem), problem.family
         if not (cut := rows_to_cut(problem, problem.width)):
-            return plain
+            return plain_fit(problem)
+        start, family = plain_start(problem), problem.family
         rows, usual = problem.leveraged, problem.census.usual(len(family.classes))
         if family.bounded:
-            return solve(problem, rows, plain.coef, ByDesign(problem, cut, self.threshold), self.max_iter)
+            return solve(problem, rows, start, ByDesign(problem, cut, self.threshold), self.max_iter)
         if usual.repeats > 1 and not isinstance(problem, WideProblem):
             rows = with_floors(problem, usual.value, rows_to_cut(problem, 1), self.threshold)
-        trimmed = solve(problem, rows, plain.coef, SelfTuned(problem, cut, self.threshold), self.max_iter)
+        trimmed = solve(problem, rows, start, SelfTuned(problem, cut, self.threshold), self.max_iter)
         if problem.constant is None or problem.width == 1:
             return trimmed
         return replace(trimmed, coef=trimmed.coef + restoration(problem, trimmed, self.threshold))

@@ -76,3 +76,52 @@ def test_wide_factors_match_statsmodels(terms):
     assert res.params.notna().sum() == reference.model.rank
     assert_allclose(res.fittedvalues, reference.fittedvalues, atol=1e-7)
     assert_allclose(res.predict(df), reference.fittedvalues, atol=1e-5)
+
+
+@pytest.mark.parametrize("formula", ["y ~ cigs + packs", "y ~ packs + cigs"])
+@pytest.mark.parametrize("through_text", [False, True])
+def test_a_multiple_in_single_precision_is_aliased(formula, through_text):
+    df = mixed().assign(cigs=lambda df: df.id * (df.g == "a"))
+    df["packs"] = (df.cigs / 20).astype(np.float32)
+    if through_text:
+        df["packs"] = [float(f"{value:.15g}") for value in df.packs]
+    with pytest.warns(robustlm.RobustlmWarning, match="aliased"):
+        res = robustlm.fit(formula, df, method="ols")
+    assert_allclose(res.params, [*smf.ols(formula.split("+")[0], df).fit().params, np.nan])
+
+
+def test_single_precision_alone_aliases_nothing():
+    df = mixed().assign(year=lambda df: (2000 + 5 * df.z).astype(np.float32))
+    res = robustlm.fit("y ~ year + I(as.numeric(year)^2) + I(as.numeric(year)^3)", df, method="ols")
+    assert_allclose(res.fittedvalues, robustlm.fit("y ~ poly(year, 3)", df, method="ols").fittedvalues, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["catoni", "ols", "huber"])
+@pytest.mark.parametrize("scale", [1e97, 1e-97])
+def test_extreme_units_that_cancel_change_nothing(method, scale):
+    df = mixed()
+    scaled, usual = (robustlm.fit("y ~ x", rows, method=method) for rows in (df[["x", "y"]] * scale, df))
+    assert_allclose(scaled.conf_int().loc["x"], usual.conf_int().loc["x"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"ridge": 0.1}, {"family": "tweedie", "cluster": "id", "balance": "g"}])
+@pytest.mark.parametrize("scale", [1e-250, 1e250])
+def test_the_scale_of_the_weights_changes_nothing(options, scale):
+    df = mixed()
+    scaled, usual = (robustlm.fit("cost ~ x", df, weights=weights, **options) for weights in (df.w * scale, df.w))
+    assert_allclose(scaled.tidy().iloc[:, 1:], usual.tidy().iloc[:, 1:], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("y ~ I(x * 1e170)", {"ridge": 1}, r"1e170\)' are beyond"),
+        ("I(y * 1e97) ~ I(x * 1e-97)", {}, "1e140 apart"),
+        ("y ~ x", {"weights": np.full(600, 1e308)}, "weights are so large"),
+        ("I(1 * (y == max(y))) ~ x", {"family": "poisson", "ridge": "cv"}, "in only 1 row"),
+        ("I(1 * (y == max(y))) ~ x", {"family": "binomial", "lasso": "cv"}, "in only 1 row"),
+    ],
+)
+def test_extremes_name_their_cause(formula, options, words):
+    with pytest.raises(robustlm.RobustlmError, match=words):
+        robustlm.fit(formula, mixed(), **options)
