@@ -13,6 +13,23 @@ from robustlm.methods import METHODS
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_ERRORS = "Errors always allow for unequal variances; for dependent rows use cluster= or serial=."
+_INSTRUMENTS = "Instruments are not offered."
+# Options of R's and statsmodels' fits, and what stands for them here.
+_ELSEWHERE = {
+    "exposure": "Put it in the formula: 'y ~ x + offset(log(exposure))'.",
+    "offset": "Put it in the formula: 'y ~ x + offset(o)'.",
+    "strata": "Stratified designs are not offered. Use weights= and cluster=, and give the strata a term of their own.",
+    **dict.fromkeys(["cov_type", "cov_kwds", "vcov", "se_type"], _ERRORS),
+    **dict.fromkeys(["instruments", "instrument", "iv"], _INSTRUMENTS),
+    **dict.fromkeys(["absorb", "fixed_effects", "fixef"], "Put them in the formula: 'y ~ x | firm + year'."),
+    **dict.fromkeys(["var_weights", "sample_weight"], "Use weights=."),
+    "groups": "Random effects are not offered. Use cluster=, or absorb the groups: 'y ~ x | g'.",
+    "link": "The family sets it: 'poisson', 'tweedie' and 'gamma' have the log link, and 'binomial' the logit.",
+    "na_action": "Use missing=.",
+    "alpha": "For the bounds use delta=; for a penalty, ridge= or lasso=.",
+}
+
 
 def public(function: Callable[P, R]) -> Callable[P, R]:
     """Give an unknown keyword, and running out of memory, an error of our own."""
@@ -27,6 +44,9 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
                 if owners
                 else suggestion(option, known)
             )
+            if option in _ELSEWHERE and "family" in known:
+                hint = f" {_ELSEWHERE[option]}"
+                hint = hint if "formula" in known or "'y ~" not in hint else " It needs a formula: use fit()." + hint
             raise OptionError(f"{function.__name__}() has no option {option!r}.{hint} It takes {listing(known, 20)}.")
         try:
             return function(*args, **options)
