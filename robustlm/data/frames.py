@@ -27,7 +27,7 @@ class Frame:
     """Columns by name, each turned into pandas only when it is used."""
 
     def __init__(self, data: Any) -> None:
-        data = _as_table(data)
+        data, self.failures = _collected(data) if hasattr(type(data), "collect_schema") else (_as_table(data), {})
         self.data = data
         self.extra: dict[str, Any] = {}  # per-row values that the caller gave beside the table
         keys = (
@@ -37,8 +37,8 @@ class Frame:
             if library(data) == "pyarrow"
             else data.columns
         )
-        self.names = tuple(map(str, keys))
-        self.keys = dict(zip(self.names, keys, strict=True))
+        self.names = (*map(str, keys), *self.failures)
+        self.keys = dict(zip(self.names, keys, strict=False))
         self.length = len(data)
         levels = data.index.names if isinstance(data, pd.DataFrame) else ()
         self.index_names = tuple(name for name in levels if isinstance(name, str) and name not in self.keys)
@@ -52,6 +52,8 @@ class Frame:
             return self.extra[name]
         if name in self.index_names:
             return pd.Series(self.data.index.get_level_values(name))
+        if name in self.failures:
+            raise DataError(f"The column {name!r} cannot be computed: {self.failures[name]}")
         if name not in self.keys:
             raise DataError(
                 f"The data have no column {name!r}.{suggestion(name, self.names)} The columns are "
@@ -65,9 +67,7 @@ class Frame:
 
     def to_pandas(self) -> pd.DataFrame:
         return (
-            self.data
-            if isinstance(self.data, pd.DataFrame)
-            else pd.DataFrame({name: self[name] for name in self.names})
+            self.data if isinstance(self.data, pd.DataFrame) else pd.DataFrame({name: self[name] for name in self.keys})
         )
 
     def aligned(self, values: Any, what: str) -> Any:
@@ -129,6 +129,8 @@ def _from_polars(column: Any) -> pd.Series:
         return pd.Series(
             pd.Categorical(column.to_numpy(), column.dtype.categories.to_list() if kind == "Enum" else None)
         )
+    if kind in ("Int128", "UInt128"):  # NumPy has none
+        return pd.Series(column.to_list(), dtype=object)
     if column.dtype.is_integer() and column.null_count():
         return pd.Series(pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy()))
     values = column.to_numpy()
@@ -145,12 +147,35 @@ def _from_arrow(column: Any) -> pd.Series:
 _CONVERTERS: dict[str, Callable[[Any], pd.Series]] = {"polars": _from_polars, "pyarrow": _from_arrow}
 
 
+def _collected(data: Any) -> tuple[Any, dict[str, str]]:
+    """A polars table in memory, and why any columns are left out: one that fails matters only if it is used.
+
+    The others are collected together, since two runs of a query need not give the rows in the same order.
+    """
+    if not hasattr(data, "collect"):
+        return data, {}
+    failures = {}
+    try:
+        return data.collect(), {}
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+    try:
+        for name in data.collect_schema().names():
+            try:
+                data.select(name).collect()
+            except Exception as error:
+                failures[name] = str(error).partition("\n")[0]
+        if len(failures) < len(data.collect_schema()):
+            return data.drop(failures).collect(), failures
+    except Exception:
+        pass
+    raise DataError(f"The LazyFrame cannot be collected: {cause}")
+
+
 def _as_table(data: Any) -> Any:
     if isinstance(data, pd.DataFrame):
         return data
-    if library(data) == "polars" and hasattr(data, "collect"):
-        return data.collect()
-    if (library(data) == "polars" and hasattr(data, "columns")) or hasattr(data, "column_names"):
+    if hasattr(data, "column_names"):
         return data
     if isinstance(data, str | os.PathLike):
         raise DataError(

@@ -24,9 +24,6 @@ def normalise(series: pd.Series) -> pd.Series:
         return series.dt.to_timestamp()
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "iufbU":
         return normalise(series.array.__arrow_array__().to_pandas())
-    if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype == object:
-        tagged = list(filter(_is_tagged_gap, dtype.categories))
-        return series.cat.remove_categories(tagged) if tagged else series
     if not isinstance(dtype, np.dtypes.ObjectDType):
         return series
     held = pd.api.types.infer_dtype(series, skipna=True)

@@ -215,3 +215,55 @@ def test_fit_matrix_takes_x_as_given():
     assert_allclose(
         robustlm.fit_matrix(df[["x", "z"]], df.y, weights=df.w).predict(df[["z", "g", "x"]]), expected.predict(df)
     )
+
+
+def test_single_precision_compares_as_in_pandas():
+    df = mixed().assign(v=lambda df: (df.f / 10).astype(np.float32))
+    for term, same in [
+        ("I(v > 0.2)", "I(f > 2)"),
+        ("I(2 * v == 0.6)", "I(f == 3)"),
+        ("v.between(0.1, 0.2)", "I(f < 3)"),
+        ("I(v %in% c(0.1, 0.3))", "I(f != 2)"),
+        ("cut(v, c(0, 0.1, 1))", "I(f > 1)"),
+        ("C(v)", "C(f)"),
+    ]:
+        res = ols(f"y ~ {term}", df)
+        assert_allclose(res.params, ols(f"y ~ {same}", df).params)
+        assert_allclose(res.predict({"v": df.f / 10}), res.fittedvalues)
+    assert list(res.params.index[1:]) == ["C(v)[T.0.2]", "C(v)[T.0.3]"]
+    assert_allclose(ols("y ~ C(v)", df.assign(v=df.f / 10)).predict(df), res.fittedvalues)
+
+
+def test_statas_tagged_gaps_are_gaps(tmp_path):
+    df = mixed(60).assign(x=lambda df: df.x.mask(df.index == 3), f=lambda df: df.f.mask(df.index == 4))
+    df[["y", "x", "f"]].to_stata(tmp_path / "data.dta")
+    tagged = pd.read_stata(tmp_path / "data.dta", convert_missing=True)
+    assert not tagged.isna().any(axis=None)
+    assert_allclose(ols("y ~ C(f) + x", tagged).params, ols("y ~ C(f) + x", df).params)
+
+
+@pytest.mark.parametrize("dtype", ["boolean", "bool[pyarrow]", object])
+@pytest.mark.parametrize("term", ["flag.fillna(False)", "flag.fillna(0)", "I(flag & !is.na(flag))"])
+def test_booleans_with_gaps_can_be_filled(dtype, term):
+    df = mixed().assign(flag=lambda df: (df.x > 0).astype("boolean").mask(df.f == 1).astype(dtype))
+    res = ols(f"y ~ {term}", df)
+    assert_allclose(res.params, ols("y ~ I(x > 0 & f > 1)", df).params)
+    assert_allclose(res.predict(df[df.f > 1]), res.fittedvalues[df.f > 1])
+    assert_allclose(res.predict({"flag": [None, False]}), res.params["Intercept"])
+
+
+def test_polars_wide_integers():
+    table = pl.from_pandas(with_gap()).with_columns(pl.col("x").cast(pl.Int128))
+    assert ols("y ~ x", table).params["x"] == pytest.approx(SLOPE_WITH_GAP, rel=1e-5)
+    huge = table.with_columns(pl.col("x") * 10**15 * 10**15)
+    assert ols("y ~ x", huge).params["x"] == pytest.approx(SLOPE_WITH_GAP / 1e30, rel=1e-5)
+
+
+def test_a_lazy_column_that_fails_matters_only_if_it_is_used():
+    lazy = pl.from_pandas(eight_rows()).lazy().with_columns(bad=pl.col("g").cast(pl.Int64))
+    res = ols("y ~ x", lazy)
+    assert_allclose(res.params, LINE, rtol=1e-5)
+    assert_allclose(res.predict(lazy), res.fittedvalues)
+    for formula, table in [("y ~ bad", lazy), ("y ~ x", lazy.filter(pl.col("bad") > 0))]:
+        with pytest.raises(robustlm.RobustlmError, match=r"cannot be (computed|collected): conversion"):
+            ols(formula, table)
