@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, TypeAlias
@@ -18,6 +18,7 @@ from robustlm.errors import require
 FAN_IN = 8  # summaries that one task merges
 
 DaskFrame: TypeAlias = Any  # Dask is optional, and has no types to import
+Table: TypeAlias = pd.Series | pd.DataFrame
 Load = Callable[[pd.DataFrame, int], Sequence[Any]]  # a partition and its number -> its chunks
 
 
@@ -27,26 +28,45 @@ class PartitionedRows:
     load: Load
     changes: tuple[Callable[[Any], Any], ...] = ()
     in_memory: bool = False
+    whole: DaskFrame = None  # the frame that `data` takes its columns from, for `to_frame`
 
     def map(self, change: Callable[[Any], Any]) -> PartitionedRows:
         return replace(self, changes=(*self.changes, change))
 
     def reduce(self, summarise: Callable[[Any], Any]) -> Any:
-        tasks = self._tasks(partial(_summarise, self.load, (*self.changes, summarise)))
+        task = _delayed(partial(_summarise, self.load, (*self.changes, summarise)))
+        # Dask merges Parquet files when few columns are read. That would number the chunks unlike `to_frame`.
+        with require("dask", "dask").config.set({} if self.data is self.whole else {"optimization.tune.active": False}):
+            tasks = [task(partition, number) for number, partition in enumerate(self.data.to_delayed())]
         merge = _delayed(_merge)
         # The tree is fixed, so the sums do not depend on which worker ran what, or on one being lost.
         while len(tasks) > 1:
             tasks = [merge(*tasks[start : start + FAN_IN]) for start in range(0, len(tasks), FAN_IN)]
         return _compute(tasks[0])
 
-    def to_frame(self, tabulate: Callable[[Any], Any], empty: Any) -> Any:
-        """A lazy frame of the pandas objects that `tabulate` makes of the chunks."""
-        tasks = self._tasks(partial(_tabulate, self.load, (*self.changes, tabulate), empty))
-        return require("dask.dataframe", "dask").from_delayed(tasks, meta=empty, verify_meta=False)
+    def to_frame(self, tabulate: Callable[[Any], Table], empty: Table) -> DaskFrame:
+        """A lazy frame of what `tabulate` makes of the chunks.
 
-    def _tasks(self, work: Callable[[pd.DataFrame, int], Any]) -> list[Any]:
-        task = _delayed(work)
-        return [task(partition, number) for number, partition in enumerate(self.data.to_delayed())]
+        It is mapped from `whole`, so Dask matches the two partition by partition. It would otherwise match them by
+        index, and files each count their rows from 0.
+        """
+        work = _Tabulation(self.load, (*self.changes, tabulate), empty)
+        return self.whole.map_partitions(work, meta=empty, enforce_metadata=False)
+
+
+class _Tabulation:
+    def __init__(self, load: Load, changes: Sequence[Callable[[Any], Any]], empty: Table) -> None:
+        self.load, self.changes, self.empty, self.token = load, changes, empty, uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+    def __call__(self, partition: pd.DataFrame, partition_info: Mapping[str, int]) -> Table:
+        # Merged files repeat their row numbers. Only a result for every row, dropped or not, can be matched to those.
+        merged = not partition.index.is_unique and partition.index.names == [None]
+        chunks = self.load(partition.reset_index(drop=True) if merged else partition, partition_info["number"])
+        table = pd.concat([_through(self.changes, chunk) for chunk in chunks] or [self.empty])
+        return table.reindex(range(len(partition))).set_axis(partition.index) if merged else table
 
 
 def _delayed(function: Any) -> Any:
@@ -63,12 +83,6 @@ def _summarise(load: Load, changes: Sequence[Callable[[Any], Any]], partition: p
 
 def _merge(*summaries: Any) -> Any:
     return reduce(add, summaries, None)
-
-
-def _tabulate(
-    load: Load, changes: Sequence[Callable[[Any], Any]], empty: Any, partition: pd.DataFrame, number: int
-) -> Any:
-    return pd.concat([_through(changes, chunk) for chunk in load(partition, number)] or [empty])
 
 
 def _compute(task: Any) -> Any:

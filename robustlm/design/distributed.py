@@ -92,7 +92,8 @@ def partitioned_design(
     spec: FormulaSpec, given: DaskFrame, source: DaskFrame, request: Request, dropped: int, unweighted: int
 ) -> Design:
     data, columns = _pruned(source, spec.reader), spec.reader.extra_columns
-    rows = PartitionedRows(data, partial(_chunks, spec))
+    merges_files = source.optimize(fuse=False).npartitions != source.npartitions
+    rows = PartitionedRows(source if merges_files else data, partial(_chunks, spec), whole=source)
     return PartitionedDesign(spec, rows, data, None, dropped, unweighted, columns, request, given=given, source=source)
 
 

@@ -143,6 +143,47 @@ def test_a_slow_pass_shows_progress_on_a_terminal(monkeypatch, capsys):
     assert "robustlm pass" in capsys.readouterr().err
 
 
+def from_files(df, folder, kind):
+    """Eight files, each of which counts its rows from 0."""
+    for number, rows in enumerate(np.array_split(np.arange(len(df)), 8)):
+        getattr(df.iloc[rows], f"to_{kind}")(folder / f"{number}.{kind}", index=False)
+    return getattr(dd, f"read_{kind}")(str(folder / f"*.{kind}"))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+@pytest.mark.parametrize("options", [{}, {"subset": "z > 2"}])
+def test_results_can_be_assigned_to_the_frame(kind, options, tmp_path):
+    df = frames(400)[0]
+    ddf = from_files(df, tmp_path, kind)
+    spread, local = (robustlm.fit("y ~ x + g", data, **options) for data in (ddf, df))
+    assigned = ddf.assign(fit=spread.fittedvalues, new=spread.predict(ddf)).compute()
+    assert_allclose(assigned.fit, local.fittedvalues.reindex(df.index), rtol=1e-6)
+    assert_allclose(assigned.new, local.predict(df), rtol=1e-6)
+
+
+@pytest.mark.parametrize("columns", [None, ["y", "x", "g"]])
+def test_parquet_files_that_dask_merges(columns, tmp_path):
+    df = frames(800)[0].sample(frac=1, random_state=0, ignore_index=True)
+    from_files(df, tmp_path, "parquet")
+    ddf = dd.read_parquet(tmp_path, columns=columns)
+    res = robustlm.fit("y ~ x", ddf, method="geomed")
+    assigned = ddf.assign(fit=res.fittedvalues, share=res.weights).compute()
+    assert_allclose(assigned.fit, res.predict(df))
+    assert_allclose(assigned.share.dropna(), res.weights.compute().dropna())
+    assert res.weights.sum().compute() == pytest.approx(assigned.share.sum())
+
+
+def test_splines_and_files_on_a_cluster(client, tmp_path):
+    df, formula = frames(400)[0], "y ~ ns(x, 3) + bs(z, df=4) + g.str.upper()"
+    local = robustlm.fit(formula, df, method="ols")
+    for kind in ("parquet", "csv"):
+        ddf = from_files(df, tmp_path, kind)
+        spread = robustlm.fit(formula, ddf, method="ols")
+        assert_allclose(spread.conf_int(), local.conf_int(), rtol=1e-6)
+        assert_allclose(ddf.assign(e=spread.resid).compute().e.dropna(), local.resid, atol=1e-6)
+        assert_allclose(local.predict(ddf).compute(), local.predict(df))
+
+
 def test_on_a_cluster_that_loses_a_worker(client, tmp_path):
     df, ddf = frames()
     assert len(client.scheduler_info()["workers"]) == 2
