@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,12 @@ from robustlm.data.groups import Groups, group
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers
 from robustlm.design.absorbed import Absorbed, Informative, end_to_end, informative
+from robustlm.design.constant import implied_constant
 from robustlm.design.dependence import read_groupings
 from robustlm.design.matrices import MatrixSpec, find_constant, find_gaps, read_matrix
 from robustlm.design.reader import Reader, Values, make_reader, read_subset, taken
 from robustlm.design.request import Request, drop_unweighted
-from robustlm.design.response import choose_family, encode_response, response_value, trials
+from robustlm.design.response import check_shares, choose_family, encode_response, response_value, trials
 from robustlm.design.spec import FormulaSpec, absorbed_columns, survey, weigh
 from robustlm.design.terms import terms_of
 from robustlm.errors import DataError, OptionError
@@ -40,7 +42,7 @@ class Design:
 
     spec: Spec
     rows: Rows
-    frame: Any
+    frame: Any  # a Frame, or over partitions a Dask DataFrame
     positions: Array | None  # of the rows used, or None for all
     dropped: int  # for missing values
     unweighted: int  # for a weight of 0
@@ -59,6 +61,11 @@ class Design:
     def absorbed(self) -> Sequence[Absorbed]:
         return self.spec.absorbed
 
+    @cached_property
+    def constant(self) -> Array | None:
+        constant = self.spec.constant
+        return implied_constant(self.rows) if constant is None and not self.absorbed else constant
+
     @property
     def sample(self) -> Sample:
         spec = self.spec
@@ -68,7 +75,7 @@ class Design:
             spec.names,
             spec.response,
             spec.dense_at,
-            spec.constant,
+            self.constant,
             groupings=self.groupings,
             absorbed=[len(each.levels) for each in spec.absorbed],
             factors=spec.factors,
@@ -172,6 +179,7 @@ def from_matrix(X: object, y: Any, request: Request) -> Design:
     value = response_value(selection.value(key), response, request.family)
     family = choose_family(request.family, response, Seen.of(value) if isinstance(value, Coded) else None)
     chunk = weigh(Chunk(Matrix(lines), encode_response(value, response, family)), selection, extra_columns)
+    check_shares(chunk, response, family)
     spec = MatrixSpec(names, given is not None, response, family, constant)
     return _design(spec, chunk, selection, extra_columns, request.remembering({}))
 

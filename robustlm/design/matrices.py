@@ -42,6 +42,9 @@ class MatrixSpec:
     def dense_at(self) -> Array:
         return np.arange(len(self.names))
 
+    def check_partitioned(self) -> None:
+        """Each row stands alone."""
+
     def new_rows(self, data: Any) -> NewRows:
         if np.ndim(data) == 1 and len(self.names) > 1:
             data = np.asarray(data)[None]

@@ -6,12 +6,14 @@ import numpy as np
 
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
-from robustlm.data.values import Coded, Numbers
-from robustlm.errors import DataError, counted, listing
+from robustlm.core.rows import Chunk
+from robustlm.data.values import Coded, Numbers, Value
+from robustlm.errors import DataError, FormulaError, counted, listing
+from robustlm.formula.layout import categorical_coding
 from robustlm.formula.levels import Seen, examples, recode, warn_of_twins
 
 
-def response_value(value: Numbers | Coded, label: str, family: Family, counts_trials: bool = False) -> Numbers | Coded:
+def response_value(value: Value, label: str, family: Family, counts_trials: bool = False) -> Value:
     """Booleans are 0 and 1 except in the class families, and multinomial numbers are labels."""
     if isinstance(value, Coded):
         if not family.most_classes and all(isinstance(level, bool) for level in value.levels.tolist()):
@@ -41,7 +43,7 @@ def _check_trials(lines: Array, label: str, family: Family) -> None:
         )
 
 
-def trials(response: Numbers | Coded) -> Array | None:
+def trials(response: Value) -> Array | None:
     """Each row's successes plus failures, if that is what the response holds."""
     return response.lines().round().sum(axis=0) if isinstance(response, Numbers) and response.width == 2 else None
 
@@ -65,10 +67,24 @@ def choose_family(family: Family, label: str, seen: Seen | None) -> Family:
         )
     classes = seen.levels(label)
     warn_of_twins(label, classes)
+    if (contrast := seen.template.contrast) is not None:
+        indicators = categorical_coding(0, label, classes, contrast, full=False).indicators
+        if indicators is None or np.count_nonzero(indicators < 0) != 1:
+            raise FormulaError(f"The response {label!r} takes no contrast but Treatment, which names its first class.")
+        classes.insert(0, classes.pop(int(indicators.argmin())))
     return family.with_classes(classes)
 
 
-def encode_response(value: Numbers | Coded, label: str, family: Family) -> Array:
+def check_shares(chunk: Chunk, label: str, family: Family) -> None:
+    """statsmodels would read the weights as trials, and repeated shares would look far more certain than that."""
+    if family.most_classes and chunk.counts is not None and (chunk.y % 1).any():
+        raise DataError(
+            f"{label!r} holds shares, so freq_weights could mean trials or repeated rows. For trials, write "
+            "'cbind(successes, failures) ~ ...'; to weigh the shares, use weights=."
+        )
+
+
+def encode_response(value: Value, label: str, family: Family) -> Array:
     if isinstance(value, Coded):
         return recode(label, value, list(family.classes)).astype(float)
     y = value.lines()[0]

@@ -19,9 +19,10 @@ from robustlm.data.values import Coded, Numbers, Value
 from robustlm.design.absorbed import Absorbed, end_to_end
 from robustlm.design.reader import Reader, Values
 from robustlm.design.request import read_weights
-from robustlm.design.response import choose_family, encode_response, trials
+from robustlm.design.response import check_shares, choose_family, encode_response, trials
 from robustlm.errors import DataError, FormulaError, counted, listing
 from robustlm.formula import layout
+from robustlm.formula.evaluation import not_on_dask
 from robustlm.formula.factors import Factor
 from robustlm.formula.filling import fill
 from robustlm.formula.levels import Seen, check_text, recode, warn_of_twins
@@ -161,7 +162,16 @@ class FormulaSpec:
         return _columns(self.formula.factors[1:])
 
     def training_chunk(self, selection: Selection, values: Values) -> Chunk:
-        return weigh(self._observed(values, selection.length), selection, self.reader.extra_columns)
+        chunk = weigh(self._observed(values, selection.length), selection, self.reader.extra_columns)
+        if not self.trials:
+            check_shares(chunk, self.response, self.family)
+        return chunk
+
+    def check_partitioned(self) -> None:
+        """A lag would restart in each partition."""
+        for factor in self.formula.factors[1:]:
+            if factor.lagged:
+                raise not_on_dask(factor)
 
     def new_rows(self, data: object) -> NewRows:
         return self._read(data, first=1)

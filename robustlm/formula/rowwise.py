@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -35,11 +35,11 @@ def is_trusted(factor: Factor, variables: Collection[str]) -> bool:
     )
 
 
-@dataclass(frozen=True)
 class NeedsOtherRows:
     """True if the factor breaks the rule. A fit in memory need not know, so the test runs when first asked for."""
 
-    training: Evaluator
+    def __init__(self, training: Evaluator) -> None:
+        self.training = training
 
     def __bool__(self) -> bool:
         return self._found

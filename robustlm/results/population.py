@@ -84,6 +84,7 @@ class Population:
     def _partitioned(self, columns: Sequence[str], by: Values) -> tuple[Rows, pd.Index]:
         record, roles = self.record, self._roles
         record.without_absorbed("A summary over a Dask DataFrame")
+        record.spec.check_partitioned()
         data: Any = getattr(record.design, "source", None) if self.new is None else self.new
         frame = Frame(data._meta)
         keys = _names(frame, by)

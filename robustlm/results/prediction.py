@@ -108,6 +108,7 @@ class Predictor:
     def tabulate(self, new: Any, lines: Callable[[Chunk], Array], columns: Any) -> Any:
         """`lines` for the new rows, with NaN for incomplete ones. On a Dask DataFrame it is lazy."""
         if is_partitioned(new):
+            self.spec.check_partitioned()
             return new.map_partitions(
                 partial(self.tabulate, lines=lines, columns=columns), meta=self.tabulate(new._meta, lines, columns)
             )
