@@ -8,7 +8,7 @@ from robustlm.api.generic import descend, median_of_means, select
 from robustlm.api.kernels import kernel_ridge
 from robustlm.api.means import covariance, mean
 from robustlm.api.regression import compare, fit, fit_matrix
-from robustlm.api.reports import load, table
+from robustlm.api.reports import anova, load, table
 from robustlm.errors import RobustlmError, RobustlmWarning
 from robustlm.families.tweedie import Tweedie
 from robustlm.methods import (
@@ -48,6 +48,7 @@ __all__ = [
     "RobustlmWarning",
     "Table",
     "Tweedie",
+    "anova",
     "compare",
     "covariance",
     "descend",

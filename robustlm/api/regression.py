@@ -3,34 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from robustlm.api.guard import public
 from robustlm.core.family import Family
-from robustlm.data.frames import is_partitioned
-from robustlm.design.design import Design, from_matrix
-from robustlm.design.loadings import read_with_loadings
+from robustlm.design.design import from_matrix
 from robustlm.design.request import Request
 from robustlm.families import as_family
 from robustlm.fitting.fit import Fit
-from robustlm.fitting.options import Options, Setting
+from robustlm.fitting.options import Options
 from robustlm.methods import METHODS, Method, as_method
+from robustlm.results.calls import fit_formula, read, setting_of
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.results import Results, compare_fits, wrap
 
 Strength = float | str | Mapping[str, float | str]
-
-
-def _setting(request: Request, data: object) -> Setting:
-    weighted = request.weights is not None or request.freq_weights is not None
-    dependent = request.cluster is not None or request.serial is not None
-    return Setting(request.family, weighted, dependent and not is_partitioned(data), is_partitioned(data))
-
-
-def _read(formula: str, data: object, request: Request, options: Options) -> tuple[Design, Setting]:
-    design = read_with_loadings(formula, data, request, options.balanced_by)
-    return design, replace(_setting(request, data), absorbed=bool(design.spec.absorbed))
 
 
 @public
@@ -109,10 +96,7 @@ def fit(
     """
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
     options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed, balance)
-    options.check(_setting(request, data))  # before the rows are read
-    design, setting = _read(formula, data, request, options)
-    options.check(setting)
-    return wrap(design, Fit.of(design.sample, options))
+    return wrap(*fit_formula(formula, data, request, options))
 
 
 @public
@@ -155,7 +139,7 @@ def fit_matrix(
     {'const': 2.0, 'x1': 3.0}
     """
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
-    setting = _setting(request, None)
+    setting = setting_of(request, None)
     options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed, balance)
     options.check(setting)
     design = from_matrix(X, y, request)
@@ -205,7 +189,7 @@ def compare(
     """
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
     options = Options(METHODS["catoni"], delta, ridge, lasso, noise_sd, seed, balance)
-    compared_options(methods, options, _setting(request, data), cv)  # a refusal comes before the rows are read
-    design, setting = _read(formula, data, request, options)
+    compared_options(methods, options, setting_of(request, data), cv)  # a refusal comes before the rows are read
+    design, setting = read(formula, data, request, options)
     chosen = compared_options(methods, options, setting, cv)
     return compare_fits(design, Fit.of(design.sample, next(iter(chosen.values()))), chosen, cv)

@@ -1,4 +1,4 @@
-"""table and load."""
+"""table, anova and load."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from robustlm.api.guard import public
 from robustlm.errors import OptionError, listing
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
 from robustlm.results import saving
+from robustlm.results.anova import of_nested
 from robustlm.results.columns import Column, descriptions
 from robustlm.results.foreign import is_statsmodels, statsmodels_column
 from robustlm.results.results import Results
@@ -83,6 +86,29 @@ def table(
         Style(digits, show, stars, exponentiate),
         Listing(labels, keep, drop),
     )
+
+
+@public
+def anova(smaller: Results, larger: Results) -> pd.DataFrame:
+    """Test a fit against a larger one on the same rows, whose columns can make all of its own.
+
+    It is the joint test of :meth:`Results.anova`, made in the larger fit, of the restrictions that give the smaller.
+
+    Returns
+    -------
+    DataFrame
+        One row, with ``term``, ``statistic``, ``df`` and ``p.value``.
+
+    Examples
+    --------
+    >>> robustlm.anova(res, res.update(". ~ ns(xage, 4) + female"))["df"].item()
+    3
+    """
+    if not (isinstance(smaller, Results) and isinstance(larger, Results)):
+        raise OptionError(
+            "anova() takes two of robustlm's fits, the smaller first. For one fit's terms, use res.anova()."
+        )
+    return of_nested(smaller._record, larger._record)
 
 
 @public

@@ -53,6 +53,7 @@ class Prepared:
 class Fit:
     def __init__(self, prepared: Prepared, options: Options) -> None:
         self.prepared, (self.problem, self.far) = prepared, prepared.problem(options)
+        self.asked = options  # before cross-validation settles a penalty
         self.balance = Balance(self.problem.sample, options) if options.balance else None
         if isinstance(self.problem, PenalisedProblem):
             own = self.balance.without_loadings(self.problem) if self.balance else self.problem

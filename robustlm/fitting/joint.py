@@ -1,34 +1,123 @@
-"""Tests of several restrictions at once, through the bounds of single contrasts."""
+"""Tests of several restrictions at once, through the bounds of single contrasts.
+
+The q restrictions are turned to the axes along which their estimates are uncorrelated, which no coding of a factor
+changes. Wald's statistic is Σ t² over the axes, and under skewed noise it rejects far too often. So each t gives way to
+
+    z_bound^(1 − w) · z_t^w,    w = (1 − 1/q) / 2
+
+where z_bound and z_t are the normal deviates of the bounds' p-value and of Student's. The bounds only ever widen for
+skew, which would add up over many axes to a test without power. One restriction has exactly the bounds' p-value.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
+import scipy
 
 from robustlm.core.matrix import Array
+from robustlm.errors import OptionError, counted
 from robustlm.fitting.fit import Fit
+from robustlm.inference.bounds import Bounds, NormalBounds, ratio, tail
+
+DEPENDENT = 1e-10  # a singular value below this share of the greatest is rounding
 
 
-def joint_test(fit: Fit, contrasts: Array, null: Array) -> tuple[float, float, int]:
-    """Wald's statistic, its p-value and its degrees of freedom.
+class Restrictions(NamedTuple):
+    """contrasts @ params = null. Contrasts that are `given` are taken to be 0, and only what is left is tested."""
 
-    The p-value comes from the bound on the most significant combination of the contrasts, with a tail that
-    allows for the search. Certified bounds allow no such search, so theirs is Bonferroni's.
-    """
-    working = fit.working(contrasts)
-    rule = fit.rule
-    # In whitened coordinates the rank and the best direction do not depend on units.
-    whitened = working @ rule.sandwich.whitener
+    contrasts: Array
+    null: Array
+    given: Array | None = None
+
+
+class JointTest(NamedTuple):
+    statistic: float  # Wald's χ²
+    pvalue: float
+    rank: int
+    obstacle: str | None = None  # why the numbers are NaN
+
+
+class _Axes(NamedTuple):
+    working: Array
+    null: Array
+    obstacle: str | None
+
+
+def joint_tests(fit: Fit, hypotheses: Sequence[Restrictions]) -> list[JointTest]:
+    """All in one pass over the rows."""
+    if not hypotheses:
+        return []
+    axes = [_axes(fit, each) for each in hypotheses]
+    bounds = fit.rule.bounds(np.concatenate([each.working for each in axes]), fit.problem.family.link)
+    places = np.split(np.arange(len(bounds.se)), np.cumsum([len(each.null) for each in axes])[:-1])
+    tests = []
+    for hypothesis, (_, null, obstacle), place in zip(hypotheses, axes, places, strict=True):
+        own = bounds.take(place)
+        t = np.abs(ratio(own.estimate - null, own.se))
+        if obstacle:
+            tests.append(JointTest(np.nan, np.nan, len(t), obstacle))
+        else:
+            p = _pvalue(fit, own, null, t) if fit.certificate is None else _certified_pvalue(fit, hypothesis)
+            tests.append(JointTest(float(t @ t), p, len(t)))
+    return tests
+
+
+def _pvalue(fit: Fit, bounds: Bounds, null: Array, t: Array) -> float:
+    q = len(t)
+    if isinstance(bounds, NormalBounds):
+        return float(tail(np.sqrt(t @ t), bounds.df, q))
+    student, w = tail(t, max(fit.rule.max_rank, 1), 1), (1 - 1 / q) / 2
+    z_bound, z_t = np.abs(scipy.special.ndtri(np.maximum([bounds.pvalues(null), student], 1e-300) / 2))
+    return float(scipy.special.chdtrc(q, np.sum((z_bound ** (1 - w) * z_t**w) ** 2)))
+
+
+def _certified_pvalue(fit: Fit, hypothesis: Restrictions) -> float:
+    """Bonferroni's. The theorem allows no choice by the response, so it is of the contrasts as they were written."""
+    working = fit.working(hypothesis.contrasts)
+    if hypothesis.given is not None:
+        given, whitener = fit.working(hypothesis.given), fit.rule.sandwich.whitener
+        working = working - np.linalg.lstsq((given @ whitener).T, (working @ whitener).T)[0].T @ given
+    return min(len(working) * float(fit.bounds(working).pvalues(hypothesis.null).min()), 1.0)
+
+
+def _axes(fit: Fit, hypothesis: Restrictions) -> _Axes:
+    covariance = fit.rule.covariance
+    working, null = _orthonormal(fit, fit.working(hypothesis.contrasts), hypothesis.null)
+    together = working
+    if hypothesis.given is not None:  # take out what their estimates predict of ours
+        given, _ = _orthonormal(fit, fit.working(hypothesis.given), np.zeros(len(hypothesis.given)))
+        together, k = np.concatenate([given, working]), len(given)
+        joint = covariance.of(together)
+        working, null = _orthonormal(fit, working - np.linalg.lstsq(joint[:k, :k], joint[:k, k:])[0].T @ given, null)
+    turn = np.linalg.eigh(covariance.of(working))[1].T
+    return _Axes(turn @ working, turn @ null, _obstacle(fit, together))
+
+
+def _orthonormal(fit: Fit, working: Array, null: Array) -> tuple[Array, Array]:
+    """The same restrictions without repeats, in whitened coordinates, where the rank does not depend on units."""
+    whitened = working @ fit.rule.sandwich.whitener
     lengths = np.linalg.norm(whitened, axis=1)
     left, singular, _ = np.linalg.svd(whitened / lengths[:, None], full_matrices=False)
-    independent = singular > 1e-10 * singular[0]
-    mix = (left[:, independent] / singular[independent]).T / lengths
-    gap = mix @ (working @ fit.estimate.coef - null)
-    covariance = fit.covariance(mix @ working)
-    direction = np.linalg.solve(covariance + (1e-14 * covariance.trace() + 1e-200) * np.eye(len(gap)), gap)
-    statistic, rank = float(direction @ gap), len(gap)
-    if fit.certificate is not None:
-        return statistic, min(len(null) * float(fit.bounds(working).pvalues(null).min()), 1.0), rank
-    if not direction.any():
-        return 0.0, 1.0, rank
-    best = direction / np.abs(direction).max() @ mix
-    return statistic, float(fit.bounds((best @ working)[None]).pvalues(best @ null, rank)[0]), rank
+    kept, target = singular > DEPENDENT * singular[0], null / lengths
+    left, singular = left[:, kept], singular[kept]
+    if np.linalg.norm(target - left @ (target @ left)) > 1e-8 * np.linalg.norm(target):
+        raise OptionError("The restrictions contradict each other, so no coefficients can meet them. Drop one.")
+    mix = (left / singular).T / lengths
+    return mix @ working, mix @ null
+
+
+def _obstacle(fit: Fit, working: Array) -> str | None:
+    rule = fit.rule
+    if rule.dependence.count == fit.problem.n and not fit.problem.sample.groupings:
+        return None
+    if not fit.options.method.baseline:
+        enough = len(working) <= rule.max_rank
+    else:
+        variances = np.linalg.eigvalsh(rule.covariance.of(working))
+        enough = variances[0] > DEPENDENT * variances[-1] > 0 and variances[0] > 2 * rule.sandwich.least
+    if enough:
+        return None
+    return f"{counted(rule.dependence.count, 'independent unit')} cannot tell the spread of {len(working):,} contrasts"

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from robustlm.core.matrix import Array
-from robustlm.errors import OptionError
+from robustlm.errors import OptionError, listing, warn
 from robustlm.fitting.fit import NO_BOUNDS
-from robustlm.fitting.joint import joint_test
+from robustlm.fitting.joint import JointTest, Restrictions, joint_tests
 from robustlm.formula.constraints import read_constraint
 from robustlm.inference.bounds import ratio
 from robustlm.report import cells
 from robustlm.report.table import Table
 from robustlm.results.record import Record
 from robustlm.results.summary import bounds_line
+
+if TYPE_CHECKING:
+    from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 
 def _hypothesis(record: Record, hypothesis: Any) -> tuple[Array, Array, list[str]]:
@@ -27,6 +31,8 @@ def _hypothesis(record: Record, hypothesis: Any) -> tuple[Array, Array, list[str
         raise OptionError(
             f"{record.names[j]!r} is aliased, so it has no estimate to test. Leave it out of the hypothesis."
         )
+    if not contrasts.any(axis=1).all():
+        raise OptionError("A restriction has no coefficient in it, so there is nothing to test. Drop that row.")
     return contrasts, null, names
 
 
@@ -91,28 +97,47 @@ class TTest:
         return self.summary().as_html()
 
 
-def wald_test(record: Record, hypothesis: Any) -> Any:
-    from statsmodels.stats.contrast import ContrastResults
+def tested(record: Record, hypotheses: Mapping[str, Restrictions]) -> dict[str, JointTest]:
+    tests = dict(zip(hypotheses, joint_tests(record.fit, list(hypotheses.values())), strict=True))
+    if untested := {name: test.obstacle for name, test in tests.items() if test.obstacle}:
+        warn(
+            f"There is no test of {listing(untested)}: {next(iter(untested.values()))}. "
+            "Test fewer restrictions at a time, or use finer clusters."
+        )
+    return tests
 
-    contrasts, null, _ = _hypothesis(record, hypothesis)
-    statistic, pvalue, rank = joint_test(record.fit, contrasts, null)
-    result = ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2", distargs=(rank,))
-    result.pvalue = np.float64(pvalue)
-    return result
 
-
-def wald_test_terms(record: Record) -> Any:
-    from statsmodels.stats.contrast import WaldTestResults
-
-    estimable, unit = record.facts.estimable, np.eye(len(record.names))
+def term_rows(record: Record) -> dict[str, Array]:
+    """For each term, the contrasts that pick its estimable coefficients."""
+    if record.facts.penalised:
+        raise OptionError(NO_BOUNDS)
+    estimable, positions = record.facts.estimable, np.arange(len(record.names))
     terms = np.array(record.spec.terms)[estimable % len(record.spec.names)]
-    tests = {
-        str(term): joint_test(record.fit, *_hypothesis(record, unit[estimable[terms == term]])[:2])
-        for term in dict.fromkeys(terms)
-    }
-    return WaldTestResults(
-        None,
-        "chi2",
-        None,
-        table=pd.DataFrame.from_dict(tests, "index", columns=["statistic", "pvalue", "df_constraint"]),
-    )
+    return {str(term): 1.0 * (estimable[terms == term, None] == positions) for term in dict.fromkeys(terms)}
+
+
+def _joint(record: Record, hypothesis: Any) -> JointTest:
+    contrasts, null, names = _hypothesis(record, hypothesis)
+    label = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
+    return tested(record, {label: Restrictions(contrasts, null)})[label]
+
+
+def wald_test(record: Record, hypothesis: Any) -> ContrastResults:
+    from robustlm.results.wald import as_chi2
+
+    return as_chi2(_joint(record, hypothesis))
+
+
+def f_test(record: Record, hypothesis: Any) -> ContrastResults:
+    from robustlm.results.wald import as_f
+
+    test, fit = _joint(record, hypothesis), record.fit
+    df = fit.rule.max_rank if "cluster" in fit.problem.sample.groupings else record.df_resid
+    return as_f(test, df, own_pvalue=record.bounds.kind != "normal")
+
+
+def wald_test_terms(record: Record) -> WaldTestResults:
+    from robustlm.results.wald import as_term_tests
+
+    hypotheses = {term: Restrictions(rows, np.zeros(len(rows))) for term, rows in term_rows(record).items()}
+    return as_term_tests(tested(record, hypotheses))

@@ -6,7 +6,7 @@ import copy
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,17 +31,12 @@ from robustlm.results import (
     saving,
     summary,
 )
+from robustlm.results.anova import of_terms
+from robustlm.results.calls import updated
 from robustlm.results.comparison import Comparison, compared_options
+from robustlm.results.model import Model
 from robustlm.results.population import Population, Values
 from robustlm.results.record import Record
-
-
-class Model(NamedTuple):
-    """The names that statsmodels keeps on ``results.model``."""
-
-    endog_names: str
-    exog_names: list[str]
-    formula: str
 
 
 class Results:
@@ -228,9 +223,8 @@ class Results:
 
     @property
     def model(self) -> Model:
-        """``endog_names``, ``exog_names`` and ``formula``."""
-        spec = self._record.spec
-        return Model(spec.response, list(spec.names), spec.description)
+        """``endog`` and ``exog``, their names, and ``formula``."""
+        return Model(self._record)
 
     @property
     def certified(self) -> bool:
@@ -378,8 +372,51 @@ class Results:
         """
         return hypotheses.wald_test(self._record, hypothesis)
 
+    def f_test(self, hypothesis: Any) -> Any:
+        """As :meth:`wald_test`, with the statistic over its degrees of freedom. A baseline's p-value is that of F.
+
+        Examples
+        --------
+        >>> res.f_test("female = 0, xage = 0").df_num
+        2
+        """
+        return hypotheses.f_test(self._record, hypothesis)
+
+    def anova(self) -> pd.DataFrame:
+        """Test each term, given that the terms which contain it are 0: type II, as R's ``car::Anova``.
+
+        No test depends on a factor's reference level. ``statistic`` is Wald's χ². Except in a baseline, ``p.value``
+        comes from the fit's bounds, and allows for skew. To compare two fits, see :func:`robustlm.anova`.
+
+        Examples
+        --------
+        >>> res.anova()[["term", "df"]].values.tolist()
+        [['xage', 1], ['female', 1]]
+        """
+        return of_terms(self._record)
+
+    def update(self, formula: str | None = None, **options: Any) -> Results:
+        """Fit again with some things changed, as R's ``update`` does.
+
+        Parameters
+        ----------
+        formula : str, optional
+            A ``.`` stands for what the old formula had on that side, as in ``". ~ . + z"``.
+        **options
+            ``data``, or any option of :func:`robustlm.fit`. The others stay as they were; None removes weights,
+            clusters or a subset.
+
+        Examples
+        --------
+        >>> res.update(". ~ . - female + disea", method="ols").model.formula
+        'meddol ~ xage + disea'
+        """
+        return wrap(*updated(self._record, formula, options))
+
     def wald_test_terms(self) -> Any:
-        """Test each term, all its columns at once. Returns statsmodels' ``WaldTestResults``, with our p-values.
+        """Test that each term's own coefficients are 0. Returns statsmodels' ``WaldTestResults``, with our p-values.
+
+        Beside an interaction that is a term's effect at the reference level; :meth:`anova` tests its overall effect.
 
         Examples
         --------

@@ -1,0 +1,58 @@
+"""From the arguments of a call to a design and a fit, at first or with some of them changed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+from robustlm.data.frames import Frame, is_partitioned
+from robustlm.design.design import Design
+from robustlm.design.loadings import read_with_loadings
+from robustlm.design.matrices import MatrixSpec
+from robustlm.design.request import Request
+from robustlm.errors import OptionError, check_choice, listing
+from robustlm.families import as_family
+from robustlm.fitting.fit import Fit
+from robustlm.fitting.options import Options, Setting
+from robustlm.formula.update import update_formula
+from robustlm.methods import as_method
+from robustlm.results.record import Record
+
+
+def setting_of(request: Request, data: object) -> Setting:
+    weighted = request.weights is not None or request.freq_weights is not None
+    dependent = request.cluster is not None or request.serial is not None
+    return Setting(request.family, weighted, dependent and not is_partitioned(data), is_partitioned(data))
+
+
+def read(formula: str, data: object, request: Request, options: Options) -> tuple[Design, Setting]:
+    design = read_with_loadings(formula, data, request, options.balanced_by)
+    return design, replace(setting_of(request, data), absorbed=bool(design.spec.absorbed))
+
+
+def fit_formula(formula: str, data: object, request: Request, options: Options) -> tuple[Design, Fit]:
+    options.check(setting_of(request, data))  # before the rows are read
+    design, setting = read(formula, data, request, options)
+    options.check(setting)
+    return design, Fit.of(design.sample, options)
+
+
+def updated(record: Record, formula: str | None, changes: Mapping[str, Any]) -> tuple[Design, Fit]:
+    design, of_fit = record.design, [field.name for field in fields(Options)]
+    of_rows = [field.name for field in fields(Request) if field.name != "variables"]
+    for name in changes:
+        check_choice("option", name, ["data", *of_fit, *of_rows])
+    converters = {"method": as_method, "family": as_family}
+    changes = {name: converters[name](value) if name in converters else value for name, value in changes.items()}
+    options = replace(record.fit.asked, **{name: changes[name] for name in of_fit if name in changes})
+    request = replace(design.request, **{name: changes[name] for name in of_rows if name in changes})
+    if isinstance(design.spec, MatrixSpec):
+        if formula is not None or changes.keys() - of_fit:
+            raise OptionError(f"After fit_matrix, update() changes only {listing(of_fit)}. Call fit_matrix again.")
+        options.check(setting_of(request, None))
+        return design, Fit.of(design.sample, options)
+    data, old = changes.get("data", design.data), design.spec.formula
+    frame = Frame(data._meta if is_partitioned(data) else data)
+    text = old.text if formula is None else update_formula(old, formula, frame.names + frame.index_names)
+    return fit_formula(text, data, request, options)

@@ -1,0 +1,63 @@
+"""update, and the arrays on model."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import robustlm
+from robustlm.errors import OptionError
+from tests.data import mixed
+
+OPTIONS = {"family": "tweedie", "weights": "w", "cluster": "id", "subset": "z > 1.5", "delta": 0.1, "balance": "h"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{}, {"method": "ols"}, {"weights": None}, {"family": "poisson"}, {"balance": False}, {"data": mixed(seed=1)}],
+)
+def test_what_is_not_changed_stays(change):
+    df = mixed()
+    res = robustlm.fit("cost ~ x", df, **OPTIONS)
+    direct = robustlm.fit("cost ~ x + g", **{"data": df, **OPTIONS, **change})
+    for start in (res, pickle.loads(pickle.dumps(res))):
+        pd.testing.assert_frame_equal(start.update(". ~ . + g", **change).tidy(), direct.tidy())
+
+
+def test_it_remembers_the_rows_and_variables_of_the_first_call():
+    def first():
+        df, power = mixed(), 2  # noqa: F841 - the formula uses it
+        res = robustlm.fit("y ~ I(z ** power)", df, weights=df.w.to_numpy())
+        df.loc[:, "y"] = 0.0
+        return res
+
+    assert_allclose(first().update("~ . + x").params, robustlm.fit("y ~ I(z ** 2) + x", mixed(), weights="w").params)
+
+
+def test_a_penalty_is_cross_validated_again():
+    df = mixed()
+    assert robustlm.fit("y ~ h", df, ridge="cv").update(". ~ x").ridge == robustlm.fit("y ~ x", df, ridge="cv").ridge
+
+
+def test_matrices_and_refusals():
+    df = mixed()
+    res = robustlm.fit_matrix(df[["x", "z"]], df.y)
+    assert_allclose(res.update(method="ols").params, np.linalg.lstsq(df[["x", "z"]], df.y, rcond=None)[0])
+    with pytest.raises(OptionError, match="Call fit_matrix again"):
+        res.update(weights=df.w)
+    with pytest.raises(OptionError, match="Did you mean 'weights'"):
+        robustlm.fit("y ~ x", df).update(weight="w")
+    with pytest.raises(OptionError, match="no poisson family"):
+        robustlm.fit("cost ~ x", df, method="lad").update(family="poisson")
+
+
+def test_the_models_arrays_are_statsmodels_and_are_copies():
+    df = mixed(3000).assign(x=lambda rows: rows.x.mask(rows.index < 5))
+    for formula in ("y ~ C(id) + x", "y ~ x"):
+        ours, theirs = robustlm.fit(formula, df).model, smf.ols(formula, df)
+        ours.exog[:], ours.endog[:] = 0, 0
+        assert_allclose(ours.exog, theirs.exog)
+        assert_allclose(ours.endog, theirs.endog)
