@@ -74,6 +74,21 @@ class Fit:
     def of(sample: Sample, options: Options) -> Fit:
         return Fit(Prepared(sample, options), options)
 
+    @staticmethod
+    def again(sample: Sample, options: Options, params: Array) -> Fit:
+        """The fit that gave `params`. They stand even if an earlier release found them by other rules."""
+        fit = Fit.of(sample, options)
+        if sample.absorbed or np.allclose(fit.params, params, rtol=1e-6, atol=0):
+            return fit
+        if fit.far.count:
+            fit.prepared.screened = fit.prepared.whole, FarRows()
+            fit = Fit(fit.prepared, options)
+        family, shaped = fit.problem.family, params.reshape(sample.family.outputs, -1)
+        shaped = np.pad(shaped, ((family.outputs - len(shaped), 0), (0, 0)))  # a penalty frees the first class too
+        fit.estimate = replace(fit.estimate, coef=np.concatenate(list(map(fit.problem.basis.from_design, shaped))))
+        fit.params = params
+        return fit
+
     @property
     def sample(self) -> Sample:
         """The rows as they were given."""

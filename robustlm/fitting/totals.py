@@ -21,6 +21,15 @@ OFF = 0.1  # a level whose total is nearer than this is not worth naming
 LARGEST_COUNT = 100  # whole numbers with a greater mean are rounded amounts
 
 
+class Burden(NamedTuple):
+    """A level that bears most of what was trimmed."""
+
+    factor: str
+    level: str
+    share: float
+    actual_over_expected: float
+
+
 @dataclass(frozen=True)
 class Totals:
     """Sums are in the user's own weights."""
@@ -35,10 +44,8 @@ class Totals:
     largest_row: Hashable  # the label of the row with the largest residual
     largest_share: float  # its share of the squared residuals, or 0 if these are rounding noise
     largest_kept: float
-    fitting_family: str = "poisson"  # for a response that is never negative
-    burdens: tuple[
-        tuple[str, str, float, float], ...
-    ] = ()  # factor, level, its share of the trimming, actual / expected
+    fitting_family: str  # for a response that is never negative
+    burdens: tuple[Burden, ...]
 
 
 class _Largest(NamedTuple):
@@ -94,7 +101,7 @@ def _fitting_family(census: Census, whole: bool) -> str:
     return "gamma" if least > 0 else "tweedie"
 
 
-def _burdens(fit: Fit) -> Iterator[tuple[str, str, float, float]]:
+def _burdens(fit: Fit) -> Iterator[Burden]:
     """The levels that bear most of what was trimmed, and more than their share. A ratio needs y ≥ 0."""
     problem, factors = fit.problem, fit.problem.sample.factors
     if (
@@ -111,7 +118,7 @@ def _burdens(fit: Fit) -> Iterator[tuple[str, str, float, float]]:
         if trimmed[j] > 0 and expected[j] > 0 and abs(actual[j] - expected[j]) > OFF * expected[j]:
             share = float(trimmed[j] / trimmed.sum())
             if share > max(0.5, expected[j] / np.abs(expected).sum()):
-                yield label, repr(str(levels[j])), share, float(actual[j] / expected[j])
+                yield Burden(label, repr(str(levels[j])), share, float(actual[j] / expected[j]))
 
 
 def _level_sums(part: Residuals, share: Share, sizes: list[int]) -> tuple[Array, ...]:

@@ -21,8 +21,9 @@ from robustlm.methods import METHODS, as_method
 from robustlm.report import cells, plots
 from robustlm.report.cells import Cell
 from robustlm.report.table import Table
+from robustlm.results.facts import row_text
 from robustlm.results.figures import chosen_terms, forest_label, forest_series
-from robustlm.results.record import Record, row_text
+from robustlm.results.record import Record
 from robustlm.results.summary import rows_line
 from robustlm.results.tables import side_by_side
 

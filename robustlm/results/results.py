@@ -641,7 +641,7 @@ class Results:
 
 def unpickle(*state: Any) -> Results:
     """Pickles name this function, so it must stay where it is."""
-    return Results(saving.from_state(*state))
+    return Results(saving.unpickled(*state))
 
 
 def wrap(design: Design, fit: Fit, first: bool = True) -> Results:

@@ -1,201 +1,181 @@
-"""A result as versioned state: in a JSON file without the rows, or in a pickle with them."""
+"""A result as the state that saving/schema.py describes: in a file without the rows, or in a pickle with them."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-import math
 import os
-import uuid
-from collections.abc import Mapping
-from dataclasses import fields
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from robustlm.core.absorbed.factors import Connection
 from robustlm.core.fence import Fence
 from robustlm.core.links import LINKS, Link
-from robustlm.errors import RobustlmError, SavedModelError
+from robustlm.design.design import Spec
+from robustlm.errors import SavedModelError
 from robustlm.fitting.absorbed import FixedEffects
 from robustlm.fitting.options import Options
-from robustlm.fitting.totals import Totals
+from robustlm.fitting.totals import Burden, Totals
 from robustlm.inference.bounds import NormalBounds
 from robustlm.inference.certified import CertifiedBounds
 from robustlm.inference.delta_bounds import DeltaBounds
 from robustlm.inference.observation import NoiseRule
 from robustlm.inference.prediction import DeltaMeanRule, NormalMeanRule
-from robustlm.results.record import Caveats, Facts, Record
+from robustlm.results.facts import Caveats, Facts
+from robustlm.results.record import Record
+from robustlm.saving import files, format1, schema
 from robustlm.saving import spec as storage
-from robustlm.saving.format1 import upgrade
+from robustlm.saving.schema import State
 
-FORMAT = "robustlm model"
-# The fields of the dataclasses named in this file are the format. To change one: raise the version, make
-# `from_state` upgrade older states, and add a file of the new version to the tests.
-VERSION = 2
+T = TypeVar("T")
+Functions = Mapping[str, Callable[..., object]]
+
 BOUNDS = {kind.kind: kind for kind in (NormalBounds, DeltaBounds, CertifiedBounds)}
-PARTS: dict[str, Any] = {"totals": Totals, "caveats": Caveats, "noise_rule": NoiseRule}
-
-
-def _fields(part: Any) -> dict[str, Any] | None:
-    if part is None:
-        return None
-    values = {field.name: getattr(part, field.name) for field in fields(part)}
-    return {name: value.name if isinstance(value, Link) else value for name, value in values.items()}
-
-
-def _built(kind: Any, values: Mapping[str, Any]) -> Any:
-    return kind(**{name: LINKS[value] if name == "link" else value for name, value in values.items()})
-
-
-def to_state(record: Record) -> dict[str, Any]:
-    return {
-        "version": VERSION,
-        "spec": storage.to_state(record.spec),
-        "facts": {**vars(record.facts), "fence": _fields(record.facts.fence)},
-        "mean_rule": _fields(record.mean_rule),
-        "bounds_kind": record.bounds.kind,
-        "bounds": _fields(record.bounds),
-        "covariance": None if record.facts.penalised else record.covariance,
-        "excess_risk": record.excess_risk,
-        "fixed_effects": _fields(record.fixed_effects),
-        **{name: _fields(getattr(record, name)) for name in PARTS},
-    }
-
-
-def from_state(state: Mapping[str, Any], functions: Mapping[str, Any], rows: Mapping[str, Any] | None = None) -> Record:
-    _check_version(state["version"])
-    spec = storage.from_state(state["spec"], functions)
-    state = upgrade(state, spec.family) if state["version"] == 1 else state
-    known = {name: None if state[name] is None else kind(**state[name]) for name, kind in PARTS.items()}
-    known |= {name: state[name] for name in ("covariance", "excess_risk") if state[name] is not None}
-    if effects := state.get("fixed_effects"):
-        connections = [Connection(*each) for each in effects["connections"]]
-        known["fixed_effects"] = FixedEffects(**{**effects, "connections": connections})
-    rule = state["mean_rule"]
-    known["mean_rule"] = rule and _built(DeltaMeanRule if "link" in rule else NormalMeanRule, rule)
-    facts = Facts(**{**state["facts"], "fence": Fence(**state["facts"]["fence"])})
-    training = None if rows is None else (storage.rows_from_state(rows["design"], spec), Options(**rows["options"]))
-    return Record(spec, facts, training, bounds=_built(BOUNDS[state["bounds_kind"]], state["bounds"]), **known)
-
-
-def pickled(record: Record) -> tuple[Any, ...]:
-    """The arguments with which `from_state` rebuilds all of a record."""
-    rows = (
-        None
-        if record.training is None
-        else {"design": storage.rows_to_state(record.design), "options": _fields(record.training[1])}
-    )
-    return to_state(record), storage.own_functions(record.spec), rows
-
-
-def _check_version(version: Any) -> None:
-    if version not in range(1, VERSION + 1):
-        cause = (
-            "a newer robustlm; upgrade to open it"
-            if isinstance(version, int) and version > VERSION
-            else "no robustlm; it is damaged"
-        )
-        raise SavedModelError(
-            f"This model has format version {version!r}, and this release reads up to {VERSION}. "
-            f"It was saved by {cause}."
-        )
-
-
-def save(record: Record, path: Any) -> None:
-    state = to_state(record)
-    storage.check_storable(state["spec"])
-    version, model = state.pop("version"), _encode(state)
-    text = json.dumps({"format": FORMAT, "version": version, "sha256": _digest(model), "model": model})
-    target = Path(path).resolve()
-    # The old file stays whole until the new one is on disk.
-    partial = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with partial.open("x", encoding="utf-8") as file:
-            if target.is_file():
-                partial.chmod(target.stat().st_mode)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise SavedModelError(
-            f"Cannot save to {str(path)!r}: {error.strerror}. Check the folder and its permissions."
-        ) from error
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def load(path: Any, functions: Mapping[str, Any]) -> Record:
-    try:
-        document = json.loads(Path(path).read_bytes())
-        if document["format"] != FORMAT:
-            raise ValueError("it holds something else")
-        _check_version(document["version"])
-        if document["sha256"] != _digest(document["model"]):
-            raise ValueError("its checksum does not match")
-        state = _decode(document["model"])
-        storage.check_storable(state["spec"])
-        return from_state({**state, "version": document["version"]}, functions)
-    except OSError as error:
-        raise SavedModelError(f"Cannot read {str(path)!r}: {error.strerror}. Check the path.") from error
-    except RobustlmError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise SavedModelError(
-            f"{str(path)!r} is damaged or is not a robustlm model ({error}). Save it again with Results.save."
-        ) from error
-
-
-def _digest(model: Any) -> str:
-    return hashlib.sha256(json.dumps(model, sort_keys=True).encode()).hexdigest()
-
-
-def _encode(value: Any) -> Any:
-    """Strict JSON. What that lacks becomes an object with one tag."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
-        plain = value.dtype.kind != "f" or np.isfinite(value).all()
-        items = value.ravel().tolist()
-        return {"$array": [value.dtype.kind, list(value.shape), items if plain else _encode(items)]}
-    if isinstance(value, pd.Timestamp | pd.Timedelta):
-        return {"$time" if isinstance(value, pd.Timestamp) else "$duration": value.isoformat()}
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"$float": str(value)}
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, list | np.ndarray):
-        return [_encode(item) for item in value]
-    if isinstance(value, tuple | set | frozenset | range):
-        return {"$tuple": [_encode(item) for item in value]}
-    if isinstance(value, dict):
-        if all(isinstance(key, str) and not key.startswith("$") for key in value):
-            return {key: _encode(item) for key, item in value.items()}
-        return {"$pairs": [[_encode(key), _encode(item)] for key, item in value.items()]}
-    raise SavedModelError(
-        f"The formula uses a {type(value).__name__}, which a file cannot hold. Use numbers, "
-        "text or lists, or keep the model with pickle."
-    )
-
-
-_KINDS = {"b": bool, "i": np.int64, "u": np.uint64, "f": float, "U": str}
-_TAGS: dict[str, Any] = {
-    "$array": lambda kind, shape, items: np.array(items, _KINDS[kind]).reshape(shape),
-    "$tuple": lambda *items: items,
-    "$pairs": lambda *pairs: dict(pairs),
-    "$float": float,
-    "$time": pd.Timestamp,
-    "$duration": pd.Timedelta,
+MEAN_RULES: dict[str, type] = {"normal": NormalMeanRule, "estimated": DeltaMeanRule}
+# The attribute behind a saved name, where they differ. When an attribute is renamed, only this changes.
+ATTRIBUTES: dict[type, dict[str, str]] = {
+    Facts: {
+        "rows": "nobs",
+        "rows_incomplete": "dropped",
+        "rows_weightless": "unweighted",
+        "rows_singleton": "singletons",
+        "rows_in_zero_groups": "zero_groups",
+        "roles": "extra_columns",
+        "iterations": "n_iter",
+        "coefficients": "params",
+        "null_space": "null",
+    },
+    Totals: {
+        "absolute": "magnitude",
+        "squared_residuals": "squares",
+        "r_squared": "rsquared",
+        "rows_trimmed": "trimmed",
+        "rows_negative": "negative",
+        "advised_family": "fitting_family",
+    },
+    Caveats: {"unseen_directions": "n_unseen"},
+    NormalBounds: {"standard_error": "se"},
+    DeltaBounds: {
+        "standard_error": "se",
+        "other_effects": "rest",
+        "largest_effects": "largest",
+        "informing_units": "informing",
+        "second_per_square": "per_second",
+        "third_per_cube": "per_third",
+    },
+    CertifiedBounds: {
+        "standard_error": "se",
+        "plain_sd": "sd",
+        "block_estimates": "offsets",
+        "block_precisions": "precisions",
+    },
+    DeltaMeanRule: {"score_terms": "lines"},
+    FixedEffects: {"within_r_squared": "within_rsquared"},
 }
 
 
-def _decode(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_decode(item) if isinstance(item, list | dict) else item for item in value]
-    if not isinstance(value, dict):
-        return value
-    for tag in value.keys() & _TAGS.keys():
-        return _TAGS[tag](*_decode(value[tag])) if isinstance(value[tag], list) else _TAGS[tag](value[tag])
-    return {key: _decode(item) for key, item in value.items()}
+def _saved(part: object, names: Iterable[str]) -> dict[str, Any]:
+    def plain(value: object) -> object:
+        if isinstance(value, Link):
+            return value.name
+        return list(value) if isinstance(value, tuple) else value.item() if isinstance(value, np.generic) else value
+
+    attributes = ATTRIBUTES.get(type(part), {})
+    return {name: plain(getattr(part, attributes.get(name, name))) for name in names}
+
+
+def _built(kind: Callable[..., T], saved: State, **more: object) -> T:
+    def own(name: str, value: Any) -> object:
+        return LINKS[value] if name == "link" else tuple(value) if isinstance(value, list) else value
+
+    attributes = ATTRIBUTES.get(kind, {})  # type: ignore[call-overload]
+    return kind(**{attributes.get(name, name): own(name, saved[name]) for name in saved if name != "kind"}, **more)
+
+
+def to_state(record: Record) -> dict[str, Any]:
+    facts, totals, effects, rule = record.facts, record.totals, record.fixed_effects, record.mean_rule
+    parts, kind = schema.parts(record.spec, len(facts.estimable)), record.bounds.kind
+    bounds = _saved(record.bounds, parts["bounds"].schemas[kind])
+    if kind == "estimated":
+        bounds |= {name: np.full(len(facts.estimable), bounds[name], float) for name in ("widening", "df")}
+    means = next((name for name, each in MEAN_RULES.items() if isinstance(rule, each)), None)
+    return {
+        "version": schema.VERSION,
+        "spec": storage.to_state(record.spec),
+        "fit": _saved(facts, parts["fit"]),
+        "fence": _saved(facts.fence, parts["fence"]),
+        "totals": _saved(totals, schema.TOTALS),
+        "burdens": [_saved(each, schema.BURDEN) for each in totals.burdens],
+        "caveats": _saved(record.caveats, schema.CAVEATS),
+        "bounds": {"kind": kind, **bounds},
+        "covariance": None if facts.penalised else record.covariance,
+        "excess_risk_bound": record.excess_risk,
+        "mean_bounds": means and {"kind": means, **_saved(rule, parts["mean_bounds"].schema.schemas[means])},
+        "observations": record.noise_rule and _saved(record.noise_rule, schema.OBSERVATIONS),
+        "absorbed": effects and _saved(effects, parts["absorbed"].schema),
+        "connections": [_saved(each, schema.CONNECTION) for each in effects.connections] if effects else [],
+    }
+
+
+def _record(state: State, spec: Spec, rows: State | None = None) -> Record:
+    bounds, means = state["bounds"], state["mean_bounds"]
+    observations, effects = state["observations"], state["absorbed"]
+    connections = [_built(Connection, each) for each in state["connections"]]
+    known = {
+        "totals": _built(Totals, state["totals"], burdens=tuple(_built(Burden, each) for each in state["burdens"])),
+        "caveats": _built(Caveats, state["caveats"]),
+        "bounds": _built(BOUNDS[bounds["kind"]], bounds),
+        "excess_risk": state["excess_risk_bound"],
+        "mean_rule": means and _built(MEAN_RULES[means["kind"]], means),
+        "noise_rule": observations and _built(NoiseRule, observations),
+        "fixed_effects": effects and _built(FixedEffects, effects, connections=connections),
+        **({} if state["covariance"] is None else {"covariance": state["covariance"]}),
+    }
+    training = None if rows is None else (storage.rows_from_state(rows["design"], spec), Options(**rows["options"]))
+    return Record(spec, _built(Facts, state["fit"], fence=_built(Fence, state["fence"])), training, **known)
+
+
+def _current(state: State, functions: Functions) -> tuple[State, Spec]:
+    files.check_version(state["version"])
+    spec = storage.from_state(state["spec"], functions)
+    return format1.upgrade(state, spec.family) if state["version"] == 1 else state, spec
+
+
+def pickled(record: Record) -> tuple[State, Functions, State | None]:
+    """The arguments with which `unpickled` rebuilds all of a record."""
+    rows = None
+    if record.training is not None:
+        design, options = record.training
+        rows = {"design": storage.rows_to_state(design), "options": dict(vars(options))}
+    return to_state(record), storage.own_functions(record.spec), rows
+
+
+def unpickled(state: State, functions: Functions, rows: State | None = None) -> Record:
+    return _record(*_current(state, functions), rows)
+
+
+def save(record: Record, path: str | os.PathLike[str]) -> None:
+    """Whatever `load` would refuse is refused here, while the fit is still at hand."""
+    state = to_state(record)
+    storage.check_storable(state["spec"])
+    try:
+        schema.check_state(state, record.spec)
+    except ValueError as error:
+        raise SavedModelError(f"A file cannot hold this fit: {error}. Rescale the data, or use pickle.") from None
+    files.write(state, path)
+
+
+def load(path: str | os.PathLike[str], functions: Functions) -> Record:
+    try:
+        state: State = files.read(path)
+        storage.check_storable(state["spec"])
+        with np.errstate(all="ignore"):  # a migration meets the numbers before they are checked
+            state, spec = _current(state, functions)
+        schema.check_state(state, spec)
+    except SavedModelError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise SavedModelError(
+            f"{str(path)!r} is damaged or is not a robustlm model ({error}). Save it again with Results.save."
+        ) from error
+    return _record(state, spec)

@@ -6,7 +6,7 @@ Format 1 holds no largest effects, so its bounds cut none: they take its varianc
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,45 +17,91 @@ from robustlm.errors import counted
 State = Mapping[str, Any]
 
 
-def upgrade(state: State, family: Family) -> State:
-    facts, caveats, noise, rule = state["facts"], state["caveats"], state["noise_rule"], state["mean_rule"]
-    column = facts["extra_columns"].get("cluster", "=")
-    clusters = counted(facts["clusters"], "cluster") + ("" if column.endswith("=") else f" by {column}")
+def upgrade(old: State, family: Family) -> State:
+    facts, totals, caveats = old["facts"], old["totals"], old["caveats"]
+    noise, rule, kind = old["noise_rule"], old["mean_rule"], old["bounds_kind"]
     return {
-        **state,
-        "facts": {**facts, "dependence": clusters if facts["clusters"] else "", "remarks": (), "fence": {}},
-        "caveats": {
-            "errors": caveats["errors"],
-            "n_unseen": caveats["n_alone"],
-            "contradicted": caveats["contradicted"],
+        "version": 2,
+        "spec": old["spec"],
+        "fit": _fit(facts),
+        "fence": {"columns": np.zeros(0, np.intp), "limits": np.zeros((2, 0)), "edges": np.zeros((2, 0))},
+        "totals": {
+            **_renamed(totals, absolute="magnitude", squared_residuals="squares", r_squared="rsquared"),
+            **_renamed(totals, rows_trimmed="trimmed", rows_negative="negative"),
+            **_kept(totals, "observed fitted largest_row largest_share largest_kept"),
+            "advised_family": "poisson",
         },
-        "bounds": _bounds(state["bounds"], family) if state["bounds_kind"] == "estimated" else state["bounds"],
-        "mean_rule": rule and _mean_rule(rule, family, facts["nobs"]),
-        "noise_rule": noise and {**noise, "rows": facts["nobs"]},
+        "burdens": [],
+        "caveats": {**_kept(caveats, "errors contradicted"), "unseen_directions": caveats["n_alone"]},
+        "bounds": {"kind": kind, **_renamed(old["bounds"], estimate="estimate", standard_error="se")}
+        | _BOUNDS[kind](old["bounds"], family),
+        "covariance": old["covariance"],
+        "excess_risk_bound": old["excess_risk"],
+        "mean_bounds": rule and _mean_bounds(rule, family, facts["nobs"]),
+        "observations": noise and {**_kept(noise, "quantiles power"), "rows": facts["nobs"]},
+        "absorbed": None,
+        "connections": [],
     }
 
 
-def _bounds(old: State, family: Family) -> State:
-    unit, k = np.maximum(old["spread"], 1e-300), len(old["spread"])
-    skew = old["skew"] * (not family.bounded)
+def _kept(old: State, names: str) -> dict[str, Any]:
+    return {name: old[name] for name in names.split()}
+
+
+def _renamed(old: State, **names: str) -> dict[str, Any]:
+    return {new: old[name] for new, name in names.items()}
+
+
+def _fit(facts: State) -> State:
+    column = facts["extra_columns"].get("cluster", "=")
+    clusters = counted(facts["clusters"], "cluster") + ("" if column.endswith("=") else f" by {column}")
     return {
-        **{name: old[name] for name in ("estimate", "se", "centre", "df")},
-        **{name: np.zeros(k) for name in ("pooled_second", "pooled_third", "per_second", "per_third")},
+        **_kept(facts, "method delta ridge lasso noise_sd clusters has_constant converged blocks estimable path"),
+        **_renamed(facts, rows="nobs", rows_incomplete="dropped", rows_weightless="unweighted", roles="extra_columns"),
+        **_renamed(facts, iterations="n_iter", coefficients="params", null_space="null"),
+        "balanced_by": None,
+        "rows_singleton": 0,
+        "rows_in_zero_groups": 0,
+        "dependence": clusters if facts["clusters"] else "",
+        "remarks": [],
+    }
+
+
+def _estimated(old: State, family: Family) -> dict[str, Any]:
+    unit, k = np.maximum(old["spread"], 1e-300), len(old["spread"])
+    return {
+        **{name: np.zeros(k) for name in ("pooled_second", "pooled_third", "second_per_square", "third_per_cube")},
+        "centre": old["centre"],
         "unit": unit,
-        "rest": np.column_stack([(old["plain"] - old["centre"]) / unit, np.ones(k), skew]),
-        "largest": np.zeros((k, 6, 0)),
-        "informing": np.ones(k),
-        "widening": 1.0,
+        "other_effects": np.column_stack(
+            [(old["plain"] - old["centre"]) / unit, np.ones(k), old["skew"] * (not family.bounded)]
+        ),
+        "largest_effects": np.zeros((k, 6, 0)),
+        "informing_units": np.ones(k),
+        "widening": np.ones(k),
+        "df": np.full(k, old["df"], float),
         "link": family.link.name,
     }
 
 
-def _mean_rule(old: State, family: Family, rows: int) -> State:
+_BOUNDS: dict[str, Callable[[State, Family], dict[str, Any]]] = {
+    "normal": lambda old, _: {"df": math.inf},
+    "estimated": _estimated,
+    "certified": lambda old, _: _renamed(
+        old, plain="plain", plain_sd="sd", block_estimates="offsets", block_precisions="precisions"
+    ),
+}
+
+
+def _mean_bounds(old: State, family: Family, rows: int) -> State:
+    common = {"axes": old["axes"], "variances": old["variances"].clip(0)}
     if not old["shifts"].size:
-        return {"axes": old["axes"], "variances": old["variances"], "df": math.inf}
+        return {"kind": "normal", **common, "df": math.inf}
     to_centre, to_plain = old["shifts"]
     return {
-        **{name: old[name] for name in ("axes", "variances", "dispersion", "units", "df", "inflation")},
+        "kind": "estimated",
+        **common,
+        **_kept(old, "dispersion units df inflation"),
         "to_centre": to_centre,
         "to_plain": to_plain - to_centre,
         "giant_directions": np.zeros((0, len(to_centre))),
@@ -64,6 +110,6 @@ def _mean_rule(old: State, family: Family, rows: int) -> State:
         "pooled_third": 0.0,
         "skew": old["skew"] * (not family.bounded),
         "information": old["curvature"],
-        "lines": rows,
+        "score_terms": rows,
         "link": family.link.name,
     }

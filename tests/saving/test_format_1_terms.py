@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustlm
-from tests.results.saved.terms import make
+from tests.saving.saved.terms import make
 
 FOLDER = Path(make.__file__).parent
 EXPECTED = dict(map(json.loads, (FOLDER / "expected.txt").read_text().splitlines()))

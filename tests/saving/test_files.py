@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustlm
-from robustlm.results import saving
+from robustlm.saving import files, schema
 from tests.data import mixed
 
 SAVED = Path(__file__).with_name("saved")
@@ -124,7 +124,7 @@ def test_loading_runs_no_code_from_the_file(term, change, tmp_path, monkeypatch)
     document = json.loads(Path("model.json").read_text())
     document["model"]["spec"].update(change)
     document["model"]["spec"]["predictors"][0]["expression"] = f"I(x + {term})"
-    Path("model.json").write_text(json.dumps({**document, "sha256": saving._digest(document["model"])}))
+    Path("model.json").write_text(json.dumps({**document, "sha256": files._digest(document["model"])}))
     with pytest.raises(robustlm.RobustlmError, match=r"code|module|not one that a file can hold"):
         robustlm.load("model.json").predict(mixed())
     assert os.listdir() == ["model.json"]
@@ -136,8 +136,8 @@ def test_loading_runs_no_code_from_the_file(term, change, tmp_path, monkeypatch)
         (lambda text: text[:200], "damaged"),
         (lambda text: "", "damaged"),
         (lambda text: "[1]", "not a robustlm model"),
-        (lambda text: text.replace('"nobs": 600', '"nobs": 601'), "checksum"),
-        (lambda text: text.replace(f'"version": {saving.VERSION}', '"version": 99'), "newer robustlm"),
+        (lambda text: text.replace('"rows": 600', '"rows": 601'), "checksum"),
+        (lambda text: text.replace(f'"version": {schema.VERSION}', '"version": 99'), "newer robustlm"),
     ],
 )
 def test_damaged_and_newer_files(spoil, message, tmp_path):

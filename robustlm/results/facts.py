@@ -1,0 +1,108 @@
+"""What is known of a fit as soon as it is made, and what its reader should beware of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from robustlm.core.fence import Fence
+from robustlm.core.matrix import Array
+from robustlm.design.design import Design
+from robustlm.errors import listing
+from robustlm.fitting.far import FarRows
+from robustlm.fitting.fit import Fit
+from robustlm.inference.dependence import dependence_of
+
+
+@dataclass(frozen=True)
+class Facts:
+    method: str
+    delta: float
+    ridge: float | dict[str, float]
+    lasso: float | dict[str, float]
+    noise_sd: float | None
+    nobs: int
+    dropped: int
+    unweighted: int
+    clusters: int
+    extra_columns: dict[str, str]
+    has_constant: bool
+    converged: bool
+    n_iter: int
+    blocks: int | None
+    params: Array  # flat, with 0 where aliased
+    estimable: Array
+    null: Array | None
+    path: Array | None
+    dependence: str  # in words; empty for independent rows
+    remarks: tuple[str, ...]
+    fence: Fence
+    balanced_by: tuple[str, ...] | None = None  # empty for the overall total
+    singletons: int = 0  # rows dropped for being alone in an absorbed group
+    zero_groups: int = 0  # and for being in one whose responses are all 0
+
+    @staticmethod
+    def of(design: Design, fit: Fit) -> Facts:
+        options, problem, estimate = fit.options, fit.problem, fit.estimate
+        return Facts(
+            method=options.method.name,
+            delta=float(options.delta),
+            ridge=options.ridge,
+            lasso=options.lasso,
+            noise_sd=options.noise_sd,
+            nobs=int(problem.n),
+            dropped=design.dropped,
+            unweighted=design.unweighted,
+            clusters=problem.census.clusters,
+            extra_columns=design.extra_columns,
+            has_constant=problem.sample.constant is not None or bool(problem.sample.absorbed),
+            converged=bool(estimate.converged),
+            n_iter=int(estimate.n_iter),
+            blocks=estimate.details.get("blocks"),
+            params=fit.params,
+            estimable=fit.estimable,
+            null=problem.basis.null,
+            path=estimate.details.get("path"),
+            dependence=dependence_of(problem).describe(_grouping_columns(design)),
+            remarks=(*_far_remarks(design, fit.far), *estimate.remarks),
+            fence=fit.far.fence,
+            balanced_by=options.balanced_by if options.balance else None,
+            singletons=design.singletons,
+            zero_groups=design.zero_groups,
+        )
+
+    @property
+    def penalised(self) -> bool:
+        return any(any(each.values()) if isinstance(each, dict) else each for each in (self.ridge, self.lasso))
+
+
+def _grouping_columns(design: Design) -> list[str | None]:
+    """The names behind cluster= and serial=, or None for one that came as an array."""
+    roles = ("cluster", "second_cluster", "serial")
+    return [None if name.endswith("=") else name for role, name in design.extra_columns.items() if role in roles]
+
+
+def _far_remarks(design: Design, far: FarRows) -> list[str]:
+    if not far.count:
+        return []
+    rows = ", ".join(row_text(design.row_name(label)) for label in far.labels)
+    more = f" and {far.count - len(far.labels):,} more" * (far.count > len(far.labels))
+    subject, it = (f"Row {rows} was", "it") if far.count == 1 else (f"Rows {rows}{more} were", "them")
+    return [
+        f"{subject} set aside, also from the totals: {listing(far.columns)} is far beyond its other values there, and "
+        f"the response does not follow. Check {it}."
+    ]
+
+
+@dataclass(frozen=True)
+class Caveats:
+    errors: str = ""  # the kind of standard error
+    n_unseen: int = 0
+    contradicted: bool = False
+
+
+def row_text(name: Any) -> str:
+    """An index entry as the user would write it."""
+    if isinstance(name, tuple):
+        return f"({', '.join(map(row_text, name))})"
+    return repr(str(name)) if isinstance(name, str) else str(name)

@@ -1,0 +1,238 @@
+"""The saved format: every name and shape in a model's state, but for its spec, which spec_schema.py describes.
+
+To change it: raise VERSION, write a migration like format1.py, and add files of the new version to the tests.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from robustlm.core.links import LINKS
+from robustlm.design.design import Spec
+from robustlm.design.request import ROLES
+from robustlm.families import FAMILIES
+from robustlm.inference.observation import LEVELS
+from robustlm.methods import METHODS
+from robustlm.saving.shapes import Kinds, Maybe, Such, check, insist
+
+VERSION = 2
+LARGEST = 1e300
+
+State = Mapping[str, Any]
+
+
+def number(least: float = -LARGEST, most: float = LARGEST, nan: bool = False) -> Such:
+    def test(value: object) -> bool:
+        if not (isinstance(value, float) or (type(value) is int and abs(value) < 2**63)):
+            return False
+        return least <= value <= most or (nan and math.isnan(value))
+
+    return Such(f"a number from {least:g} to {most:g}", test)
+
+
+def array(
+    *shape: int | None, least: float = -LARGEST, most: float = LARGEST, kind: str = "f", nan: bool = False
+) -> Such:
+    """None stands for any length."""
+
+    def test(value: object) -> bool:
+        if not (isinstance(value, np.ndarray) and value.dtype.kind == kind and value.ndim == len(shape)):
+            return False
+        fits = all(wanted in (None, length) for wanted, length in zip(shape, value.shape, strict=True))
+        return fits and bool(((least <= value) & (value <= most) | (nan & (value != value))).all())
+
+    return Such(f"an array of shape {shape}, with values from {least:g} to {most:g}", test)
+
+
+def one_of(choices: Mapping[str, object]) -> Such:
+    return Such(f"one of {', '.join(choices)}", list(choices).__contains__)
+
+
+COUNT = Such("a count", lambda value: type(value) is int and 0 <= value < 2**63)
+REAL, SIZE, POSITIVE, DF = number(), number(0), number(1e-300), number(1, math.inf)
+STRENGTH = Such(
+    "a penalty's strength, or one for each term",
+    lambda value: all(map(SIZE.test, value.values() if isinstance(value, dict) else [value])),
+)
+
+
+def _fit(width: int, p: int) -> dict[str, object]:
+    """For `width` columns and p coefficients, which go class by class."""
+    return {
+        "method": one_of(METHODS),
+        "delta": number(1e-300, 1 - 1e-16),
+        "ridge": STRENGTH,
+        "lasso": STRENGTH,
+        "noise_sd": Maybe(POSITIVE),
+        "balanced_by": Maybe([str]),  # empty for the overall total
+        "rows": Such("a count above 0", lambda value: COUNT.test(value) and value > 0),
+        "rows_incomplete": COUNT,
+        "rows_weightless": COUNT,
+        "rows_singleton": COUNT,
+        "rows_in_zero_groups": COUNT,
+        "clusters": COUNT,
+        "dependence": str,
+        "roles": Such(
+            "the columns of the weights and groups",
+            lambda roles: isinstance(roles, dict) and all(r in ROLES and isinstance(roles[r], str) for r in roles),
+        ),
+        "has_constant": bool,
+        "converged": bool,
+        "iterations": COUNT,
+        "blocks": Maybe(COUNT),
+        "remarks": [str],
+        "coefficients": array(p),  # 0 where aliased
+        "estimable": array(None, least=0, most=p - 1, kind="i"),
+        "null_space": Maybe(array(None, width)),
+        "path": Maybe(array(None, p)),
+    }
+
+
+def _fence(dense: int) -> dict[str, object]:
+    return {
+        "columns": array(None, least=0, most=dense - 1, kind="i"),
+        "limits": array(2, None),
+        "edges": array(2, None),
+    }
+
+
+TOTALS = {
+    "observed": REAL,
+    "fitted": REAL,
+    "absolute": SIZE,
+    "squared_residuals": number(0, math.inf),
+    "r_squared": number(-math.inf, 1, nan=True),
+    "rows_trimmed": SIZE,
+    "rows_negative": SIZE,
+    "largest_row": Maybe(str),
+    "largest_share": SIZE,
+    "largest_kept": SIZE,
+    "advised_family": one_of(FAMILIES),
+}
+BURDEN = {"factor": str, "level": str, "share": SIZE, "actual_over_expected": REAL}
+CAVEATS = {"errors": str, "unseen_directions": COUNT, "contradicted": bool}
+
+
+def _bounds(k: int) -> Kinds:
+    """For the k estimable coefficients. docs/mathematics.md has the rules that read these."""
+    each, sizes = array(k), array(k, least=0)
+    common = {"estimate": each, "standard_error": array(k, least=0, nan=True)}
+    return Kinds(
+        {
+            "normal": {**common, "df": DF},
+            "estimated": {
+                **common,
+                "centre": each,
+                "unit": sizes,
+                "other_effects": array(k, 3),
+                "largest_effects": array(k, 6, None),
+                "informing_units": sizes,
+                "pooled_second": sizes,
+                "pooled_third": each,
+                "second_per_square": sizes,
+                "third_per_cube": each,
+                "widening": array(k, least=1),
+                "df": array(k, least=1, most=math.inf),
+                "link": one_of(LINKS),
+            },
+            "certified": {
+                **common,
+                "plain": each,
+                "plain_sd": array(k, least=1e-300),
+                "block_estimates": array(k, None),
+                "block_precisions": array(k, None, least=0),
+            },
+        }
+    )
+
+
+def _mean_bounds(p: int) -> Kinds:
+    common = {"axes": array(None, p), "variances": array(None, least=0), "df": DF}
+    estimated = {
+        "to_centre": array(p),
+        "to_plain": array(p),
+        "giant_directions": array(None, p),
+        "giant_errors": array(None, 7),
+        "dispersion": SIZE,
+        "pooled_second": SIZE,
+        "pooled_third": REAL,
+        "skew": REAL,
+        "information": POSITIVE,
+        "score_terms": number(1),
+        "units": number(1),
+        "inflation": SIZE,
+        "link": one_of(LINKS),
+    }
+    return Kinds({"normal": common, "estimated": common | estimated})
+
+
+OBSERVATIONS = {"quantiles": array(len(LEVELS)), "power": number(0, 1), "rows": number(1)}
+SETS = array(None, least=0, kind="i")
+CONNECTION = {"earlier": COUNT, "later": COUNT, "earlier_sets": SETS, "later_sets": SETS}
+
+
+def _absorbed(levels: int) -> dict[str, object]:
+    return {"values": array(levels), "rank": COUNT, "within_r_squared": number(-math.inf, 1, nan=True)}
+
+
+def parts(spec: Spec, estimable: int) -> dict[str, Any]:
+    """The schema of each part, for a model with this spec."""
+    width = len(spec.names)
+    p = width * spec.family.outputs
+    return {
+        "version": int,
+        "spec": object,
+        "fit": _fit(width, p),
+        "fence": _fence(len(spec.dense_at)),
+        "totals": TOTALS,
+        "burdens": [BURDEN],
+        "caveats": CAVEATS,
+        "bounds": _bounds(estimable),
+        "covariance": Maybe(array(estimable, estimable, least=-math.inf, most=math.inf, nan=True)),
+        "excess_risk_bound": number(0, math.inf, nan=True),
+        "mean_bounds": Maybe(_mean_bounds(p)),
+        "observations": Maybe(OBSERVATIONS),
+        "absorbed": Maybe(_absorbed(sum(len(each.levels) for each in spec.absorbed))),
+        "connections": [CONNECTION],
+    }
+
+
+def check_state(state: State, spec: Spec) -> None:
+    """Raise ValueError unless every part fits its schema, and they agree with each other."""
+    fit, bounds, means, fence = state["fit"], state["bounds"], state["mean_bounds"], state["fence"]
+    check(state, parts(spec, len(fit["estimable"])), "the model")
+    penalised = any(any(each.values()) if isinstance(each, dict) else each for each in (fit["ridge"], fit["lasso"]))
+    insist(
+        len(fit["estimable"]) and (np.diff(fit["estimable"]) > 0).all(), "the estimable coefficients are not in order"
+    )
+    insist(fence["limits"].shape[1] == fence["edges"].shape[1] == len(fence["columns"]), "the fence's parts differ")
+    insist(penalised == (state["covariance"] is None), "the covariance does not go with the penalty")
+    insist((means is None) == bool(penalised or spec.absorbed), "the means' bounds do not go with the fit")
+    insist(
+        (state["observations"] is None) == (means is None or bool(spec.family.classes)),
+        "the observations' quantiles do not go with the fit",
+    )
+    insist((fit["noise_sd"] is None) == (bounds["kind"] != "certified"), "the bounds do not go with noise_sd")
+    if bounds["kind"] == "certified":
+        insist(bounds["block_estimates"].shape == bounds["block_precisions"].shape, "the blocks' parts differ")
+    if bounds["kind"] == "estimated":
+        insist((bounds["largest_effects"][:, 3] >= 0).all(), "an effect has a negative count")
+    if means is not None:
+        insist(len(means["axes"]) == len(means["variances"]), "the axes and their variances differ")
+        insist(len(means.get("giant_errors", ())) == len(means.get("giant_directions", ())), "the giants' parts differ")
+    _check_absorbed(state, [len(each.levels) for each in spec.absorbed])
+
+
+def _check_absorbed(state: State, sizes: list[int]) -> None:
+    insist((state["absorbed"] is None) == (not sizes), "the absorbed effects do not go with the formula")
+    insist([pair["later"] for pair in state["connections"]] == [*range(1, len(sizes))], "a connection is missing")
+    for pair in state["connections"]:
+        insist(
+            pair["earlier"] < pair["later"]
+            and all(len(pair[f"{side}_sets"]) == sizes[pair[side]] for side in ("earlier", "later")),
+            "a connection does not match the absorbed levels",
+        )
