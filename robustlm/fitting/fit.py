@@ -156,9 +156,6 @@ class Fit:
         bounds = self.rule.bounds(working, link or self.problem.family.link)
         return bounds if self.certificate is None else self.certificate.bounds(working, bounds.estimate, bounds.se)
 
-    def covariance(self, working: Array) -> Array:
-        return self.rule.covariance_of(working, self.rule.bounds(working, self.problem.family.link).se)
-
     @cached_property
     def coefficient_contrasts(self) -> Array:
         return self.working(np.eye(len(self.params))[self.estimable])

@@ -30,11 +30,8 @@ class Bounds(ABC):
     def interval(self, alpha: float) -> tuple[Array, Array]: ...
 
     @abstractmethod
-    def pvalues(self, null: Array | float = 0.0, dimensions: int = 1) -> Array:
-        """The least α whose interval excludes `null`.
-
-        With several `dimensions`, the contrast was picked as the most significant of that many.
-        """
+    def pvalues(self, null: Array | float = 0.0) -> Array:
+        """The least α whose interval excludes `null`."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +46,8 @@ class NormalBounds(Bounds):
         half = quantile(self.df, alpha) * self.se
         return self.estimate - half, self.estimate + half
 
-    def pvalues(self, null: Array | float = 0.0, dimensions: int = 1) -> Array:
-        return tail(ratio(self.estimate - null, self.se), self.df, dimensions)
+    def pvalues(self, null: Array | float = 0.0) -> Array:
+        return tail(ratio(self.estimate - null, self.se), self.df)
 
 
 def quantile(df: Array | float, alpha: float) -> Array:
@@ -58,8 +55,8 @@ def quantile(df: Array | float, alpha: float) -> Array:
     return -scipy.special.ndtri(alpha / 2) if np.isinf(df).all() else -scipy.special.stdtrit(df, alpha / 2)
 
 
-def tail(t: Array, df: Array | float, dimensions: int) -> Array:
-    """The chance that the most significant combination of so many contrasts is beyond ±t."""
+def tail(t: Array, df: Array | float, dimensions: int = 1) -> Array:
+    """The chance that so many Student deviates with a common scale have a length beyond |t|."""
     if np.isinf(df).all():
         return scipy.special.chdtrc(dimensions, t * t)
     return scipy.special.fdtrc(dimensions, df, t * t / dimensions)

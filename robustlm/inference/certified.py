@@ -65,7 +65,7 @@ class CertifiedBounds(Bounds):
             np.maximum(self.plain + self.sd * reach[1], self.estimate),
         )
 
-    def pvalues(self, null: Array | float = 0.0, dimensions: int = 1) -> Array:
+    def pvalues(self, null: Array | float = 0.0) -> Array:
         """By bisection on ln α."""
         side, place = np.sign(null - self.estimate), (null - self.plain) / self.sd
         low, high = np.full(len(side), -690.0), np.zeros(len(side))

@@ -64,7 +64,7 @@ class DeltaBounds(Bounds):
         lower, upper = self.centre + SIDES * self._reach(-scipy.special.ndtri(alpha / 2), quantile(self.df, alpha))
         return np.minimum(lower, self.estimate), np.maximum(upper, self.estimate)
 
-    def pvalues(self, null: Array | float = 0.0, dimensions: int = 1) -> Array:
+    def pvalues(self, null: Array | float = 0.0) -> Array:
         above, gap = null > self.centre, np.abs(null - self.centre)
 
         def excess(t: Array) -> Array:
@@ -74,7 +74,7 @@ class DeltaBounds(Bounds):
 
         t = rising_root(excess, ratio(gap, self.se))
         between = np.sign(null - self.centre) * np.sign(null - self.estimate) <= 0
-        return np.where(between, 1.0, tail(t, self.df, dimensions))
+        return np.where(between, 1.0, tail(t, self.df))
 
     @cached_property
     def _ladder(self) -> _Ladder:
