@@ -7,10 +7,12 @@ For repeats, use ``freq_weights`` in :func:`robustlm.fit_matrix`.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from robustlm.api.regression import fit_matrix
 from robustlm.core.family import Family
@@ -50,12 +52,20 @@ class _Estimator(BaseEstimator):
     def _design(self, X: Array) -> Array:
         return np.column_stack([np.ones(len(X)), X]) if self.fit_intercept else X
 
-    def _fit(self, X: Array, y: Array, weights: Array | None, family: str | Family) -> Array:
+    def _named(self, design: Array) -> Array | pd.DataFrame:
+        """A penalty on named columns needs the features' names."""
+        if not (
+            hasattr(self, "feature_names_in_") and any(isinstance(each, Mapping) for each in (self.ridge, self.lasso))
+        ):
+            return design
+        return pd.DataFrame(design, columns=[*["Intercept"] * self.fit_intercept, *self.feature_names_in_])
+
+    def _fit(self, X: Array, y: Array, weights: Array | None, family: str | Family, balance: bool = False) -> Array:
         """Returns the coefficients, one row for each output, with the intercept first."""
         design, rows = self._design(X), len(X) if weights is None else np.count_nonzero(weights)
         ridge = WIDE_RIDGE if rows <= design.shape[1] and not (self.ridge or self.lasso) else self.ridge
         self.results_ = fit_matrix(
-            design,
+            self._named(design),
             y,
             method=self.method,
             family=family,
@@ -64,6 +74,7 @@ class _Estimator(BaseEstimator):
             lasso=self.lasso,
             seed=self.seed,
             weights=weights,
+            balance=balance,
         )
         self.n_iter_ = max(self.results_.n_iter, 1)
         params = np.nan_to_num(np.atleast_2d(self.results_.params.to_numpy().T))
@@ -86,8 +97,9 @@ class RobustRegressor(RegressorMixin, _Estimator):
 
     Parameters
     ----------
-    method, family, delta, ridge, lasso, seed
-        As for :func:`robustlm.fit`. The family is any that has no classes, by name or as an object.
+    method, family, delta, ridge, lasso, balance, seed
+        As for :func:`robustlm.fit_matrix`. The family is any that has no classes, by name or as an object. A dict of
+        penalties names columns of a DataFrame, or x1, x2, ... of an array.
     fit_intercept : bool
 
     Attributes
@@ -104,6 +116,8 @@ class RobustRegressor(RegressorMixin, _Estimator):
     array([9.])
     """
 
+    balance = False  # of an estimator that was pickled without it
+
     def __init__(
         self,
         method: Any = "catoni",
@@ -112,11 +126,13 @@ class RobustRegressor(RegressorMixin, _Estimator):
         delta: float = 0.05,
         ridge: Any = 0.0,
         lasso: Any = 0.0,
+        balance: bool = False,
         fit_intercept: bool = True,
         seed: int = 0,
     ) -> None:
         self.method = method
         self.family = family
+        self.balance = balance
         self.delta = delta
         self.ridge = ridge
         self.lasso = lasso
@@ -129,7 +145,7 @@ class RobustRegressor(RegressorMixin, _Estimator):
         family = as_family(self.family)
         if family.most_classes:
             raise OptionError(f"The {family.name} family models classes. Use RobustClassifier for it.")
-        (params,) = self._fit(X, y, _weights(sample_weight, len(X)), family)
+        (params,) = self._fit(X, y, _weights(sample_weight, len(X)), family, self.balance)
         self.intercept_, self.coef_ = float(params[0]), params[1:]
         return self
 
