@@ -7,13 +7,14 @@ plain fit under the link's canonical family, with the method's η as an offset.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from robustlm.core.family import Family
+from robustlm.core import linalg
+from robustlm.core.family import Canonical, Family
 from robustlm.core.links import IDENTITY, LOG, LOGIT
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.penalised import PenalisedProblem
@@ -25,13 +26,25 @@ from robustlm.core.terms import Grouping
 from robustlm.errors import DataError, OptionError, listing
 from robustlm.families import FAMILIES
 from robustlm.fitting.options import Options
+from robustlm.inference.balanced import BalancedRule, Part
 from robustlm.inference.delta import DeltaRule
 from robustlm.inference.rule import Rule
-from robustlm.methods import Catoni, Method
+from robustlm.methods import Catoni, LeastSquares, Method
 from robustlm.methods.base import DefaultFit
 
 AnyProblem = TypeVar("AnyProblem", Problem, PenalisedProblem)
 CANONICAL = {IDENTITY: FAMILIES["gaussian"], LOG: FAMILIES["poisson"], LOGIT: FAMILIES["binomial"]}
+
+
+class _Stage(NamedTuple):
+    problem: Problem
+    estimate: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Balanced(Estimate):
+    slopes: _Stage
+    levels: _Stage
 
 
 class Balance:
@@ -72,30 +85,55 @@ class Balance:
     def estimate(self, problem: Problem, whole: Estimate, options: Options) -> Estimate:
         """`whole` is the method's fit of all the problem's columns, and says which rows are trimmed."""
         own, fitted = self.without_loadings(problem), whole
-        if own is not problem:
-            own = own.at(options.ridge, options.lasso) if isinstance(own, PenalisedProblem) else own
+        if isinstance(own, PenalisedProblem) and self.loadings:
+            own = own.at(options.ridge, options.lasso)
+        if self.loadings:
             fitted = options.method.fit(own, cache(partial(Catoni().fit, own)))
         params = own.to_design(fitted.coef)
-        coef = problem.basis.from_design(params + self.shift(problem, params))
-        share = partial(_share_at, whole.share, problem.family, whole.coef)
-        return replace(whole, coef=coef, share=share, converged=fitted.converged, n_iter=fitted.n_iter)
+        groups = self._groups(problem, params)
+        loaded = plain_fit(groups)
+        return Balanced(
+            problem.basis.from_design(params + self.directions @ groups.to_design(loaded.coef)),
+            fitted.converged,
+            fitted.n_iter,
+            share=partial(_share_at, whole.share, problem.family, whole.coef),
+            rows=whole.rows,
+            details=fitted.details,
+            remarks=fitted.remarks,
+            slopes=_Stage(own, fitted),
+            levels=_Stage(groups, loaded),
+        )
 
-    def shift(self, problem: Problem, params: Array) -> Array:
-        """The change in the design's coefficients that balances them."""
-        sample, (q, k) = problem.sample, (self.directions.shape[1], self.dense.shape[1])
-        family = sample.family
+    def _groups(self, problem: Problem, params: Array) -> Problem:
+        """The regression on Z, with the method's η as its offset."""
+        sample, family, (q, k) = problem.sample, problem.sample.family, (self.directions.shape[1], self.dense.shape[1])
         rows = sample.rows.map(
             lambda chunk: replace(chunk, X=self.indicators(chunk), offset=family.predictor(chunk, params))
         )
-        groups = Sample(rows, CANONICAL[family.link], ["balance="] * q, sample.response, np.arange(k), np.eye(1, q)[0])
-        loading = prepare(groups, problem.delta, problem.seed)
-        return self.directions @ loading.to_design(plain_fit(loading).coef)
+        names, constant = ["balance="] * q, np.eye(1, q)[0]
+        groups = Sample(rows, CANONICAL[family.link], names, sample.response, np.arange(k), constant, sample.groupings)
+        return prepare(groups, problem.delta, problem.seed)
 
     def rule(self, problem: Problem, estimate: Estimate, method: Method, default: DefaultFit) -> Rule:
-        """A balanced fit claims the mean, whatever its method aims at."""
-        return (
-            method.rule(problem, estimate, default) if method.aim == "mean" else DeltaRule(problem, estimate, default())
+        assert isinstance(estimate, Balanced)
+        (own, fitted), (groups, loaded), plain = estimate.slopes, estimate.levels, LeastSquares()
+        slopes = method.rule(own, fitted, cache(partial(Catoni().fit, own)) if self.loadings else default)
+        if isinstance(method, LeastSquares) and isinstance(own.family, Canonical) and not self.loadings:
+            return slopes  # its own equations balance it
+        sums = plain.rule(groups, loaded, default)
+        levels = sums if method.baseline else DeltaRule(groups, loaded, Catoni().fit(groups))
+        # A change in the coefficients moves the groups' totals by Mᵀ G times it, and the loadings take that back.
+        moved = problem.sample.rows.reduce(
+            partial(_slope_gram, problem.sample.family, problem.to_design(estimate.coef))
         )
+        M = groups.basis.to_working(self.directions)
+        P = np.eye(len(moved)) - M @ linalg.solve(linalg.cholesky(M.T @ moved @ M), M.T @ moved)
+        return BalancedRule(problem, estimate.coef, Part(slopes, P), Part(levels, self.directions), sums)
+
+
+def _slope_gram(family: Family, params: Array, chunk: Chunk) -> Array:
+    """G = Σ w μ′ x xᵀ."""
+    return chunk.X.gram(times(family.link.slope(evaluate(chunk, family, params).mean), chunk.mass))
 
 
 def _emptied(kept: Array, chunk: Chunk) -> Chunk:

@@ -45,12 +45,14 @@ def test_totals_match_and_the_slope_stays(df, formula, family, balance, options)
     assert "Balanced" in str(res.summary())
 
 
-@pytest.mark.parametrize("method", ["catoni", "mom", "geomed", "rgd", "bjl", "ols", "lad", "huber"])
+@pytest.mark.parametrize("method", ["catoni", "mom", "geomed", "rgd", "bjl", "adaptive", "ols", "lad", "huber"])
 def test_every_method_is_balanced_within_its_bounds(df, method):
+    df = df.assign(cost=df.x + df.severity / df["mean"])  # x only shifts the noise, as the adaptive method needs
     res = robustlm.fit("cost ~ x + band", df, method=method, balance=["band", "region"])
     assert_balanced(res.fittedvalues, df.cost, df, ["band", "region"])
     lower, upper = res.conf_int().T.to_numpy()
     assert (lower <= res.params).all() and (res.params <= upper).all()
+    assert np.isfinite(res.get_prediction(df.head()).conf_int()).all(axis=None)
     assert "totals are off" not in str(res.summary())
 
 
@@ -161,3 +163,40 @@ def test_leaning_bounds_are_explained_once_and_only_then(df):
     assert str(robustlm.fit("cost ~ x + band", df).summary()).count("lean") == 1
     for formula, method in (("calm ~ x + band", "catoni"), ("cost ~ x", "ols"), ("I(2 * x) ~ x", "catoni")):
         assert "lean" not in str(robustlm.fit(formula, df, method=method).summary())
+
+
+@pytest.mark.parametrize("balance", [True, "band", "region"])
+@pytest.mark.parametrize("options", [{}, {"cluster": "id", "weights": "w"}, {"method": "ols"}, {"serial": "id"}])
+def test_a_slope_keeps_its_bounds_and_the_total_has_those_of_a_sum(df, balance, options):
+    plain, res = (robustlm.fit("cost ~ x + band", df, family="tweedie", balance=b, **options) for b in (False, balance))
+    assert_allclose(res.tidy().iloc[-1, 1:].astype(float), plain.tidy().iloc[-1, 1:].astype(float), rtol=1e-4)
+    assert res.wald_test_terms().table.loc["x"].iloc[0] == pytest.approx(plain.tvalues["x"] ** 2, rel=1e-4)
+    assert_allclose(np.sqrt(np.diag(res.cov_params())), res.bse)
+    of_sum = robustlm.fit("cost ~ 1", df, **options | {"method": "ols"}).bse["Intercept"]
+    assert res.average()["mean_se"].item() == pytest.approx(of_sum, rel=0.05)
+
+
+@pytest.mark.parametrize("method", ["catoni", "ols"])
+def test_bounds_cover_when_the_model_leaves_out_the_balanced_column(method):
+    population, rng = portfolio(100_000), np.random.default_rng(0)
+    population["cost"] *= np.where(population.region == "west", 3, 1)
+    options, new = {"family": "tweedie", "balance": "region"}, population.head(4)
+    truth, covered, errors = robustlm.fit("cost ~ x", population, method="ols", **options), [], []
+    values = np.append(truth.params, truth.predict(new))
+    for _ in range(100):
+        res = robustlm.fit("cost ~ x", population.take(rng.integers(100_000, size=2000)), method=method, **options)
+        lower, upper = np.vstack([res.conf_int(), res.get_prediction(new).conf_int()]).T
+        covered.append((lower <= values) & (values <= upper))
+        errors.append(((res.params - truth.params) / res.bse).to_numpy())
+    assert np.mean(covered) > (0.94 if method == "catoni" else 0.9)
+    assert 0.8 < np.std(errors) < 1.2
+
+
+def test_an_absurd_claim_moves_the_level_but_not_its_lower_bound(df):
+    found = [
+        robustlm.fit("cost ~ x", df.assign(cost=df.cost.mask(df.index == 5, giant)), family="tweedie", balance=True)
+        for giant in (1e5, 1e9)
+    ]
+    assert found[1].params["Intercept"] > found[0].params["Intercept"] + 9
+    assert found[1].conf_int().iloc[0, 0] == pytest.approx(found[0].conf_int().iloc[0, 0], abs=0.1)
+    assert found[1].get_prediction({"x": [-0.5, 0.5]}).conf_int().to_numpy().min() > 0.3
