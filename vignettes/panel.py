@@ -63,6 +63,7 @@ study.wald_test(np.eye(len(times))[:5]).pvalue
 # ## One mistyped revenue
 #
 # Here one shop's revenue before the scheme is **entered in cents on purpose**. The plain fit loses the effect.
+# Ours keeps it. Its bound opens on that side alone, because the value could be real, until you have checked the row.
 
 # %%
 row = df.query("enrolled and quarter == 2")["revenue"].idxmax()
