@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import patsy
@@ -107,9 +107,9 @@ def as_categorical(factor: Factor) -> Factor:
 def read_factor(text: str, tokens: Sequence[Token], columns: Collection[str]) -> Factor:
     spelled = text[tokens[0].start : tokens[-1].end]
     if len(tokens) == 1 and tokens[0].kind == "name" and spelled in columns:
-        return column_factor(spelled)
+        return replace(column_factor(spelled), label=spelled)
     tree = read_expression(text, tokens, columns)
-    only_r = any(t.kind == "name" and re.search(r"\.\d", t.text) for t in tokens)
+    only_r = any(t.kind == "name" and re.search(r"\.(\d|\.|$)", t.text) for t in tokens)
     return Factor.of(tree, spelled if only_r else label_of(spelled, tokens))
 
 

@@ -151,8 +151,13 @@ def test_knots_are_quantiles_of_the_values_within_the_boundary(spline, df):
     assert_allclose(ols(f"y ~ {spline}(z, df={df}, Boundary.knots=c(2, 3.5))", data).params, expected.params)
 
 
-def test_a_dotted_name_with_a_number_keeps_its_spelling():
-    assert "log(b.z.1)" in ols("y ~ log(b.z.1)", mixed(100).rename(columns={"z": "b.z.1"})).params
+@pytest.mark.parametrize("name", ["b.z.1", "Acid.Conc.", "price..usd."])
+def test_names_as_r_makes_them_keep_their_spelling(name, tmp_path):
+    df = mixed(100).rename(columns={"z": name})
+    res = ols(f"y ~ {name} + log({name})", df)
+    assert list(res.params.index[1:]) == [name, f"log({name})"]
+    res.save(tmp_path / "model.json")
+    assert_allclose(robustlm.load(tmp_path / "model.json").predict(df), res.fittedvalues)
 
 
 @pytest.mark.parametrize("response", ["C(kind, Treatment('top'))", "C(kind, Treatment(2))", "relevel(kind, 'top')"])
