@@ -68,7 +68,7 @@ class Selection:
             column = self.columns[name]
             if isinstance(column, pd.DataFrame):  # the formula picks from it; its other columns do not matter
                 return None, None
-            missing = np.asarray(pd.isna(column))
+            missing = pd.isna(column.array if isinstance(column, pd.Series) else column)
             missing = missing if missing.ndim == 1 else np.asarray(missing.any(axis=1))
             return missing if missing.any() else None, None
         values = values if isinstance(values, np.ndarray) else as_floats(values)
@@ -119,9 +119,11 @@ class Selection:
         column = self.columns[name]
         if isinstance(column, np.ndarray):
             return self.kept(column).copy()
-        column = column.copy() if self.rows is None else column.take(self.rows)
-        column.index = pd.RangeIndex(self.length)
-        return column
+        if isinstance(column, pd.DataFrame):
+            return column.take(self.positions).reset_index(drop=True)
+        values = column.values if isinstance(column.dtype, np.dtype) else column.array
+        values = values.copy() if self.rows is None else values.take(self.rows)
+        return pd.Series(values, dtype=object if column.dtype == object else None, name=name, copy=False)
 
 
 def widened(column: pd.Series) -> pd.Series:
@@ -141,6 +143,4 @@ def _cleaned(column: Column) -> Column:
 
 def _numeric_array(column: Column) -> Array | pd.api.extensions.ExtensionArray | None:
     """The column's own storage, if it holds plain numbers."""
-    if not isinstance(column, pd.Series) or column.dtype.kind not in "iuf":
-        return None
-    return column.values
+    return column.values if isinstance(column, pd.Series) and column.dtype.kind in "iuf" else None

@@ -12,6 +12,7 @@ import pandas as pd
 from robustlm.core.matrix import Array
 
 _DAY = pd.Timedelta(days=1)
+_BOOLEANS = pd.Index([False, True])
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 
 
@@ -119,6 +120,8 @@ class Coded:
             return Coded(
                 np.asarray(series.array.codes), series.cat.categories, ordered=True, declared=True, complete=True
             )
+        if series.dtype == bool:
+            return Coded(series.to_numpy(np.int8), _BOOLEANS, declared=True)
         codes, levels = pd.factorize(series.values if series.dtype.kind not in "mM" else series.array)
         return Coded(codes, as_index(levels), declared=series.dtype.kind in "biufmM")
 

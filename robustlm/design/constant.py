@@ -44,10 +44,9 @@ def _moments(X: Matrix) -> tuple[Array, Array, int]:
 
 def _may_hold_constant(X: Matrix) -> bool:
     """Whether some of the rows do. It spares most designs a pass over all."""
-    gram, sums, n = _moments(X.take(np.arange(0, X.length, max(X.length // (2 * X.width + 20), 1))))
-    if X.length <= X.width or not np.isfinite(gram).all():
+    if X.length <= X.width:
         return False
-    gram[np.diag_indices_from(gram)] *= 1 + 1e-11
-    gram[np.diag_indices_from(gram)] += 1e-300
+    gram, sums, n = _moments(X.take(slice(None, None, max(X.length // (2 * X.width + 20), 1))))
+    gram.flat[:: X.width + 1] = gram.diagonal() * (1 + 1e-11) + 1e-300
     solution, failed = scipy.linalg.lapack.dposv(gram, sums)[1:]
     return bool(failed or sums @ solution > (1 - 1e-6) * n)

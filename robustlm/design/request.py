@@ -48,7 +48,7 @@ class Request:
     def remembering(self, variables: Mapping[str, Any]) -> Request:
         """A copy that the caller's later edits do not reach."""
         given = {name: copy.copy(value) for name in PER_ROW_OPTIONS if (value := getattr(self, name)) is not None}
-        return replace(self, variables={**self.variables, **variables}, **given)
+        return replace(self, variables={**self.variables, **variables}, **given) if given or variables else self
 
     def _by_role(self, frame: Frame) -> dict[str, Any]:
         clusters = [] if self.cluster is None else _several(self.cluster, frame)

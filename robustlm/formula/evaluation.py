@@ -121,8 +121,9 @@ class Evaluator:
         column = self.selection.columns[name]
         if not isinstance(column, pd.Series):
             return True
-        if self.learner and column.dtype.kind in "iufmM":
-            self.memory.types.setdefault(name, ColumnType.of(column))
+        if self.learner:
+            if self.selection.arrays[name] is not None or column.dtype.kind in "mM":
+                self.memory.types[name] = ColumnType.of(column)
             return False
         return name in self.memory.types and self.memory.types[name] != ColumnType.of(column)
 

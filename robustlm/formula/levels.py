@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from robustlm.core.matrix import Array
 from robustlm.data.values import Coded, as_index, plain, positions_in
@@ -16,6 +17,7 @@ from robustlm.errors import DataError, FormulaError, listing, suggestion, warn
 from robustlm.formula.limits import MAX_COLUMNS, check_columns
 
 FEW_CODES = 12
+_NO_LEVELS = pd.Index([])
 _CODE = re.compile(r"\s*-?\d+\s*")
 _NUMBER = re.compile(
     r"\s*[-+(−]?\s*(?:[$€£¥₹]|[A-Z]{3} )?\s*[-+]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?(?:[%$€£¥₹]| [A-Z]{3})?\)?\s*"
@@ -40,8 +42,9 @@ class Seen:
     def of(coded: Coded) -> Seen:
         present = np.flatnonzero(np.bincount(coded.codes.astype(np.intp) + 1)[1:])
         # Past the limit only the number of levels matters, and a sample of them for the message.
-        used = coded.levels.take(present[: MAX_COLUMNS + 2]).tolist()
-        template = replace(coded, codes=np.zeros(0, int), levels=coded.levels if coded.ordered else coded.levels[:0])
+        all_few = len(present) == len(coded.levels) <= MAX_COLUMNS
+        used = (coded.levels if all_few else coded.levels.take(present[: MAX_COLUMNS + 2])).tolist()
+        template = replace(coded, codes=np.zeros(0, int), levels=coded.levels if coded.ordered else _NO_LEVELS)
         return Seen(template, used, len(present))
 
     def __add__(self, other: Seen) -> Seen:
