@@ -29,6 +29,8 @@ def assert_names(caught, words):
         ("y ~ x", B.assign(x=[f"id-{i}" for i in range(8)]), ["'x'", "identifier", "factor(x)"]),
         ("y ~ x", B.assign(x=["2024-01-05", "03/02/2024"] * 4), ["dates as text", "to_datetime"]),
         ("y ~ log(x)", B.assign(x=MONEY), ["log(x)", "'x' holds text", "to_numeric"]),
+        ("y ~ I(g == 'a' & x > 0)", B.assign(x=MONEY), ["'x' holds text"]),
+        ("y ~ x", {"y;x": ["1;2"]}, ["'y;x'", "sep="]),
         ("y ~ I(x * 2)", B.assign(x=B.x.astype(str)), ["I(x * 2)", "holds text"]),
         ("y ~ x", B.assign(y=[*"1234567", "#DIV/0!"]), ["'y'", "'#DIV/0!'", "to_numeric"]),
         ("g ~ x", B, ["'g'", "binomial"]),

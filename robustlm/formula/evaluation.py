@@ -19,7 +19,7 @@ from robustlm.errors import DataError, FormulaError, LimitError, OptionError, Ro
 from robustlm.formula.expressions import COMPARISONS, Node
 from robustlm.formula.factors import FACTOR_MAKERS, Factor
 from robustlm.formula.functions import FALLBACKS, FUNCTIONS, ifelse
-from robustlm.formula.levels import Seen, recode
+from robustlm.formula.levels import Seen, recode, share_of_numbers
 from robustlm.formula.limits import MAX_REPEATS, brief, check_columns
 from robustlm.formula.operators import OPERATORS, Operand, kind
 from robustlm.formula.patsy_internals import UsersTransform, is_stateful, unboxed
@@ -289,10 +289,12 @@ class Evaluator:
     def _failure(self, error: Exception) -> str:
         cause = str(error).rstrip(".").splitlines()[0] if str(error).strip(".") else type(error).__name__
         cause = cause.partition("() ")[2] if cause.startswith("_") and "() " in cause else cause  # our own function
-        texts = [name for name in self.factor.columns if pd.api.types.is_string_dtype(self.selection.columns[name])]
+        columns = {name: self.selection.columns[name] for name in self.factor.columns}
+        texts = [name for name, column in columns.items() if pd.api.types.is_string_dtype(column)]
         hint = "Check its arguments."
         if texts:
-            hint = f"{texts[0]!r} holds text; if it should be numbers, convert it with pandas.to_numeric."
+            suspect = max(texts, key=lambda name: share_of_numbers(columns[name].head(500).tolist()))
+            hint = f"{suspect!r} holds text; if it should be numbers, convert it with pandas.to_numeric."
         return f"Cannot evaluate {brief(self.factor.label)}: {cause}. {hint}"
 
 

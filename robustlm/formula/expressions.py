@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import keyword
+import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -74,9 +75,10 @@ class Node:
 
 def unknown_name(name: str, columns: Iterable[str]) -> FormulaError:
     columns = list(columns)
+    unsplit = any(name in re.split(r"[;\t|,]", column) for column in columns)
     return FormulaError(
         f"{name!r} in the formula is not a column, nor a function or variable of yours.{suggestion(name, columns)} "
-        f"The columns are {listing(columns, 30)}."
+        f"The columns are {listing(columns, 30)}." + " Was the file read with the right sep=?" * unsplit
     )
 
 

@@ -107,6 +107,10 @@ def check_text(label: str, seen: Seen, rows: int) -> None:
         )
 
 
+def share_of_numbers(values: Sequence[object]) -> float:
+    return sum(bool(_NUMBER.fullmatch(str(value))) for value in values) / max(len(values), 1)
+
+
 def examples(seen: Seen) -> str:
     """A few values, led by those that keep a column from being read as numbers."""
     return listing(sorted(seen.used, key=lambda level: bool(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", str(level)))), 3)
