@@ -5,7 +5,6 @@ It is tested by evaluating a few training rows apart from the rest. A lag is the
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
@@ -52,12 +51,9 @@ class NeedsOtherRows:
     def _found(self) -> bool:
         selection = self.training.selection
         try:
-            with warnings.catch_warnings(action="ignore"):
-                together = self._on(selection)
-                return not all(
-                    _same(together.take(rows), self._on(selection.at(selection.positions[rows])))
-                    for rows in _batches(self.training.factor, selection, together)
-                )
+            together = self._on(selection)
+            batches = _batches(self.training.factor, selection, together)
+            return not all(_same(together.take(r), self._on(selection.at(selection.positions[r]))) for r in batches)
         except RobustlmError:
             return True
 

@@ -86,7 +86,9 @@ def test_an_edit_is_refused_on_loading_or_leaves_a_spec_that_works(formula):
 def test_a_file_has_no_private_names_and_predicts_the_same(formula, tmp_path):
     res = robustlm.fit(formula, DF, method="ols")
     res.save(tmp_path / "model.json")
-    assert not re.search(r'"_\w|_column_', json.dumps(json.loads((tmp_path / "model.json").read_text())["model"]["spec"]))
+    assert not re.search(
+        r'"_\w|_column_', json.dumps(json.loads((tmp_path / "model.json").read_text())["model"]["spec"])
+    )
     new = DF[:5].astype({"size": str}).assign(day=DF.day.dt.tz_convert("UTC"))
     assert_allclose(robustlm.load(tmp_path / "model.json").predict(new), res.fittedvalues[:5])
 
