@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import inspect
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -28,19 +27,18 @@ from robustlm.design.spec import FormulaSpec
 from robustlm.errors import SavedModelError, listing
 from robustlm.families import FAMILIES, as_family
 from robustlm.formula import transforms
-from robustlm.formula.evaluation import Levels, Memory, State, Summary, live_nodes
+from robustlm.formula.evaluation import Levels, Memory, State, Summary
 from robustlm.formula.expressions import read_expression
 from robustlm.formula.factors import Factor, column_factor
-from robustlm.formula.functions import FUNCTIONS
 from robustlm.formula.layout import Coding, Piece
-from robustlm.formula.limits import MAX_DEGREE, check_columns
 from robustlm.formula.patsy_internals import UsersTransform
 from robustlm.formula.terms import Formula, term_label
 from robustlm.formula.tokens import tokenize
 from robustlm.saving import spec_format1
-from robustlm.saving.shapes import check, insist
+from robustlm.saving.shapes import check
+from robustlm.saving.spec_checks import check_parts
 from robustlm.saving.spec_format1 import OLD_MEANINGS
-from robustlm.saving.spec_schema import COLUMN_TYPE, LABEL, LEARNED, MODULES, SPEC, forbidden
+from robustlm.saving.spec_schema import COLUMN_TYPE, LABEL, LEARNED, SPEC
 
 Plain = Mapping[str, Any]
 
@@ -213,6 +211,8 @@ def _array(values: list[Any] | None, kind: type = float) -> np.ndarray | None:
 
 def _factors(state: Plain) -> list[Plain]:
     """In the order of `Formula.factors`."""
+    if state["kind"] == "matrix":
+        return []
     return [
         state["response"],
         *state["predictors"],
@@ -257,15 +257,7 @@ def check_storable(state: Plain) -> None:
         if isinstance(state["family"]["name"], Family):
             raise SavedModelError("A file cannot hold a family of your own. Keep the model with pickle.")
         check(state, SPEC, "spec")
-        spec = _spec(state, {})
-        if isinstance(spec, FormulaSpec):
-            _check_no_code(spec, state)
-            _check_factors(spec, state)
-            _check_blocks(spec, state)
-        else:
-            insist(spec.constant is None or len(spec.constant) == len(spec.names), "the constant has the wrong length")
-        insist(0 < len(spec.names) == len(set(spec.names)), "the coefficients' names are not distinct")
-        _check_family(spec.family, state["family"])
+        check_parts(_spec(state, {}), state, _factors(state))
     except SavedModelError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, SyntaxError, RecursionError) as error:
@@ -273,90 +265,6 @@ def check_storable(state: Plain) -> None:
             f"The model's formula is damaged, or is not one that a file can hold ({str(error).rstrip('.')}). "
             "Save it again, or keep it with pickle."
         ) from error
-
-
-def _check_family(family: Family, saved: Plain) -> None:
-    classes = saved["classes"]
-    insist(saved["options"].keys() == family.settings.keys(), "the family's options are wrong")
-    insist(
-        bool(family.most_classes) * 2 <= len(set(classes)) == len(classes) <= family.most_classes,
-        "the classes are wrong",
-    )
-
-
-def _check_no_code(spec: FormulaSpec, state: Plain) -> None:
-    modules, own = {"np": "numpy", "pd": "pandas", **state["modules"]}, {*state["constants"], *state["functions"]}
-    for factor, memory in zip(spec.formula.factors, spec.reader.memories, strict=True):
-        if culprit := forbidden(factor.tree, memory.states, own, modules):
-            raise SavedModelError(
-                f"A saved model cannot hold {culprit} in {factor.label!r}, because loading never runs code from the "
-                "file. Compute the term as a column, or put it in a function of your own and pass that to load."
-            )
-    if unknown := set(modules.values()) - set(MODULES):
-        raise SavedModelError(
-            f"A saved model cannot use the module {listing(sorted(unknown))}. Import the function by its own name."
-        )
-
-
-def _check_factors(spec: FormulaSpec, state: Plain) -> None:
-    formula, own = spec.formula, {*state["constants"], *state["functions"]}
-    order = list(dict.fromkeys(i for term in state["terms"] for i in term))
-    insist(all(state["terms"]) and order == list(range(len(spec.levels))), "the terms do not match the predictors")
-    insist(len(formula.predictors) == len(spec.levels), "a predictor is repeated")
-    insist(all(each.levels.is_unique and len(each.levels) for each in spec.absorbed), "absorbed levels are repeated")
-    for position, (factor, saved) in enumerate(zip(formula.factors, _factors(state), strict=True)):
-        memory = spec.reader.memories[position]
-        insist(factor.columns == tuple(c["name"] for c in saved["columns"]), f"{factor.label!r} lists other columns")
-        for each in memory.types.values():
-            pd.Timestamp(0, tz=each.zone)
-        nodes = live_nodes(factor.tree, memory.states)
-        insist(memory.states.keys() <= {n.text for n in nodes if n.columns}, f"{factor.label!r} has a stray constant")
-        for node in nodes:
-            learned = memory.states.get(node.text)
-            if node.kind == "call" and node.args[0].kind == "name" and node.verb not in own:
-                learns = isinstance(FUNCTIONS.get(node.verb), transforms.Transform)
-                insist(learns == hasattr(learned, "apply"), f"{node.text!r} has the wrong kind of constants")
-            width = _width(learned)
-            if width and node is factor.tree:
-                insist(width == spec.widths.get(position - 1, width), f"{node.text!r} makes other columns")
-
-
-def _width(state: State | None) -> int | None:
-    """The columns that a basis makes, by trying it. None where that depends on its argument."""
-    if isinstance(state, transforms.Scaling):
-        insist(len(np.ravel(state.centre - state.unit)), "a scaling is empty")
-    elif isinstance(state, transforms.Tensor):
-        if state.constraints is not None:
-            return state.apply(np.ones((1, state.constraints.shape[1])), "").shape[1]
-    elif state is not None and not isinstance(state, Summary | Levels | UsersTransform):
-        check_columns(len(getattr(state, "knots", ())) - 2 * MAX_DEGREE, "knots")
-        with warnings.catch_warnings(action="ignore"):
-            columns = state.apply(np.zeros(1), "")
-        insist(columns.ndim == 2 and columns.size, "a basis has no columns")
-        return columns.shape[1]
-    return None
-
-
-def _check_blocks(spec: FormulaSpec, state: Plain) -> None:
-    check_columns(sum(piece.width for piece in spec.pieces), spec.description)
-    for piece, block in zip(spec.pieces, state["blocks"], strict=True):
-        term, factors = block["term"], [coding.factor for coding in piece.codings]
-        belongs = not factors if term is None else term >= 0 and factors and {*factors} <= {*state["terms"][term]}
-        insist(belongs and piece.width and len({*factors}) == len(factors), f"the columns of {piece.term!r} are wrong")
-        insist(
-            not piece.sparse or any(c.indicators is not None for c in piece.codings), f"{piece.term!r} is not sparse"
-        )
-        for coding in piece.codings:
-            levels, width, indicators = spec.levels[coding.factor], len(coding.suffixes), coding.indicators
-            if levels is None:
-                fits = indicators is None and coding.contrasts is None and width == spec.widths[coding.factor]
-            elif indicators is None:
-                fits = np.shape(coding.contrasts) == (len(levels), width)  # type: ignore[arg-type]
-            else:
-                fits = (
-                    coding.contrasts is None and len(indicators) == len(levels) and {*indicators} <= {*range(-1, width)}
-                )
-            insist(fits, f"the coding of {piece.term!r} does not match its levels")
 
 
 _COUNTS = ("dropped", "unweighted")
@@ -385,11 +293,11 @@ def rows_to_state(design: Design) -> dict[str, Any]:
     }
 
 
-def rows_from_state(state: Mapping[str, Any], spec: Any) -> Design:
+def rows_from_state(state: Mapping[str, Any], spec: Spec) -> Design:
     state = state if "request" in state else _upgraded_rows(state, spec)
     variables = {**state["variables"], **_imported(state["modules"])}
     request, counts = Request(spec.family, **state["request"], variables=variables), {n: state[n] for n in _COUNTS}
-    if "partitions" in state:
+    if isinstance(spec, FormulaSpec) and "partitions" in state:
         return partitioned_design(spec, state["data"], state["partitions"], request, **counts)
     rows = MemoryRows(Chunk(Matrix(**state["matrix"]), **state["per_row"]).split())
     in_memory = {name: state[name] for name in _IN_MEMORY}
