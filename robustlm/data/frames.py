@@ -12,24 +12,26 @@ import pandas as pd
 from robustlm.errors import DataError, counted, listing, suggestion, warn
 
 Column: TypeAlias = pd.Series | pd.DataFrame | np.ndarray  # the last two from a caller's variable with several columns
+Table: TypeAlias = pd.Series | pd.DataFrame
+PerRow: TypeAlias = Any  # a name, or one value for each row in a container of any library
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
-def library(data: Any) -> str:
+def library(data: object) -> str:
     return type(data).__module__.partition(".")[0]
 
 
-def is_partitioned(data: Any) -> bool:
+def is_partitioned(data: object) -> bool:
     return hasattr(type(data), "map_partitions")
 
 
 class Frame:
     """Columns by name, each turned into pandas only when it is used."""
 
-    def __init__(self, data: Any) -> None:
-        data, self.failures = _collected(data) if hasattr(type(data), "collect_schema") else (_as_table(data), {})
+    def __init__(self, given: object) -> None:
+        data, self.failures = _collected(given) if hasattr(type(given), "collect_schema") else (_as_table(given), {})
         self.data = data
-        self.extra: dict[str, Any] = {}  # per-row values that the caller gave beside the table
+        self.extra: dict[str, Column] = {}  # per-row values that the caller gave beside the table
         keys = (
             data.columns.tolist()
             if isinstance(data, pd.DataFrame)
@@ -47,7 +49,7 @@ class Frame:
     def index(self) -> pd.Index:
         return self.data.index if isinstance(self.data, pd.DataFrame) else pd.RangeIndex(self.length)
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> pd.Series:
         if name in self.extra:
             return self.extra[name]
         if name in self.index_names:
@@ -70,7 +72,7 @@ class Frame:
             self.data if isinstance(self.data, pd.DataFrame) else pd.DataFrame({name: self[name] for name in self.keys})
         )
 
-    def aligned(self, values: Any, what: str) -> Any:
+    def aligned(self, values: PerRow, what: str) -> Column:
         """Per-row values from outside the table: pandas objects by their index, anything else by position."""
         if isinstance(values, pd.Series | pd.DataFrame) and isinstance(self.data, pd.DataFrame):
             return self._by_index(values, what)
@@ -82,7 +84,7 @@ class Frame:
             )
         return values if getattr(values, "ndim", 1) > 1 else as_series(values)
 
-    def one_column(self, values: Any, what: str) -> pd.Series:
+    def one_column(self, values: PerRow, what: str) -> pd.Series:
         values = self.aligned(values, what)
         if np.ndim(values) == 1:
             return values
@@ -98,7 +100,7 @@ class Frame:
             self.data = self.data.clone()
         return self
 
-    def _by_index(self, values: Any, what: str) -> Any:
+    def _by_index(self, values: Table, what: str) -> Table:
         if values.index.equals(self.index):
             return values
         if not values.index.is_unique:
@@ -116,7 +118,7 @@ class Frame:
         return values.reindex(self.index)
 
 
-def as_series(column: Any) -> Any:
+def as_series(column: PerRow) -> pd.Series:
     if isinstance(column, pd.Series):
         return column
     return _CONVERTERS.get(library(column), pd.Series)(column)

@@ -13,12 +13,13 @@ import pandas as pd
 
 from robustlm.core import threads
 from robustlm.core.rows import add
+from robustlm.data.frames import Table
 from robustlm.errors import require
 
 FAN_IN = 8  # summaries that one task merges
 
 DaskFrame: TypeAlias = Any  # Dask is optional, and has no types to import
-Table: TypeAlias = pd.Series | pd.DataFrame
+Step: TypeAlias = Callable[[Any], Any]  # on a chunk, or on what an earlier step made of it
 Load = Callable[[pd.DataFrame, int], Sequence[Any]]  # a partition and its number -> its chunks
 
 
@@ -26,14 +27,14 @@ Load = Callable[[pd.DataFrame, int], Sequence[Any]]  # a partition and its numbe
 class PartitionedRows:
     data: DaskFrame
     load: Load
-    changes: tuple[Callable[[Any], Any], ...] = ()
+    changes: tuple[Step, ...] = ()
     in_memory: bool = False
     whole: DaskFrame = None  # the frame that `data` takes its columns from, for `to_frame`
 
-    def map(self, change: Callable[[Any], Any]) -> PartitionedRows:
+    def map(self, change: Step) -> PartitionedRows:
         return replace(self, changes=(*self.changes, change))
 
-    def reduce(self, summarise: Callable[[Any], Any]) -> Any:
+    def reduce(self, summarise: Step) -> Any:
         task = _delayed(partial(_summarise, self.load, (*self.changes, summarise)))
         # Dask merges Parquet files when few columns are read. That would number the chunks unlike `to_frame`.
         with require("dask", "dask").config.set({} if self.data is self.whole else {"optimization.tune.active": False}):
@@ -55,7 +56,7 @@ class PartitionedRows:
 
 
 class _Tabulation:
-    def __init__(self, load: Load, changes: Sequence[Callable[[Any], Any]], empty: Table) -> None:
+    def __init__(self, load: Load, changes: Sequence[Step], empty: Table) -> None:
         self.load, self.changes, self.empty, self.token = load, changes, empty, uuid.uuid4().hex
 
     def __dask_tokenize__(self) -> str:
@@ -69,19 +70,19 @@ class _Tabulation:
         return table.reindex(range(len(partition))).set_axis(partition.index) if merged else table
 
 
-def _delayed(function: Any) -> Any:
+def _delayed(function: Callable[..., object]) -> Any:
     return require("dask", "dask").delayed(function, name=f"robustlm-{uuid.uuid4().hex}", traverse=False)
 
 
-def _through(changes: Sequence[Callable[[Any], Any]], item: Any) -> Any:
+def _through(changes: Sequence[Step], item: object) -> object:
     return reduce(lambda value, change: change(value), changes, item)
 
 
-def _summarise(load: Load, changes: Sequence[Callable[[Any], Any]], partition: pd.DataFrame, number: int) -> Any:
+def _summarise(load: Load, changes: Sequence[Step], partition: pd.DataFrame, number: int) -> object:
     return reduce(add, (_through(changes, chunk) for chunk in load(partition, number)), None)
 
 
-def _merge(*summaries: Any) -> Any:
+def _merge(*summaries: object) -> object:
     return reduce(add, summaries, None)
 
 
@@ -95,7 +96,7 @@ def _compute(task: Any) -> Any:
         if hasattr(client, "compute"):
             return _compute_on_cluster(client, task, bar)
 
-        def advance(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
+        def advance(key: object, result: object, graph: object, state: Mapping[str, list], worker: object) -> None:
             bar.total = sum(len(state[stage]) for stage in ("ready", "waiting", "running", "finished"))
             bar.update()
 

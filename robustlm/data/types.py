@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -92,6 +93,8 @@ class ColumnType(NamedTuple):
 _FLOAT, _DOUBLES = np.dtype(float), ColumnType("numbers")
 
 
-def _name(zone: object) -> str:
-    """dateutil's zones print as a call, and pandas knows them by the name of their file."""
+def _name(zone: datetime.tzinfo) -> str:
+    """One that pandas reads back. dateutil's zones print as a call, and are known by their file."""
+    if (fixed := zone.utcoffset(None)) is not None:
+        return str(datetime.timezone(fixed))
     return f"dateutil/{zone._filename}" if hasattr(zone, "_filename") else str(zone)

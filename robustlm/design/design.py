@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from robustlm.core.links import LOG
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Sample
 from robustlm.core.rows import Chunk, MemoryRows, Rows, collect, times
-from robustlm.data.frames import Frame
+from robustlm.data.frames import Frame, PerRow, Table
 from robustlm.data.groups import Groups, group
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers
@@ -83,26 +83,21 @@ class Design:
             terms=terms_of(spec),
         )
 
-    def row_name(self, label: Any) -> Any:
+    def row_name(self, label: Hashable) -> Hashable:
         """The index entry of the row with this `Chunk.labels` entry."""
         return self.frame.index[label]
 
-    def per_row(self, residuals: Rows, lines: Callable[[Any], Array], columns: Sequence[Any] | None) -> Any:
+    def per_row(self, residuals: Rows, lines: Callable[[Any], Array], columns: Sequence[Hashable] | None) -> Table:
         """Row-wise results under the frame's index: a Series, or a DataFrame if `columns` are given."""
         index = self.frame.index if self.positions is None else self.frame.index[self.positions]
         return labelled(collect(residuals, lines), index, columns)
-
-    def groups(self, columns: Sequence[str]) -> Groups:
-        """The rows used, grouped by any columns of the frame."""
-        coded = [Coded.of(self.frame[name]) for name in columns]
-        return group(coded if self.positions is None else [each.take(self.positions) for each in coded], columns)
 
     def used_rows(self) -> pd.DataFrame:
         data = self.frame.to_pandas()
         return data if self.positions is None else data.take(self.positions)
 
 
-def labelled(lines: Array, index: Any, columns: Sequence[Any] | None) -> Any:
+def labelled(lines: Array, index: pd.Index, columns: Sequence[Hashable] | None) -> Table:
     return pd.Series(lines, index, copy=False) if columns is None else pd.DataFrame(lines.T, index, columns, copy=False)
 
 
@@ -155,7 +150,7 @@ def _informative(reader: Reader, selection: Selection, response: Numbers | Coded
     return found
 
 
-def from_matrix(X: object, y: Any, request: Request) -> Design:
+def from_matrix(X: object, y: PerRow, request: Request) -> Design:
     if isinstance(request.subset, str):
         raise OptionError("fit_matrix has no formula, so subset= must be a mask, such as X[:, 1] > 0.")
     frame, lines, given = read_matrix(X)

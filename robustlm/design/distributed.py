@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,6 @@ import pandas as pd
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, Rows
 from robustlm.data.frames import Frame, is_partitioned
-from robustlm.data.groups import Groups
 from robustlm.data.partitions import DaskFrame, PartitionedRows
 from robustlm.data.selection import Selection, Tally
 from robustlm.data.types import ColumnType
@@ -21,7 +20,7 @@ from robustlm.design.design import Design, labelled
 from robustlm.design.reader import Reader, Values, condition, make_reader, read_subset, subset_reader
 from robustlm.design.request import WEIGHT_ROLES, Request
 from robustlm.design.spec import FormulaSpec, survey
-from robustlm.errors import OptionError, listing, require
+from robustlm.errors import OptionError, require
 from robustlm.formula.evaluation import Learner, not_on_dask
 from robustlm.formula.expressions import Node
 from robustlm.formula.factors import Factor
@@ -43,19 +42,14 @@ class PartitionedDesign(Design):
     def data(self) -> object:
         return self.given
 
-    def row_name(self, label: Any) -> Any:
+    def row_name(self, label: Hashable) -> Hashable:
         return label
 
-    def per_row(self, residuals: Rows, lines: Callable[[Any], Array], columns: Sequence[Any] | None) -> Any:
+    def per_row(self, residuals: Rows, lines: Callable[[Any], Array], columns: Sequence[Hashable] | None) -> DaskFrame:
         assert isinstance(residuals, PartitionedRows)
         index = self.frame._meta.index
         empty = labelled(np.zeros(0 if columns is None else (len(columns), 0)), index, columns)
         return residuals.to_frame(lambda part: labelled(lines(part), part[0].labels, columns), empty)
-
-    def groups(self, columns: Sequence[str]) -> Groups:
-        raise OptionError(
-            f"Grouping by {listing(columns)} needs all rows in memory, and these are in a Dask DataFrame."
-        )
 
     def used_rows(self) -> pd.DataFrame:
         raise OptionError(

@@ -92,7 +92,7 @@ def _space(columns: int, rows: int) -> Array:
     return allocate(columns, rows, "X")
 
 
-def _numbers(values: Any, what: str) -> Array:
+def _numbers(values: object, what: str) -> Array:
     try:
         return as_floats(values)
     except (TypeError, ValueError):

@@ -5,14 +5,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
-from robustlm.data.frames import Frame
+from robustlm.data.frames import Frame, PerRow
 from robustlm.data.selection import Selection, Tally
 from robustlm.data.values import as_floats
 from robustlm.design.dependence import CLUSTER_ROLES
@@ -30,12 +29,12 @@ class Request:
 
     family: Family = FAMILIES["gaussian"]
     missing: str = "drop"
-    weights: Any = None
-    freq_weights: Any = None
-    cluster: Any = None
-    serial: Any = None
-    subset: Any = None
-    variables: Mapping[str, Any] = field(default_factory=dict)  # found by an earlier fit; they hide the caller's
+    weights: PerRow = None
+    freq_weights: PerRow = None
+    cluster: PerRow = None
+    serial: PerRow = None
+    subset: PerRow = None
+    variables: Mapping[str, object] = field(default_factory=dict)  # found by an earlier fit; they hide the caller's
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("drop", "raise"))
@@ -45,12 +44,12 @@ class Request:
                 "nearby times, be dependent; for two-way clusters use cluster=[unit, time]."
             )
 
-    def remembering(self, variables: Mapping[str, Any]) -> Request:
+    def remembering(self, variables: Mapping[str, object]) -> Request:
         """A copy that the caller's later edits do not reach."""
         given = {name: copy.copy(value) for name in PER_ROW_OPTIONS if (value := getattr(self, name)) is not None}
         return replace(self, variables={**self.variables, **variables}, **given) if given or variables else self
 
-    def _by_role(self, frame: Frame) -> dict[str, Any]:
+    def _by_role(self, frame: Frame) -> dict[str, PerRow]:
         clusters = [] if self.cluster is None else _several(self.cluster, frame)
         if len(clusters) > len(CLUSTER_ROLES):
             raise OptionError(
@@ -100,7 +99,7 @@ class Request:
             )
 
 
-def _several(given: Any, frame: Frame) -> list[Any]:
+def _several(given: PerRow, frame: Frame) -> list[PerRow]:
     """The columns in an option: a list may hold names or whole columns, or be one column of labels."""
     if isinstance(given, pd.DataFrame) and given.shape[1]:
         return [column for _, column in given.items()]

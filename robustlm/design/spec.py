@@ -151,12 +151,6 @@ class FormulaSpec:
         return {term_label(term): frozenset(factor.label for factor in term) for term in self.formula.terms}
 
     @property
-    def term_columns(self) -> dict[str, tuple[str, ...]]:
-        """The data's columns that each term and offset uses."""
-        terms = (*self.formula.terms, *((offset,) for offset in self.formula.offsets))
-        return {term_label(term): _columns(term) for term in terms}
-
-    @property
     def columns(self) -> tuple[str, ...]:
         """All that a prediction reads."""
         return _columns(self.formula.factors[1:])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import patsy
 
@@ -11,7 +9,7 @@ from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, listing
 
 
-def read_constraint(hypothesis: Any, names: list[str]) -> tuple[Array, Array, list[str]]:
+def read_constraint(hypothesis: object, names: list[str]) -> tuple[Array, Array, list[str]]:
     """R and q of Rβ = q, and each row in words. It takes what statsmodels' t_test takes."""
     try:
         constraint = patsy.DesignInfo(names).linear_constraint(hypothesis)

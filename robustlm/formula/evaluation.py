@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -29,7 +31,7 @@ _KNOWN = {**vars(builtins), **FALLBACKS, **FUNCTIONS}
 _FROM_PATSY = {
     id(getattr(patsy.builtins, name)): FUNCTIONS[name] for name in "C center standardize bs cr cc te".split()
 }
-_COMPARING = {*COMPARISONS, *FACTOR_MAKERS, *"%in% cut between isin eq ne lt le gt ge map digitize".split()}
+_COMPARING = {*COMPARISONS, *FACTOR_MAKERS, *"%in% cut between isin eq ne lt le gt ge digitize".split()}
 _TABLES = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, pd.api.extensions.ExtensionArray)
 
 
@@ -48,6 +50,7 @@ class Levels:
 
 
 State = Summary | Levels | Basis | UsersTransform
+S = TypeVar("S", bound=State)
 
 
 @dataclass
@@ -191,7 +194,9 @@ class Evaluator:
 
     def _is_single(self, name: str) -> bool:
         trained = self.memory.types.get(name)
-        return trained is not None and (trained.single or ColumnType.of(self.selection.columns[name]).single)
+        if trained is None or trained.kind != "numbers":
+            return False
+        return trained.single or ColumnType.of(self.selection.columns[name]).single
 
     def _arguments(self, node: Node) -> tuple[Operand, list[Operand], dict[str, Operand]]:
         function, *values = (self._operand(arg, node) for arg in node.args)
@@ -202,12 +207,7 @@ class Evaluator:
                 args += list(value) if word else [value]
             else:
                 options.update(value if word == "**" else {word: value})
-        if function is np.where and len(args) == 3 and isinstance(getattr(args[0], "dtype", None), pd.BooleanDtype):
-            function = ifelse  # NumPy's knows no gap in a condition
-        if node.verb == "fillna" and hasattr(function, "__self__") and args and kind(args[0]) in "if":
-            owner = function.__self__  # booleans with gaps take no number
-            function = owner.astype(float).fillna if getattr(owner, "dtype", None) == "boolean" else function
-        return _FROM_PATSY.get(id(function), function), args, options
+        return _our_version(function, args), args, options
 
     def _call(self, node: Node) -> Operand:
         function, args, options = self._arguments(node)
@@ -217,12 +217,15 @@ class Evaluator:
             values = self._learned(node, x, lambda rows: function.learn(rows, label, *args, **options)).apply(x, label)
             return pd.Series(values) if values.ndim == 1 else values
         if isinstance(function, Transform) or is_stateful(function):
-            function = self.evaluate(node.args[0])
-            if self.learner and node.text not in states:
-                self.learner.need_whole_column()
-                states[node.text] = UsersTransform.learn(function, *self._repeated(node)._arguments(node)[1:])
-            return self._learned(node).call(function, args, options)
+            return self._users_transform(node, args, options)
         return unboxed(function(*args, **options))
+
+    def _users_transform(self, node: Node, args: list[Operand], options: dict[str, Operand]) -> Operand:
+        function, states = self.evaluate(node.args[0]), self.memory.states
+        if self.learner and node.text not in states:
+            self.learner.need_whole_column()
+            states[node.text] = UsersTransform.learn(function, *self._repeated(node)._arguments(node)[1:])
+        return cast(UsersTransform, states[node.text]).call(function, args, options)
 
     def _transformed(self, transform: Transform, args: list[Operand]) -> tuple[Array, list[Operand]]:
         """What a transform acts on, and its other arguments."""
@@ -230,10 +233,10 @@ class Evaluator:
             return products([as_floats(arg) for arg in args], self.factor.label), []
         return as_floats(args[0]), args[1:]
 
-    def _learned(self, node: Node, value: Array | Coded | None = None, learn: Operand = None) -> Operand:
+    def _learned(self, node: Node, value: Array | Coded, learn: Callable[[Rows], S]) -> S:
         if self.learner and node.text not in self.memory.states:
             self.memory.states[node.text] = learn(self.learner.source(self.factor, node, self.lesson(node, value)))
-        return self.memory.states[node.text]
+        return cast(S, self.memory.states[node.text])
 
     def lesson(self, node: Node, value: Array | Coded | None = None) -> object:
         """What these rows have to teach a node: a factor's values, or a transform's finite ones with their counts."""
@@ -293,7 +296,7 @@ class Evaluator:
         texts = [name for name, column in columns.items() if pd.api.types.is_string_dtype(column)]
         hint = "Check its arguments."
         if texts:
-            suspect = max(texts, key=lambda name: share_of_numbers(columns[name].head(500).tolist()))
+            suspect = max(texts, key=lambda name: share_of_numbers(list(islice(columns[name], 500))))
             hint = f"{suspect!r} holds text; if it should be numbers, convert it with pandas.to_numeric."
         return f"Cannot evaluate {brief(self.factor.label)}: {cause}. {hint}"
 
@@ -302,6 +305,20 @@ def live_nodes(node: Node, states: Mapping[str, State]) -> list[Node]:
     """Those that a prediction reaches: it does not look inside a summary."""
     inner = () if isinstance(states.get(node.text), Summary) else node.args
     return [node, *(each for arg in inner for each in live_nodes(arg, states))]
+
+
+def _our_version(function: Operand, args: Sequence[Operand]) -> Operand:
+    """Ours in place of patsy's, and of the two common calls that fail on a condition with gaps."""
+    if function is np.where and len(args) == 3 and _is_nullable(args[0]):
+        return ifelse
+    owner = getattr(function, "__self__", None)
+    if _is_nullable(owner) and function.__name__ == "fillna" and args and kind(args[0]) in "if":
+        return function.__self__.astype(float).fillna
+    return _FROM_PATSY.get(id(function), function)
+
+
+def _is_nullable(value: object) -> bool:
+    return isinstance(value, pd.Series) and isinstance(value.dtype, pd.BooleanDtype)
 
 
 def _is_summary(value: Operand, rows: int) -> bool:

@@ -16,6 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import robustlm
 from robustlm.core.rows import gather
+from robustlm.data.groups import group
+from robustlm.data.values import Coded
 from robustlm.design.reading import read_design
 from robustlm.design.request import Request
 from robustlm.families import FAMILIES
@@ -80,8 +82,8 @@ def test_times_become_dense_ranks(times):
 
 def test_groups_of_any_columns():
     df = with_gaps().query("g != 'a'").assign(k=lambda df: df.f.where(df.f > 1))
-    codes, labels = read_design("y ~ z", df, Request()).groups(["h", "k"])
-    grouped = df.dropna(subset="z").groupby(["h", "k"], dropna=False)
+    codes, labels = group([Coded.of(df.h), Coded.of(df.k)], ["h", "k"])
+    grouped = df.groupby(["h", "k"], dropna=False)
     assert_array_equal(codes, grouped.ngroup())
     pd.testing.assert_frame_equal(labels.to_frame(index=False), grouped.size().index.to_frame(index=False))
 
@@ -182,7 +184,7 @@ def test_a_design_can_be_read_again_after_its_variables_have_gone():
     rows = mixed().query("x > -1")
     assert_allclose(gather(again.rows).X.dense[1:], [rows.x**2, rows.z])
     assert_allclose(gather(again.rows).weights, rows.w)
-    assert again.spec.term_columns == {"I(x^power)": ("x",), "outside": ("outside",)}
+    assert again.spec.columns == ("x", "outside")
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, lambda df: dd.from_pandas(df, 3)])

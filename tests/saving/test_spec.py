@@ -7,6 +7,7 @@ import warnings
 from functools import reduce
 from operator import getitem
 
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,6 +92,13 @@ def test_a_file_has_no_private_names_and_predicts_the_same(formula, tmp_path):
     )
     new = DF[:5].astype({"size": str}).assign(day=DF.day.dt.tz_convert("UTC"))
     assert_allclose(robustlm.load(tmp_path / "model.json").predict(new), res.fittedvalues[:5])
+
+
+@pytest.mark.parametrize("zone", ["UTC", "-03:30", "dateutil/Asia/Tokyo", dateutil.tz.tzoffset("odd", 3600)])
+def test_time_zones_are_kept(zone, tmp_path):
+    res = robustlm.fit("y ~ day.dt.hour", DF.assign(day=DF.day.dt.tz_convert(zone)))
+    res.save(tmp_path / "model.json")
+    assert_allclose(robustlm.load(tmp_path / "model.json").predict(DF), res.fittedvalues)
 
 
 def test_the_family_keeps_its_options_and_classes():
