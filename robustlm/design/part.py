@@ -45,7 +45,9 @@ def part_of(spec: Spec, columns: Collection[str]) -> Part:
 
     whole = spec.formula
     for term in filter(moves, whole.absorbed):
-        raise OptionError(f"{term_label(term)!r} is absorbed, so it cannot be varied. Write it as a factor before '|'.")
+        raise OptionError(
+            f"{term_label(term)!r} is among the absorbed effects, so it cannot vary. Write factor(g) for it."
+        )
     terms, offsets = tuple(filter(moves, whole.terms)), tuple(each for each in whole.offsets if moves([each]))
     formula, labels = replace(whole, terms=terms, offsets=offsets, absorbed=()), set(map(term_label, terms))
     before = [whole.predictors.index(factor) for factor in formula.predictors]

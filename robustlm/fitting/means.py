@@ -137,9 +137,10 @@ class MeanFunction:
         eta, mass = self.eta(rows.chunk), rows.total()
         weights = np.maximum(mass, 1e-300)
         if self.family.link is LOG:
-            tilt = np.exp(eta - eta.max())
+            top = eta.max(initial=-1e300)  # an exposure of 0 has an η of −∞
+            tilt = np.exp(eta - top)
             tilted = np.maximum(rows.total(tilt), 1e-300)
-            level = eta.max() + np.log(tilted / weights)
+            level = top + np.log(tilted / weights)
         else:
             tilt, tilted, level = np.ones(len(eta)), weights, rows.total(eta) / weights
         X = Matrix(rows.column_sums(rows.chunk.X, tilt[None])[:, 0].T / tilted)

@@ -12,7 +12,6 @@ import pandas as pd
 from robustlm.core.links import IDENTITY, LOG
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import filled, times
-from robustlm.design.spec import FormulaSpec
 from robustlm.errors import OptionError, check_choice, check_number, counted, listing, warn
 from robustlm.fitting.contrasts import Tangents, tangents
 from robustlm.fitting.means import Estimands
@@ -114,7 +113,6 @@ def effect(population: Population, question: Question, by: Values, at: At, alpha
     alpha = check_number("alpha", record.alpha(alpha), below=1 if question.alternative == "two-sided" else 0.5)
     if question.relative and record.facts.noise_sd is not None:
         raise OptionError(f"noise_sd= certifies differences, and no {question.scale}. Fit without it for one.")
-    _check_not_absorbed(record, [question.variable, *settings])
     if question.values is None:
         variable = Variable.of(record, question.variable)
     else:
@@ -132,12 +130,6 @@ def effect(population: Population, question: Question, by: Values, at: At, alpha
     labels = _labels(record, settings, None if by is None else grid.labels)
     heads = pd.DataFrame({"term": question.variable, "contrast": labels.pop("\0")})
     return pd.concat([heads, labels, numbers], axis=1)
-
-
-def _check_not_absorbed(record: Record, moved: Sequence[str]) -> None:
-    terms = record.spec.formula.absorbed if isinstance(record.spec, FormulaSpec) else ()
-    if absorbed := [name for name in moved if any(name in factor.columns for term in terms for factor in term)]:
-        record.without_absorbed(f"Changing {listing(absorbed)} in effect()")
 
 
 def _given_values(question: Question) -> list[object]:

@@ -107,6 +107,12 @@ class _Mover:
             )
         return chunk
 
+    def without(self, chunk: Chunk, table: pd.DataFrame) -> Chunk:
+        own = self.build(table)
+        if own.offset is not None and np.isinf(own.offset).any():
+            raise DataError(f"An exposure of 0 in {listing(self.part.reads)} cannot be changed. Drop those rows.")
+        return self.added(chunk, own, -1)
+
     def added(self, chunk: Chunk, own: Chunk, sign: float = 1.0) -> Chunk:
         """The rows plus, or less, the part's `own` columns and offset."""
         X, D, positions = chunk.X, self.fence.pull_in(own).X, self.part.positions
@@ -122,6 +128,8 @@ class _Mover:
     def rate(self, table: pd.DataFrame, variable: str, shrink: float = 1.0) -> Chunk:
         """The derivative of the part's columns and offset, by central differences."""
         x = as_floats(table[variable])
+        if np.isnan(x).any():
+            raise no_slope(variable, "it is missing in some rows")
         step = shrink * _steps(x)
         try:
             low, high = (self.fence.pull_in(self.build(table.assign(**{variable: at}))) for at in (x - step, x + step))
@@ -164,7 +172,7 @@ def _sums(
     if mover is None:
         return _Sums(*sizes, Estimands(*(each[None] for each in mean.sums(rows))), 0)
     if len(settings.columns):
-        rows = rows._replace(chunk=mover.added(rows.chunk, mover.build(table), -1))
+        rows = rows._replace(chunk=mover.without(rows.chunk, table))
         rows, table = _pooled(mean, rows, table, table.columns.difference(settings.columns).tolist())
     parts, far, step = [], 0, max(CHUNK_ROWS // len(table), 1)
     for start in range(0, len(settings), step):

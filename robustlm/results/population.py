@@ -57,12 +57,11 @@ class Population:
 
     def blocks(self, columns: Sequence[str] = (), by: Values = None) -> tuple[Rows, pd.Index]:
         """The blocks, and the labels of their groups. A missing label is a group of its own."""
-        design = self.record.design
-        if is_partitioned(self.new) or (self.new is None and not design.rows.in_memory):
+        if is_partitioned(self.new) or (self.new is None and not self.record.design.rows.in_memory):
             return self._partitioned(columns, by)
         reading = self.in_memory()
         groups = _groups(reading.frame, by)
-        blocks = _blocks(reading, design.spec, columns, groups, self._roles)
+        blocks = _blocks(reading, self.record.spec, columns, groups, self._roles)
         return MemoryRows(blocks), ALL if groups is None else groups.labels
 
     def in_memory(self) -> Reading:

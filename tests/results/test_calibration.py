@@ -99,6 +99,13 @@ def test_scores(tariff):
     assert classes.score(new).deviance == pytest.approx(2 * metrics.log_loss(new.kind, classes.predict(new)))
 
 
+def test_a_loaded_model_is_validated_alike(df, tariff, tmp_path):
+    tariff.save(tmp_path / "tariff.json")
+    loaded = robustlm.load(tmp_path / "tariff.json")
+    pd.testing.assert_series_equal(loaded.score(df), tariff.score(df))
+    pd.testing.assert_frame_equal(loaded.calibration(df), tariff.calibration(df))
+
+
 def test_cross_validation_scores_held_out_rows(df):
     df, options = df.assign(id=df.id % 3), {"family": "tweedie", "weights": "w", "cluster": "id"}
     comparison = robustlm.compare(TARIFF, df, cv=3, **options)

@@ -132,6 +132,9 @@ def test_an_offset_alone_has_an_effect(df):
     res = robustlm.fit("cost ~ x + offset(log(z))", df, family="poisson")
     assert res.effect("z", values=[1, 2], scale="ratio").estimate.item() == pytest.approx(2)
     assert res.effect("z").estimate.item() == pytest.approx((res.fittedvalues / df.z).mean())
+    assert res.effect("x", values=[0, 1], new=df.assign(z=0)).estimate.item() == 0
+    with pytest.raises(DataError, match="exposure of 0"):
+        res.effect("z", values=[1, 2], new=df.assign(z=0))
 
 
 def test_slopes_at_awkward_values(df):
@@ -199,6 +202,8 @@ def test_a_row_that_was_set_aside_counts_for_nothing(df):
         ("y ~ floor(x)", {"variable": "x"}, "flat in every row"),
         ("y ~ I(id * (id >= 20))", {"variable": "id"}, "jumps"),
         ("y ~ sqrt(id)", {"variable": "id"}, "undefined just beside"),
+        ("y ~ gappy.fillna(0)", {"variable": "gappy"}, "missing in some rows"),
+        ("y ~ x | id", {"variable": "id"}, "absorbed effects"),
         ("y ~ g", {"variable": "g", "at": {"g": "a"}}, "both compared and fixed"),
         ("y ~ g + h", {"variable": "g", "at": {"h": "u"}, "by": "h"}, "both in by="),
         ("y ~ g", {"variable": "g", "values": ["a", "d"]}, "did not see"),
@@ -208,7 +213,7 @@ def test_a_row_that_was_set_aside_counts_for_nothing(df):
 )
 def test_what_cannot_be_answered_is_refused(df, formula, call, message):
     with pytest.raises(robustlm.RobustlmError, match=message):
-        robustlm.fit(formula, df).effect(**call)
+        robustlm.fit(formula, df.assign(gappy=df.x.mask(df.z > 4))).effect(**call)
 
 
 def test_the_effect_on_the_treated(df):
