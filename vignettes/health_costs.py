@@ -72,5 +72,32 @@ log_link.average(by="coins")[["rows", "mean", "mean_ci_lower", "mean_ci_upper"]]
 # Those are the people who were in each plan. To compare plans on the same people, put everyone in each plan in turn:
 
 # %%
-everyone = pd.concat([df.assign(coins=rate) for rate in (0, 25, 95)])
-log_link.average(everyone, by="coins")[["mean", "mean_ci_lower", "mean_ci_upper"]].round(0)
+log_link.average(at={"coins": [0, 25, 95]})[["mean", "mean_ci_lower", "mean_ci_upper"]].round(0)
+
+# %% [markdown]
+# Had the fit been given survey weights, these means would use them.
+#
+# ## The sentence for the report
+#
+# `effect` takes the difference of such means, in dollars a year, or their ratio. `physlm` is 1 for a person with a
+# physical limitation. It has a few imputed values between 0 and 1, so name the two to compare.
+
+# %%
+cost = log_link.effect("physlm", values=[0, 1]).iloc[0]
+print(
+    f"A limitation goes with ${cost['estimate']:.0f} more a year ({cost['conf.low']:.0f} to {cost['conf.high']:.0f})."
+)
+log_link.effect("coins", scale="lift", adjust="holm").round(3)
+
+# %% [markdown]
+# ## A curve for age
+#
+# Does spending follow a richer course with age, and a different one for women? `anova` tests one fit against another.
+
+# %%
+curved = log_link.update(". ~ . - xage + ns(xage, 5) * female")
+robustlm.anova(log_link, curved)
+
+# %%
+curved.plot_effect("xage", by="female")
+plt.show()
