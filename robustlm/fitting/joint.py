@@ -71,7 +71,14 @@ def _pvalue(fit: Fit, bounds: Bounds, null: Array, t: Array) -> float:
         return float(tail(np.sqrt(t @ t), bounds.df, q))
     student, w = tail(t, max(fit.rule.max_rank, 1), 1), (1 - 1 / q) / 2
     z_bound, z_t = np.abs(scipy.special.ndtri(np.maximum([bounds.pvalues(null), student], 1e-300) / 2))
-    return float(scipy.special.chdtrc(q, np.sum((z_bound ** (1 - w) * z_t**w) ** 2)))
+    # Of many axes among few clusters, some have a small variance by chance. Borrowing makes up for about half of that,
+    # so the sum takes the root of Hotelling's factor.
+    shrinking = np.sqrt(1 - (q - 1) / fit.rule.max_rank) if _dependent(fit) else 1.0
+    return float(scipy.special.chdtrc(q, shrinking * np.sum((z_bound ** (1 - w) * z_t**w) ** 2)))
+
+
+def _dependent(fit: Fit) -> bool:
+    return bool(fit.problem.sample.groupings)
 
 
 def _certified_pvalue(fit: Fit, hypothesis: Restrictions) -> float:
@@ -111,7 +118,7 @@ def _orthonormal(fit: Fit, working: Array, null: Array) -> tuple[Array, Array]:
 
 def _obstacle(fit: Fit, working: Array) -> str | None:
     rule = fit.rule
-    if rule.dependence.count == fit.problem.n and not fit.problem.sample.groupings:
+    if not _dependent(fit):
         return None
     if not fit.options.method.baseline:
         enough = len(working) <= rule.max_rank

@@ -68,6 +68,14 @@ def test_size_and_power_under_skew():
     assert rates[1][0] > rates[1][1] - 0.07
 
 
+def test_size_with_many_restrictions_for_the_clusters():
+    rng, c, g = np.random.default_rng(0), np.arange(360) % 12, np.arange(360) // 12 % 10
+    draws = ({"y": rng.normal(size=360) + rng.normal(size=(12, 10))[c, g], "g": g} for _ in range(150))
+    assert (
+        np.mean([robustlm.fit("y ~ C(g)", rows, cluster=c).anova()["p.value"].item() < 0.05 for rows in draws]) < 0.08
+    )
+
+
 @pytest.mark.parametrize("cluster", [None, "id"])
 def test_f_test_equals_statsmodels(df, cluster):
     errors = {"cov_type": "cluster", "cov_kwds": {"groups": df.id}} if cluster else {"cov_type": "HC3"}
