@@ -33,15 +33,16 @@ def effect_draws(key, formula, family, size, draws):
         rows = data.sample(size, replace=True, random_state=rng)
         try:
             fits = robustlm.compare(formula, rows, family=family, methods=list(METHODS)).results
+            # A fit to the true means has the true coefficients, and its effects take no pass over the population.
+            exact = fits["ols"].update("truth ~ .", data=rows.assign(truth=whole.predict(rows).to_numpy()))
         except robustlm.RobustlmError:  # a level with nothing but zeros
             continue
         for variable, scale in ((variable, scale) for variable in variables for scale in SCALES):
             try:
-                truth, *tables = (each.effect(variable, scale=scale, new=rows) for each in (whole, *fits.values()))
+                truth, *tables = (each.effect(variable, scale=scale) for each in (exact, *fits.values()))
             except robustlm.RobustlmError:  # a mean below 0 has no lift
                 continue
-            if truth.contrast.equals(tables[0].contrast):  # or the sample lost a level
-                found.append(_judged(truth, dict(zip(METHODS.values(), tables, strict=True))).assign(scale=scale))
+            found.append(_judged(truth, dict(zip(METHODS.values(), tables, strict=True))).assign(scale=scale))
     return pd.concat(found)
 
 
