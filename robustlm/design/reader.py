@@ -66,11 +66,11 @@ class Reader:
         return Evaluator(factor, memory, self.variables, selection, learner, counts)
 
     def checks(self, selection: Selection) -> dict[int, NeedsOtherRows]:
-        """For each factor that might look at other rows unannounced, whether it does on these."""
+        """For each factor that might look at other rows, lags aside, whether it does on these."""
         return {
             position: NeedsOtherRows(self.evaluator(position, selection.at(selection.rows)))
             for position, factor in enumerate(self.formula.factors)
-            if not (is_trusted(factor, self.variables) or factor.lagged)
+            if not is_trusted(factor, self.variables)
         }
 
     def learn(self, selection: Selection, learner: Learner) -> Values:

@@ -14,10 +14,10 @@ from robustlm.formula.functions import FUNCTIONS
 from robustlm.formula.tokens import NAME, Token
 
 FACTOR_MAKERS = ("C", "factor", "relevel", "balanced")
-_FILLS_GAPS = {"fillna", "isna", "notna", "isnull", "notnull", "isnan", "nan_to_num"}
+_FILLS_GAPS = {"fillna", "isna", "notna", "isnull", "notnull", "isnan", "nan_to_num", "ffill", "bfill", "interpolate"}
 _MAY_IGNORE_GAPS = {"ifelse", "&", "|", "%in%"}  # as in R, where NA | TRUE is TRUE
-_LAGS = {"shift", "diff", "pct_change", "rolling"}
-_MAKES_GAPS = {*_LAGS, "map", "mask", "replace", "to_numeric", "cut", "nan", "NA"}
+LAGS = {"shift", "diff", "pct_change", "rolling"}
+_MAKES_GAPS = {*LAGS, "map", "mask", "replace", "to_numeric", "cut", "nan", "NA"}
 _ONLY_R = {"^", "!", "%in%", "%%", "%/%", "&&", "||"}
 
 
@@ -33,7 +33,7 @@ class Factor:
 
     @staticmethod
     def of(tree: Node, label: str) -> Factor:
-        filled = {name for node in tree.walk() if node.verb in _FILLS_GAPS for name in node.columns}
+        filled = {name for node in tree.walk() if _fills_gaps(node) for name in node.columns}
         strict = set() if _has_lag(tree) else _needed(tree, ignoring=False) - filled
         words = _words(tree)
         makes_missing = bool(words & _MAKES_GAPS) or ("where" in words and "np" not in words)
@@ -78,8 +78,14 @@ def _words(tree: Node) -> frozenset[str]:
     return frozenset(node.name for node in tree.walk() if node.kind in ("name", "attribute"))
 
 
+def _fills_gaps(node: Node) -> bool:
+    """Itself, or through a lambda that it is given."""
+    in_python = {word for arg in node.args if arg.kind == "python" for word in re.findall(r"(\w+)\(", arg.name)}
+    return not _FILLS_GAPS.isdisjoint({node.verb, *in_python})
+
+
 def _has_lag(tree: Node) -> bool:
-    return any(node.kind == "attribute" and node.name in _LAGS for node in tree.walk())
+    return any(node.kind == "attribute" and node.name in LAGS for node in tree.walk())
 
 
 def _needed(node: Node, ignoring: bool) -> set[str]:

@@ -1,6 +1,7 @@
 """The rule that makes prediction safe: a term is a function of its own row, and of what was learned.
 
-It is tested by evaluating a few training rows apart from the rest. A lag is the one exception allowed.
+It is tested by evaluating a few training rows apart from the rest. A lag is the one exception allowed, so the test
+runs with every lag set to 0.
 """
 
 from __future__ import annotations
@@ -17,7 +18,8 @@ from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Value, as_floats, plain
 from robustlm.errors import FormulaError, RobustlmError
 from robustlm.formula.evaluation import Evaluator
-from robustlm.formula.factors import Factor
+from robustlm.formula.expressions import Node
+from robustlm.formula.factors import LAGS, Factor
 from robustlm.formula.functions import FUNCTIONS
 from robustlm.formula.operators import ROW_BY_ROW
 
@@ -38,7 +40,11 @@ class NeedsOtherRows:
     """True if the factor breaks the rule. A fit in memory need not know, so the test runs when first asked for."""
 
     def __init__(self, training: Evaluator) -> None:
-        self.training = training
+        factor = training.factor
+        self.lagged = factor.lagged
+        self.training = (
+            replace(training, factor=replace(factor, tree=_unlagged(factor.tree))) if self.lagged else training
+        )
 
     def __bool__(self) -> bool:
         return self._found
@@ -52,6 +58,9 @@ class NeedsOtherRows:
         selection = self.training.selection
         try:
             together = self._on(selection)
+        except RobustlmError:  # 1 / (x - x.shift()) has no value without its lag
+            return not self.lagged
+        try:
             batches = _batches(self.training.factor, selection, together)
             return not all(_same(together.take(r), self._on(selection.at(selection.positions[r]))) for r in batches)
         except RobustlmError:
@@ -59,6 +68,14 @@ class NeedsOtherRows:
 
     def _on(self, selection: Selection) -> Value:
         return replace(self.training, selection=selection, holed=[]).result()
+
+
+def _unlagged(node: Node) -> Node:
+    if node.verb in LAGS and node.args[0].kind == "attribute":
+        method = "rolling" if node.verb == "rolling" else "shift"
+        stand_in = Node("python", f"lambda owner: owner.{method}({int(method == 'rolling')})", "")
+        return replace(node, args=(stand_in, _unlagged(node.args[0].args[0])), keywords=("",))
+    return replace(node, args=tuple(map(_unlagged, node.args)))
 
 
 def _batches(factor: Factor, selection: Selection, value: Value) -> list[Array]:

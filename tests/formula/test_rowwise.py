@@ -149,6 +149,23 @@ def test_a_lag_looks_back_in_the_whole_table():
             call(dd.from_pandas(df, 3))
 
 
+def test_a_lag_excuses_nothing_else():
+    for term in ("x.rolling(3).std()", "I(1 / (x - x.shift()))", "scale(z.pct_change(2))", "I(x.shift() - x.mean())"):
+        res = ols(f"y ~ {term}")
+        assert_allclose(res.predict(DF[50:60])[2:], res.fittedvalues.loc[52:59])
+    for term in ("x.shift(1).rank()", "x.cumsum().diff(3)"):
+        with pytest.raises(robustlm.RobustlmError, match="other rows"):
+            ols(f"y ~ {term}").predict(DF[50:60])
+
+
+@pytest.mark.parametrize("term", ["x.ffill()", "x.groupby(g).transform(lambda each: each.fillna(each.mean()))"])
+def test_gaps_filled_from_other_rows(term):
+    res = ols(f"y ~ {term}", DF.assign(x=DF.x.mask(DF.index % 9 == 4)))
+    assert res.nobs == len(DF)
+    with pytest.raises(robustlm.RobustlmError, match="other rows"):
+        res.predict(DF[:3])
+
+
 def test_categories_that_differ_between_partitions():
     df = DF.sort_values("g", ignore_index=True)[["y", "g"]]
     spread = ols("y ~ g.cat.codes", dd.from_pandas(df, 5).astype({"g": "category"}))
