@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,8 @@ from robustlm.methods.kernel import (
     theorem_ridge,
 )
 from robustlm.results.prediction import Predictor
+from robustlm.saving import files, schema
+from robustlm.saving import spec as storage
 
 MAX_ROWS = 100_000  # comparing the block fits takes n² kernel values
 
@@ -70,6 +72,19 @@ class KernelResults:
     _points: _Standardiser = field(repr=False)
     _function: DualFit = field(repr=False)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        spec, fit = self._design.spec, self._function
+        state = {
+            "version": schema.VERSION,
+            "spec": storage.to_state(spec),
+            "rows": storage.rows_to_state(self._design),
+            "facts": {"ridge": self.ridge, "blocks": self.blocks, "nobs": self.nobs},
+            "columns": vars(self._points),
+            "kernel": vars(fit.kernel),
+            "function": {"points": fit.points, "dual": fit.dual, "intercept": fit.intercept},
+        }
+        return unpickle, (state, storage.own_functions(spec))
+
     def _mean(self, chunk: Chunk) -> Array:
         return self._function(self._points(chunk)) + (0 if chunk.offset is None else chunk.offset)
 
@@ -88,6 +103,17 @@ class KernelResults:
     def resid(self) -> pd.Series:
         """The response less the fitted mean."""
         return self._design.per_row(self._design.rows, lambda chunk: chunk.y - self._mean(chunk), None)
+
+
+def unpickle(state: Mapping[str, Any], functions: Mapping[str, object]) -> KernelResults:
+    """Pickles name this function, so it must stay where it is."""
+    files.check_version(state["version"])
+    return KernelResults(
+        **state["facts"],
+        _design=storage.rows_from_state(state["rows"], storage.from_state(state["spec"], functions)),
+        _points=_Standardiser(**state["columns"]),
+        _function=DualFit(Kernel(**state["kernel"]), **state["function"]),
+    )
 
 
 @public

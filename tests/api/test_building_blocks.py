@@ -1,3 +1,5 @@
+import io
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -155,6 +157,21 @@ def test_a_giant_does_not_lower_the_means_lower_bound(method):
 def test_the_means_bounds_are_students_on_gaussian_values():
     x = np.random.default_rng(0).normal(size=2000)
     assert_allclose(robustlm.mean(x)[1:3], stats.ttest_1samp(x, 0).confidence_interval(), atol=0.03 * stats.sem(x))
+
+
+def test_a_kernel_fits_pickle_names_none_of_our_classes():
+    df, seen = mixed(200), set()
+    curve = robustlm.kernel_ridge("y ~ log(z) + g + offset(x)", df, kernel="polynomial", degree=2)
+
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            seen.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    restored = Watching(io.BytesIO(pickle.dumps(curve))).load()
+    assert {name for name in seen if name.startswith("robustlm")} == {"robustlm.api.kernels.unpickle"}
+    assert restored.resid.equals(curve.resid)
+    assert restored.predict(df[:5]).equals(curve.predict(df[:5]))
 
 
 def test_the_smoothed_mean_moves_with_its_values():
