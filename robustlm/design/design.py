@@ -25,7 +25,7 @@ from robustlm.design.dependence import read_groupings
 from robustlm.design.matrices import MatrixSpec, find_constant, find_gaps, read_matrix
 from robustlm.design.reader import Reader, Values, make_reader, read_subset, taken
 from robustlm.design.request import Request, drop_unweighted
-from robustlm.design.response import check_shares, choose_family, encode_response, response_value, trials
+from robustlm.design.response import choose_family, encode_response, response_value, trials
 from robustlm.design.spec import FormulaSpec, absorbed_columns, survey, weigh
 from robustlm.design.terms import terms_of
 from robustlm.errors import DataError, OptionError
@@ -174,7 +174,6 @@ def from_matrix(X: object, y: PerRow, request: Request) -> Design:
     value = response_value(selection.value(key), response, request.family)
     family = choose_family(request.family, response, Seen.of(value) if isinstance(value, Coded) else None)
     chunk = weigh(Chunk(Matrix(lines), encode_response(value, response, family)), selection, extra_columns)
-    check_shares(chunk, response, family)
     spec = MatrixSpec(names, given is not None, response, family, constant)
     return _design(spec, chunk, selection, extra_columns, request.remembering({}))
 

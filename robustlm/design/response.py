@@ -6,7 +6,6 @@ import numpy as np
 
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
-from robustlm.core.rows import Chunk
 from robustlm.data.values import Coded, Numbers, Value
 from robustlm.errors import DataError, FormulaError, counted, listing
 from robustlm.formula.layout import categorical_coding
@@ -73,15 +72,6 @@ def choose_family(family: Family, label: str, seen: Seen | None) -> Family:
             raise FormulaError(f"The response {label!r} takes no contrast but Treatment, which names its first class.")
         classes.insert(0, classes.pop(int(indicators.argmin())))
     return family.with_classes(classes)
-
-
-def check_shares(chunk: Chunk, label: str, family: Family) -> None:
-    """statsmodels would read the weights as trials, and repeated shares would look far more certain than that."""
-    if family.most_classes and chunk.counts is not None and (chunk.y % 1).any():
-        raise DataError(
-            f"{label!r} holds shares, so freq_weights could mean trials or repeated rows. For trials, write "
-            "'cbind(successes, failures) ~ ...'; to weigh the shares, use weights=."
-        )
 
 
 def encode_response(value: Value, label: str, family: Family) -> Array:

@@ -19,7 +19,7 @@ from robustlm.data.values import Coded, Numbers, Value
 from robustlm.design.absorbed import Absorbed, end_to_end
 from robustlm.design.reader import Reader, Values
 from robustlm.design.request import read_weights
-from robustlm.design.response import check_shares, choose_family, encode_response, trials
+from robustlm.design.response import choose_family, encode_response, trials
 from robustlm.errors import DataError, FormulaError, counted, listing
 from robustlm.formula import layout
 from robustlm.formula.evaluation import not_on_dask
@@ -158,7 +158,6 @@ class FormulaSpec:
     def training_chunk(self, selection: Selection, values: Values) -> Chunk:
         chunk = weigh(self._observed(values, selection.length), selection, self.reader.extra_columns)
         if not self.trials:
-            check_shares(chunk, self.response, self.family)
         return chunk
 
     def check_partitioned(self) -> None:

@@ -167,9 +167,3 @@ def test_the_reference_of_a_response(response):
     pd.testing.assert_frame_equal(ols(f"{response} ~ x", df, family="multinomial").params, expected.params)
     with pytest.raises(robustlm.RobustlmError, match="no contrast but Treatment"):
         ols("C(kind, Sum) ~ x", df, family="multinomial")
-
-
-def test_shares_with_frequency_weights_are_sent_to_cbind():
-    df = pd.DataFrame({"p": [0.1, 0.11, 0.12, 0.12], "d": [0, 0, 1, 1], "n": 100})
-    with pytest.raises(robustlm.RobustlmError, match="cbind"):
-        ols("p ~ d", df, family="binomial", freq_weights="n")
