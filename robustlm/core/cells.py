@@ -87,12 +87,14 @@ class Recoding:
 
     def then(self, inner: Basis) -> Basis:
         """The way back from coordinates that follow this one. A margin that was not needed aliases nothing."""
+        from scipy.sparse import csc_array
+
         assert inner.null is not None and inner.transform is not None
         if not self.runs:
             return inner
         d, null = len(self.transform), inner.null @ self.transform.T
         kept = np.setdiff1d(np.arange(d), self.passing[~np.isin(np.arange(len(self.passing)), inner.kept)])
-        return Basis(d, kept, self.transform @ inner.transform, null[(np.abs(null) > 1e-9).any(axis=1)])
+        return Basis(d, kept, self.transform @ csc_array(inner.transform), null[(np.abs(null) > 1e-9).any(axis=1)])
 
 
 def _recoded(passing: Array, margins: Array, runs: list[_Run], width: int, dense_at: Array, chunk: Chunk) -> Chunk:

@@ -14,6 +14,8 @@ from robustlm.errors import OptionError, listing, suggestion
 from robustlm.formula.factors import column_factor
 from robustlm.formula.update import update_formula
 
+MOST_VALUES = 100  # of a column with fractions
+
 
 def read_with_loadings(formula: str, data: object, request: Request, columns: Sequence[str]) -> Design:
     """Loadings that the formula has from an earlier fit give way to those of `columns`."""
@@ -24,14 +26,18 @@ def read_with_loadings(formula: str, data: object, request: Request, columns: Se
     design = read_design(formula, data, request)
     if earlier := [factor.label for factor in _spec(design).formula.predictors if factor.is_call_of(LOADING)]:
         design = changed(design, " ".join(f"- {label}" for label in earlier))
-    for column in columns:
+    for column in () if _spec(design).absorbed else columns:  # absorbed effects are refused with the other options
         terms = FormulaTerms(_spec(design))
         if terms.factor_of(column) is not None:
             continue
         _check(column, data, _spec(design))
-        loaded = changed(design, f"+ {LOADING}({column_factor(column).label})")
+        term = f"{LOADING}({column_factor(column).label})"
+        loaded = changed(design, f"+ {term}")
+        levels = next(levels for label, levels in _spec(loaded).factors if label == term)
+        if len(levels) > MOST_VALUES and any(isinstance(level, float) and level % 1 for level in levels):
+            raise OptionError(f"balance= needs groups, but {column!r} is continuous. Cut it into bands first.")
         # A slope on a column with two values already gives each its own effect.
-        if terms.slope_of(column) is None or len(FormulaTerms(_spec(loaded)).grouping(column).levels) > 2:
+        if terms.slope_of(column) is None or len(levels) > 2:
             design = loaded
     return design
 

@@ -99,6 +99,9 @@ class FormulaTerms:
 
     def _in_cells(self, label: str) -> Array:
         """Lay the term and its margins out on a grid with one row for each cell and numeric column, and invert that."""
+        from scipy.sparse import csc_array
+        from scipy.sparse.linalg import splu
+
         spec, factors = self.spec, self._factors[label]
         categorical, numeric = sorted(factors.intersection(self._categorical)), factors.difference(self._categorical)
         within = [numeric <= {coding.factor for coding in piece.codings} <= factors for piece in spec.pieces]
@@ -114,12 +117,13 @@ class FormulaTerms:
         lines = fill(pieces, np.arange(len(columns)), values, rows).dense if pieces else np.zeros((0, rows))
         constant = None if numeric or within[0] else spec.constant  # where another term holds it
         try:
-            inverse = np.linalg.inv(np.vstack([lines, np.ones((int(constant is not None), rows))]).T)
-        except np.linalg.LinAlgError:
+            grid_lu = splu(csc_array(np.vstack([lines, np.ones((int(constant is not None), rows))]).T))
+        except (ValueError, RuntimeError):  # not square, or singular
             raise OptionError(
                 f"The formula does not give each level of {label!r} an effect of its own. Add the lower-order terms, "
                 "and use a contrast of full rank."
             ) from None
+        inverse = grid_lu.solve(np.eye(rows))
         in_cells = np.zeros((len(spec.names), rows)) if constant is None else np.outer(constant, inverse[-1])
         in_cells[columns] = inverse[: len(columns)]
         return in_cells.reshape(len(spec.names), -1, math.prod(sizes[i] for i in categorical))

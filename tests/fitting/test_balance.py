@@ -121,6 +121,8 @@ def test_a_fits_own_formula_can_be_fitted_again(df):
     ("formula", "options", "words"),
     [
         ("cost ~ x", {"balance": "regoin"}, "Did you mean 'region'"),
+        ("cost ~ band", {"balance": "x"}, "continuous"),
+        ("cost ~ x | band", {"balance": "region"}, "bsorbed"),
         ("cost ~ x", {"balance": 1}, "True, False"),
         ("cost ~ x", {"balance": []}, "True, False"),
         ("cost ~ x", {"balance": "cost"}, "the response"),
