@@ -92,6 +92,8 @@ class RobustDescent(DescentOptions, Method):
         if not self.whitened and problem.basis.transform is not None:
             if self.project is not None and problem.width < problem.basis.width:
                 raise OptionError("project= cannot be honoured while columns are aliased. Drop them from the formula.")
+            if problem.width > len(problem.basis.kept):
+                raise OptionError("step=, project= and variance= cannot be honoured with a penalty on a named factor.")
             forth = np.kron(np.eye(problem.family.outputs), problem.basis.transform[problem.basis.kept])
             back = np.linalg.inv(forth)
             objective, start = _in_design_coordinates(objective, back), forth @ start
@@ -122,9 +124,7 @@ def _working_start(problem: Problem, start: ArrayLike | Mapping[str, float]) -> 
         raise OptionError(f"start must be {counted(size, 'finite number')}, one for each coefficient.")
     lines = np.nan_to_num(given).reshape(-1, basis.width)
     lines = np.pad(lines, ((problem.family.outputs - len(lines), 0), (0, 0)))  # a penalty frees the first class too
-    if basis.transform is None or basis.null is None:
-        return lines.ravel()
-    return np.linalg.solve(np.column_stack([basis.transform, basis.null.T]), lines.T)[: problem.width].T.ravel()
+    return basis.from_design(lines).ravel()
 
 
 def _floor(problem: Problem, default: DefaultFit) -> Array | None:
