@@ -32,7 +32,8 @@ errors = {name: np.sqrt(((fit.predict(df) - full_data) ** 2).mean()) for name, f
 pd.DataFrame({"coefficients used": used, "RMS distance from the full-data fit": errors}).round(0)
 
 # %% [markdown]
-# A penalised fit is biased, so it reports no bounds.
+# A penalised fit is biased, so it reports no bounds. A dict such as `ridge={"postcode": "cv"}` penalises only the terms
+# that it names; the vignette on tariffs uses one.
 #
 # ## A curve without a formula for it
 #

@@ -91,7 +91,8 @@ plt.show()
 # ## Validation on next year's policies
 #
 # The root mean squared error is nearly all noise. The deviance (lower is better) and the Gini index (higher is better)
-# tell the tariffs apart. Only a simulation has the last column: the typical error of a premium, on the log scale.
+# say more, though one year's large claims move them too. Only a simulation has the last column: the typical error of a
+# premium, on the log scale.
 
 # %%
 rivals = {"Tweedie GLM": res.update(method="ols"), "robust": balanced["overall"], "with postcodes": tariff}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -23,6 +23,7 @@ from robustlm.methods import Catoni
 
 FOLDS = 5
 PATIENCE = 4  # weaker penalties are not tried after so many have failed to improve
+HARD = 1e-8  # the δ that trims some twenty held-out losses; one term's small gain would hide behind a few giants
 
 
 def mean_sample(values: Array, counts: Array | None = None) -> Sample:
@@ -83,19 +84,14 @@ def choose_penalty(problem: PenalisedProblem, options: Options) -> Options:
             splits,
             [_with(options, name, term, float(value)) for value in grid],
             patience,
-            _term_rise if term else _rise,
+            term,
         )
     return options
 
 
-def _rise(best: float, first: float) -> float:
-    """What ends the walk. Many columns may pay off at very different strengths, so it must be clear."""
-    return 0.05 * best
-
-
-def _term_rise(best: float, first: float) -> float:
-    """One term explains little of a noisy response, so its rise is judged by what it gained."""
-    return float(np.clip((first - best) / 10, 5e-4 * best, 0.05 * best))
+def _clear_rise(best: float, first: float, term: str | None) -> float:
+    """What ends the walk. Many columns may pay off at very different strengths; one term is judged by its own gain."""
+    return 0.05 * best if term is None else float(np.clip((first - best) / 10, 5e-4 * best, 0.05 * best))
 
 
 def _with(options: Options, penalty: str, term: str | None, value: float) -> Options:
@@ -142,7 +138,7 @@ def _best(
     splits: list[tuple[PenalisedProblem, Chunk]],
     grid: list[Options],
     patience: int,
-    rise: Callable[[float, float], float],
+    term: str | None,
 ) -> Options:
     """Walk the grid from strong to weak, each fit starting from the last."""
     starts = [problem.start for problem, _ in splits]
@@ -155,8 +151,8 @@ def _best(
             starts[j] = options.method.fit(penalised, cache(partial(Catoni().fit, penalised))).coef
             eta = family.predictor(held, problem.to_design(starts[j]))
             losses.append(times(family.loss(held.y, eta), held.weights))
-        scores.append(robust_mean(np.concatenate(losses), options.delta, counts))
+        scores.append(robust_mean(np.concatenate(losses), HARD if term else options.delta, counts))
         best = min(scores)
-        if len(scores) > np.argmin(scores) + patience and scores[-1] > best + rise(best, scores[0]):
+        if len(scores) > np.argmin(scores) + patience and scores[-1] > best + _clear_rise(best, scores[0], term):
             break
     return grid[int(np.argmin(scores))]

@@ -3,6 +3,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import robustlm
@@ -147,6 +149,7 @@ def test_dask_and_a_matrix(df):
     [
         ("cost ~ x + postcode", {"postcod": 1}, "Did you mean 'postcode'"),
         ("cost ~ x", {"Intercept": 1}, "not a term that can be penalised"),
+        ("cost ~ band:x + region:x", {"region:x": 1}, "lower-order terms"),
         ("cost ~ x", {"x": -1}, "at least 0"),
         ("cost ~ x", {"x": "auto"}, "'cv'"),
         ("cost ~ x", {0: 1}, "names of terms"),
@@ -157,3 +160,23 @@ def test_dask_and_a_matrix(df):
 def test_refusals(df, formula, ridge, words):
     with pytest.raises(robustlm.RobustlmError, match=words):
         robustlm.fit(formula, df, ridge=ridge)
+
+
+def test_the_descent_takes_a_start_but_no_fixed_step(df):
+    def fit(**options):
+        return robustlm.fit("cost ~ x + band", df, ridge={"band": 1}, method=robustlm.RobustDescent(**options))
+
+    assert_allclose(fit(start=np.zeros(5)).params, fit().params, atol=1e-4)
+    with pytest.raises(robustlm.RobustlmError, match="named factor"):
+        fit(step=0.1)
+
+
+@given(st.integers(0, 10_000), st.floats(0.01, 100), st.sampled_from(["ridge", "lasso"]))
+def test_renaming_the_levels_changes_no_premium(seed, strength, penalty):
+    df = portfolio(150, 8, seed)
+    names = df.postcode.unique()
+    renamed = df.assign(postcode=df.postcode.map(dict(zip(names, names[::-1], strict=True))))
+    options = {"family": "tweedie", "method": "ols", "balance": True, penalty: {"postcode": strength / 50}}
+    first, other = (robustlm.fit("cost ~ x + postcode", rows, **options).fittedvalues for rows in (df, renamed))
+    assert_allclose(first, other, rtol=1e-5)
+    assert first.sum() == pytest.approx(df.cost.sum())
