@@ -157,7 +157,6 @@ class FormulaSpec:
 
     def training_chunk(self, selection: Selection, values: Values) -> Chunk:
         chunk = weigh(self._observed(values, selection.length), selection, self.reader.extra_columns)
-        if not self.trials:
         return chunk
 
     def check_partitioned(self) -> None:
