@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
+NARROW, LONG = 12, 4000  # columns and rows at which products with vectors beat BLAS's product of matrices
+
 
 class Matrix:
     """An m × d design.
@@ -18,8 +20,6 @@ class Matrix:
     `dense` is stored transposed, one contiguous line for each column, and `dense_at` says which
     design columns those are. The other columns belong to wide factors: row i has `values[i, k]` in
     column `codes[i, k]` for each such factor k. Per-row results likewise run along the last axis.
-
-    Products with a small result use `np.dot` or `np.einsum`: `@` would hold the GIL, and stall the other threads.
     """
 
     def __init__(
@@ -49,16 +49,22 @@ class Matrix:
         """X @ coef, for one vector (d,) or several (k, d)."""
         if self.is_dense:
             return coef @ self.dense
-        product = self._sparse @ coef.T
-        product += self.dense.T @ coef.T[self.dense_at]
-        return product.T
+        product = coef[..., self.dense_at] @ self.dense
+        for codes, values in zip(self.codes.T, self.values.T, strict=True):
+            picked = coef.take(codes, axis=-1)
+            picked *= values
+            product += picked
+        return product
 
     def tdot(self, rowwise: Array) -> Array:
         """Xᵀ @ rowwise, for one vector (m,) or several (k, m)."""
-        dense = np.einsum("ji,i->j", self.dense, rowwise) if rowwise.ndim == 1 else rowwise @ self.dense.T
+        dense = rowwise @ self.dense.T
         if self.is_dense:
             return dense
-        product = (self._sparse.T @ rowwise.T).T
+        product = np.zeros((*rowwise.shape[:-1], self.width))
+        for sums, line in zip(np.atleast_2d(product), np.atleast_2d(rowwise), strict=True):
+            for codes, values in zip(self.codes.T, self.values.T, strict=True):
+                sums += np.bincount(codes, line * values, self.width)
         product[..., self.dense_at] = dense
         return product
 
@@ -74,23 +80,30 @@ class Matrix:
     def gram(self, weights: Array | None = None) -> Array:
         """Xᵀ diag(weights) X, for weights of at least 0."""
         if self.is_dense:
-            gram: Any = 0.0
-            for some in self._tiles():
-                tile = self.dense[:, some]
-                tile = np.ascontiguousarray(tile) if weights is None else tile * np.sqrt(weights[some])
-                gram += np.dot(tile, tile.T)
+            return self._dense_gram(weights)
+        d, crossed = self.width, np.zeros((self.width, self.width))  # half of it; the transpose is the other half
+        for a, (codes, values) in enumerate(zip(self.codes.T.astype(np.intp), self.values.T, strict=True)):
+            weighted = values if weights is None else values * weights
+            crossed.flat[:: d + 1] += np.bincount(codes, weighted * values, d) / 2
+            for j, line in zip(self.dense_at, self.dense, strict=True):
+                crossed[j] += np.bincount(codes, weighted * line, d)
+            for b in range(a):
+                crossed += np.bincount(codes * d + self.codes[:, b], weighted * self.values[:, b], d * d).reshape(d, d)
+        gram = crossed + crossed.T
+        gram[np.ix_(self.dense_at, self.dense_at)] = self._dense_gram(weights)
+        return gram
+
+    def _dense_gram(self, weights: Array | None) -> Array:
+        gram = np.zeros((len(self.dense),) * 2)
+        if len(gram) <= NARROW and self.length > LONG:
+            for j, line in enumerate(self.dense):
+                weighted = line if weights is None else line * weights
+                gram[j, : j + 1] = gram[: j + 1, j] = self.dense[: j + 1] @ weighted
             return gram
-        weighted = self.dense if weights is None else self.dense * weights
-        d = self.width
-        gram = np.diag(self.squares(weights))
-        values = self.values if weights is None else self.values * weights[:, None]
-        for a, b in self._factor_pairs():
-            cells = self.codes[:, a].astype(np.intp) * d + self.codes[:, b]
-            crossed = np.bincount(cells, values[:, a] * self.values[:, b], d * d).reshape(d, d)
-            gram += crossed + crossed.T
-        lines = self.tdot(weighted)
-        gram[self.dense_at] = lines
-        gram[:, self.dense_at] = lines.T
+        for some in self._tiles():
+            tile = self.dense[:, some]
+            tile = np.ascontiguousarray(tile) if weights is None else tile * np.sqrt(weights[some])
+            gram += np.dot(tile, tile.T)
         return gram
 
     def squares(self, weights: Array | None = None) -> Array:
@@ -122,7 +135,7 @@ class Matrix:
 
     def _tiles(self) -> list[slice]:
         """Slices long enough that the d × d work for each one is small beside its rows."""
-        return self.slices(self.width, least=256 + 8 * self.width)
+        return self.slices(len(self.dense), least=256 + 8 * len(self.dense))
 
     def _factor_pairs(self) -> list[tuple[int, int]]:
         return [(a, b) for a in range(self.codes.shape[1]) for b in range(a)]
@@ -154,12 +167,10 @@ class Matrix:
         full[self.dense_at] = self.dense
         return full
 
-    def slices(self, lines: int, cells: int = 2**17, least: int = 256) -> list[slice]:
+    def slices(self, lines: int, cells: int = 2**16, least: int = 256) -> list[slice]:
         """Row ranges on which a product with so many lines stays in the cache."""
         if self.length <= least:
             return [slice(None)]
-        # Temporaries as large as the matrix make the allocator give memory back and fault it in again.
-        cells = min(cells, max(lines * self.length // 16, 2**14))
         step = max(cells // max(lines, 1), least)
         return [slice(start, start + step) for start in range(0, self.length, step)]
 

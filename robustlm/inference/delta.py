@@ -17,7 +17,7 @@ from robustlm.core.rows import times, total
 from robustlm.core.solver import Estimate
 from robustlm.inference.delta_bounds import DeltaBounds, borrowing
 from robustlm.inference.dependence.base import Way
-from robustlm.inference.moments import LARGEST, Pool, Rest, moments
+from robustlm.inference.moments import LARGE, LARGEST, Pool, Rest, moments
 from robustlm.inference.prediction import DeltaMeanRule, Giants
 from robustlm.inference.rule import Rule
 from robustlm.inference.sandwich import Covariance, Sandwich, hessian_root
@@ -68,12 +68,12 @@ class _Units:
         problem, pool = self.sandwich.problem, self.pool
         # A bounded response has no heavy tail, and on the logit's scale its skew cancels: nothing is cut or leans.
         leans = not problem.family.bounded
-        typical = pool.length / directions.shape[1] if leans else math.inf
-        found = self.way.units.reduce(partial(moments, directions=directions, typical=typical))
+        large = LARGE * pool.length / directions.shape[1] if leans else math.inf
+        found = self.way.units.reduce(partial(moments, directions=directions, pool=pool, large=large))
         design_effect = 1 + self.correlation * (found.coherence - 1)
         unseen = 0.0 if pool.unseen is None else np.einsum("ij,ij->i", directions @ pool.unseen, directions).clip(0, 1)
         missing = 0.0 if pool.unseen is None else unseen * np.maximum(self.stand_in, self.dispersion * design_effect)
-        rest, informing = Rest(*found.effects.rest), 1 / np.maximum(found.concentration, 1e-300)
+        rest, informing = Rest(*found.effects.rest), 1 / np.maximum(found.concentration, 1 / self.way.count)
         variance = np.maximum(self.gain * found.trimmed + missing, self.sandwich.least)
         per_second, per_third = design_effect / self.lines, leans * design_effect**2 * found.cubes / self.lines
         bounds = DeltaBounds(

@@ -20,11 +20,10 @@ from robustlm.core.links import Link
 from robustlm.core.matrix import Array
 from robustlm.core.roots import rising_root
 from robustlm.inference.bounds import Bounds, quantile, ratio, tail
-from robustlm.inference.moments import Largest, Rest
+from robustlm.inference.moments import SELF_SUFFICIENT, Largest, Rest
 
 SIDES = np.array([[-1.0], [1.0]])  # results for the two ends run along the first axis
 PRIOR_UNITS = 10  # the pooled variance counts as this many units
-SELF_SUFFICIENT = 100  # a contrast that so many units inform borrows nothing
 
 
 def borrowing(variance: Array, pooled: Array | float, informing: Array) -> Array:

@@ -16,6 +16,7 @@ from robustlm.core.rows import filled, times, total
 from robustlm.inference.units import Units
 
 LARGEST = 16  # an end cuts fewer than z² effects, so this many are enough down to α = 0.0001
+SELF_SUFFICIENT = 100  # a contrast that so many units inform borrows nothing
 LARGE = 1 / 32  # of the typical variance; a smaller squared effect is never cut, which spares searching most rows
 
 
@@ -32,6 +33,7 @@ class Pool(NamedTuple):
     responsive: float  # Σ information · ψ′: what is left of it where truncation flattens the score
     unseen: Array | None
     n_unseen: int
+    weighty: int  # rows with so much leverage that a contrast might rest on few
 
     @staticmethod
     def of(units: Units) -> Pool:
@@ -47,9 +49,10 @@ class Pool(NamedTuple):
         responsive = information if kept is None else units.total(times(kept * kept * kept, units.information))
         third, length = units.total(squares * pearson), total(units.length, units.counts)
         trimmed = units.total(units.trimmed**2 if units.information is None else units.trimmed**2 / units.information)
-        return Pool(
-            second, third, products, pairs, trimmed, length, information, responsive, units.unseen, units.n_unseen
-        )
+        hats = 0.0 if units.leverage is None else times(units.leverage, units.information)
+        weighty = int(np.count_nonzero(hats > 1 / SELF_SUFFICIENT))
+        sums = second, third, products, pairs, trimmed, length, information, responsive
+        return Pool(*sums, units.unseen, units.n_unseen, weighty)
 
 
 class Largest(NamedTuple):
@@ -106,10 +109,10 @@ class Moments(NamedTuple):
     coherence: Array  # Σ (Σ q in a unit)², through which noise that a unit's lines share acts
 
 
-def moments(units: Units, directions: Array, typical: float) -> Moments:
-    """`typical` is the trimmed variance of an average direction."""
+def moments(units: Units, directions: Array, pool: Pool, large: float) -> Moments:
+    """An effect whose square is below `large` is never cut."""
     if units.leverage is not None:
-        return _of_rows(units, units.leverage, directions, LARGE * typical)
+        return _of_rows(units, units.leverage, directions, large, concentrated=pool.weighty > 0)
     p = units.X.dot(directions)
     q = p if units.information is None else p * np.sqrt(units.information)
     effect, score, capped, trimmed, coherent, share, cubes = (
@@ -121,35 +124,38 @@ def moments(units: Units, directions: Array, typical: float) -> Moments:
     )
     pearson = units.pearson
     own = [filled(units.counts, len(units.length)), units.per_unit(pearson**2), units.per_unit(pearson**2 * pearson)]
-    effects = _split(np.zeros((3, len(p))), np.array([effect, score, capped]), np.array(own), LARGE * typical)
+    effects = _split(np.zeros((3, len(p))), np.array([effect, score, capped]), np.array(own), large)
     return Moments(effects, *(total(sums, units.counts) for sums in (trimmed**2, cubes, share**2, coherent**2)))
 
 
-def _of_rows(units: Units, leverage: Array, directions: Array, large: float) -> Moments:
+def _of_rows(units: Units, leverage: Array, directions: Array, large: float, concentrated: bool) -> Moments:
     """For single lines the errors factor out of the sums. Since p² ≤ leverage, only a few rows can be large."""
-    X, counts, information = units.X, units.counts, units.information
-    candidates = np.flatnonzero(units.errors * units.errors * leverage > large)
-    factors = np.empty((6, X.length))  # of p; p², p²; p³, p³; p⁴
-    factors[0] = units.scores
-    np.multiply(units.errors, units.errors, out=factors[1])
-    np.multiply(units.trimmed, units.trimmed, out=factors[2])
-    np.multiply(factors[1], units.errors, out=factors[3])
-    factors[4], factors[5] = (1, 1) if information is None else (information * np.sqrt(information), information**2)
-    factors[[[0], [1], [3]], candidates] = 0
-    factors, sums = times(factors, counts), np.zeros((6, len(directions)))
+    X, counts, information = units.X, units.counts, filled(units.information, units.X.length)
+    of_squares, of_cubes = np.empty((2, 2, X.length))  # the factors of p² and of p³
+    np.square(units.errors, out=of_squares[0])
+    np.square(units.trimmed, out=of_squares[1])
+    candidates = np.flatnonzero(of_squares[0] * leverage > large)
+    of_squares[0, candidates], scores = 0, units.scores.copy()
+    scores[candidates] = 0
+    np.multiply(of_squares[0], units.errors, out=of_cubes[0])
+    of_cubes[1] = 1 if units.information is None else information * np.sqrt(information)
+    of_squares, of_cubes, sums = times(of_squares, counts), times(of_cubes, counts), np.zeros((5, len(directions)))
     for some in X.slices(len(directions)):
         p = X.take(some).dot(directions)
         squares = p * p
-        sums[0] += np.dot(p, factors[0, some])
-        sums[1:3] += np.dot(factors[1:3, some], squares.T)
-        sums[3:5] += np.dot(factors[3:5, some], np.multiply(p, squares, out=p).T)
-        sums[5] += np.dot(np.square(squares, out=squares), factors[5, some])
-    score, second, trimmed, third, cubes, concentration = sums
+        sums[0:2] += of_squares[:, some] @ squares.T
+        sums[2:4] += of_cubes[:, some] @ np.multiply(p, squares, out=p).T
+        if concentrated:
+            sums[4] += np.square(squares, out=squares) @ times(
+                information[some] ** 2, None if counts is None else counts[some]
+            )
+    second, trimmed, third, cubes, concentration = sums
+    score = directions @ X.tdot(times(scores, counts))
     effects = Effects(np.array([score, second, third]), np.zeros((len(Largest._fields), len(directions), 0)))
     few = X.take(candidates)
     for some in few.slices(len(directions), least=1024) if candidates.size else ():
         at = candidates[some]
-        pearson = units.capped[at] if information is None else units.capped[at] / np.sqrt(information[at])
+        pearson = units.capped[at] / np.sqrt(information[at])
         own = np.array([np.ones(len(at)) if counts is None else counts[at], pearson**2, pearson**2 * pearson])
         errors = np.array([units.errors[at], units.scores[at], units.capped[at]])
         more = _split(effects.rest, few.take(some).dot(directions) * errors[:, None], own, large)

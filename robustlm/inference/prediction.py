@@ -21,7 +21,7 @@ GIANT = 0.8  # such a row kept less than this share
 
 def _variances(gradient: Matrix, axes: Array, variances: Array) -> Array:
     """Each row's variance, and its model-based variance at a dispersion of 1."""
-    sums, axes = np.empty((2, gradient.length)), np.asfortranarray(axes)
+    sums = np.empty((2, gradient.length))
     weights = np.array([variances, np.ones(len(axes))])
     for some in gradient.slices(len(axes)):
         along = gradient.take(some).dot(axes)

@@ -118,7 +118,7 @@ class Sandwich:
         """H⁻¹c over its length √(cᵀH⁻¹c), and that length. The scaling keeps high powers in range."""
         whitened = contrasts @ self.whitener
         lengths = np.sqrt(np.maximum(np.einsum("ij,ij->i", whitened, whitened), 1e-300))
-        return np.asfortranarray((whitened / lengths[:, None]) @ self.whitener.T), lengths
+        return (whitened / lengths[:, None]) @ self.whitener.T, lengths
 
     def covariance(self, meat: Array) -> Covariance:
         """H⁻¹ meat H⁻¹."""
