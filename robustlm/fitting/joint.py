@@ -11,12 +11,13 @@ skew, which would add up over many axes to a test without power. One restriction
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
+from robustlm.core.links import IDENTITY, Link
 from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, counted
 from robustlm.fitting.fit import Fit
@@ -47,15 +48,15 @@ class _Axes(NamedTuple):
 
 
 def joint_tests(fit: Fit, hypotheses: Sequence[Restrictions]) -> list[JointTest]:
-    """All in one pass over the rows."""
-    if not hypotheses:
-        return []
     axes = [_axes(fit, each) for each in hypotheses]
-    bounds = fit.rule.bounds(np.concatenate([each.working for each in axes]), fit.problem.family.link)
-    places = np.split(np.arange(len(bounds.se)), np.cumsum([len(each.null) for each in axes])[:-1])
+    # A single contrast keeps its link's scale. An axis has none that all codings share, so it is taken as linear.
+    single, several = (
+        _bounds(fit, [each.working for each in axes if (len(each.null) == 1) == alone], link)
+        for alone, link in ((True, fit.problem.family.link), (False, IDENTITY))
+    )
     tests = []
-    for hypothesis, (_, null, obstacle), place in zip(hypotheses, axes, places, strict=True):
-        own = bounds.take(place)
+    for hypothesis, (_, null, obstacle) in zip(hypotheses, axes, strict=True):
+        own = next(single if len(null) == 1 else several)
         t = np.abs(ratio(own.estimate - null, own.se))
         if obstacle:
             tests.append(JointTest(np.nan, np.nan, len(t), obstacle))
@@ -63,6 +64,13 @@ def joint_tests(fit: Fit, hypotheses: Sequence[Restrictions]) -> list[JointTest]
             p = _pvalue(fit, own, null, t) if fit.certificate is None else _certified_pvalue(fit, hypothesis)
             tests.append(JointTest(float(t @ t), p, len(t)))
     return tests
+
+
+def _bounds(fit: Fit, sets: Sequence[Array], link: Link) -> Iterator[Bounds]:
+    """Of each set of contrasts, from one pass over the rows."""
+    bounds = fit.rule.bounds(np.concatenate(sets), link)
+    for places in np.split(np.arange(len(bounds.se)), np.cumsum([len(each) for each in sets])[:-1]):
+        yield bounds.take(places)
 
 
 def _pvalue(fit: Fit, bounds: Bounds, null: Array, t: Array) -> float:
@@ -91,16 +99,18 @@ def _certified_pvalue(fit: Fit, hypothesis: Restrictions) -> float:
 
 
 def _axes(fit: Fit, hypothesis: Restrictions) -> _Axes:
-    covariance = fit.rule.covariance
-    working, null = _orthonormal(fit, fit.working(hypothesis.contrasts), hypothesis.null)
-    together = working
+    covariance, own = fit.rule.covariance, fit.working(hypothesis.contrasts)
+    given = own[:0]
     if hypothesis.given is not None:  # take out what their estimates predict of ours
         given, _ = _orthonormal(fit, fit.working(hypothesis.given), np.zeros(len(hypothesis.given)))
-        together, k = np.concatenate([given, working]), len(given)
-        joint = covariance.of(together)
-        working, null = _orthonormal(fit, working - np.linalg.lstsq(joint[:k, :k], joint[:k, k:])[0].T @ given, null)
+        joint, k = covariance.of(np.concatenate([given, own])), len(given)
+        own = own - np.linalg.lstsq(joint[:k, :k], joint[:k, k:])[0].T @ given
+    working, null = _orthonormal(fit, own, hypothesis.null)
+    obstacle = _obstacle(fit, np.concatenate([given, working]))
+    if len(working) == 1:
+        return _Axes(own[:1], hypothesis.null[:1], obstacle)
     turn = np.linalg.eigh(covariance.of(working))[1].T
-    return _Axes(turn @ working, turn @ null, _obstacle(fit, together))
+    return _Axes(turn @ working, turn @ null, obstacle)
 
 
 def _orthonormal(fit: Fit, working: Array, null: Array) -> tuple[Array, Array]:

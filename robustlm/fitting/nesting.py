@@ -48,6 +48,7 @@ def nesting(pairs: Rows, smaller_names: Sequence[str], larger: Fit) -> Restricti
     contrasts = scipy.linalg.null_space(np.vstack([spanned, np.zeros(width)]), 1e-8).T * lengths
     if not len(contrasts):
         raise OptionError("The two fits are the same model, so there is nothing to test.")
+    contrasts /= np.abs(contrasts).max(axis=1, keepdims=True)  # on the scale of the coefficients
     outputs = larger.sample.family.outputs
     return Restrictions(np.kron(np.eye(outputs), contrasts), np.tile(contrasts @ shift, outputs))
 

@@ -40,15 +40,17 @@ def test_least_squares_equals_cars_type_two(df, case, formula, options):
 def test_no_coding_of_a_factor_matters(df, family, options):
     plain, other = (
         robustlm.fit(f"{RESPONSES[family]} ~ {g} * {x}", df, family=family, **options).anova()
-        for g, x in (("g", "x"), ("C(g, Sum)", "I(3 * x + 5)"))
+        for g, x in (("g", "x"), ("C(g, Sum)", "I(x + 5)"))
     )
     assert plain.term.tolist() == ["g", "x", "g:x"]
-    assert_allclose(plain[NUMBERS], other[NUMBERS], rtol=0.02)
+    assert_allclose(plain[NUMBERS], other[NUMBERS], rtol=1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"cluster": "id"}, {"noise_sd": 5}, {"method": "lad"}, {"balance": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"cluster": "id"}, {"noise_sd": 5}, {"method": "lad"}, {"balance": True}, {"family": "tweedie"}]
+)
 def test_a_term_of_one_column_has_its_coefficients_p_value(df, options):
-    res = robustlm.fit("y ~ h + z", df, **options)
+    res = robustlm.fit("cost ~ h + z", df, **options)
     assert_allclose(res.anova()["p.value"], res.pvalues[1:], rtol=1e-6)
 
 
@@ -122,7 +124,7 @@ def test_aliased_terms_matrices_and_no_terms(df):
         ("x", "x + g", "g[T.b], g[T.c]"),
         ("I(x + z)", "x + z", "x = z"),
         ("I(g == 'a')", "g", "g[T.b] = g[T.c]"),
-        ("f", "C(f)", "C(f)[T.3] = 2 * C(f)[T.2]"),
+        ("f", "C(f)", "0.5 * C(f)[T.3] = C(f)[T.2]"),
         ("poly(z, 2)", "z + I(z ** 2) + I(z ** 3)", "I(z ** 3)"),
         ("offset(0.5 * z)", "z", "z = 0.5"),
     ],
