@@ -78,7 +78,7 @@ def total_error(fitted: float, observed: float, magnitude: float) -> str:
     """A percentage, or the difference where the observed total is near 0 beside `magnitude`, which is Σ|y|."""
     if abs(observed) <= 0.2 * magnitude:
         return spell(0.0 if abs(fitted - observed) <= 1e-12 * magnitude else fitted - observed, 3)
-    return f"{(fitted - observed) / abs(observed):+z.1%}".replace("+nan%", "NA")
+    return f"{(fitted - observed) / abs(observed):+z.1%}".replace("+nan%", "NA").replace("+0.0%", "0.0%")
 
 
 def one_line(text: str) -> str:

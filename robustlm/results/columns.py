@@ -32,7 +32,8 @@ class Column:
     aims_at_mean: bool
     converged: bool
     weights: str = ""
-    dependence: str = ""
+    clusters: str = ""
+    times: str = ""  # over which rows are serially dependent
     absorbed: Mapping[str, int] = field(default_factory=dict)  # each factor's count of levels
     within_rsquared: float | None = None
 
@@ -44,6 +45,8 @@ class Column:
             for role, column in facts.extra_columns.items()
             if role in WEIGHTS
         )
+        groups = ", ".join(f"{count} ({name})" if name else count for count, name in facts.groupings)
+        serial = "serial" in facts.extra_columns
         return Column(
             estimates=Estimates.of(record),
             bounds=bounds_line(record, facts.delta),
@@ -58,7 +61,8 @@ class Column:
             aims_at_mean=record.method.aim == "mean",
             converged=facts.converged,
             weights=", ".join(weights),
-            dependence=facts.dependence,
+            clusters="" if serial else groups,
+            times=groups if serial else "",
             absorbed={each.label: len(each.levels) for each in record.spec.absorbed},
             within_rsquared=None if record.fixed_effects is None else record.fixed_effects.within_rsquared,
         )
@@ -88,7 +92,8 @@ def descriptions(columns: list[Column]) -> list[list[Cell]]:
         *row("Family", [each.family for each in columns], "gaussian"),
         *(line for name in factors for line in row(f"Absorbed: {name}", [levels(each, name) for each in columns])),
         *row("Weights", [each.weights for each in columns], "none"),
-        *row("Clusters", [each.dependence for each in columns], "none"),
+        *row("Clusters", [each.clusters for each in columns], "none"),
+        *row("Serial errors: times", [each.times for each in columns], "none"),
         *row("Rows", [cells.Number(str(each.rows)) for each in columns]),
         *row("R-squared", [share(each.rsquared) for each in columns]),
         *row("Within R-squared", [share(each.within_rsquared) for each in columns]),

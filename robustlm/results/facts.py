@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +64,7 @@ class Facts:
             estimable=fit.estimable,
             null=problem.basis.null,
             path=estimate.details.get("path"),
-            dependence=dependence_of(problem).describe(_grouping_columns(design)),
+            dependence=dependence_of(problem).describe(_grouping_columns(design.extra_columns)),
             remarks=(*_far_remarks(design, fit.far), *estimate.remarks),
             fence=fit.far.fence,
             balanced_by=options.balanced_by if options.balance else None,
@@ -75,11 +76,17 @@ class Facts:
     def penalised(self) -> bool:
         return any(any(each.values()) if isinstance(each, dict) else each for each in (self.ridge, self.lasso))
 
+    @property
+    def groupings(self) -> list[tuple[str, str | None]]:
+        """The count of clusters or times in each grouping, as `dependence` spells it, and the column's name."""
+        counts = re.findall(r"(?:^|^serial over | and )([\d,]+) (?:cluster|time)", self.dependence)
+        return list(zip(counts, _grouping_columns(self.extra_columns), strict=False))
 
-def _grouping_columns(design: Design) -> list[str | None]:
+
+def _grouping_columns(extra_columns: dict[str, str]) -> list[str | None]:
     """The names behind cluster= and serial=, or None for one that came as an array."""
     roles = ("cluster", "second_cluster", "serial")
-    return [None if name.endswith("=") else name for role, name in design.extra_columns.items() if role in roles]
+    return [None if name.endswith("=") else name for role, name in extra_columns.items() if role in roles]
 
 
 def _far_remarks(design: Design, far: FarRows) -> list[str]:

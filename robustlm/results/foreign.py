@@ -54,7 +54,7 @@ def statsmodels_column(result: Any, alpha: float) -> Column:
         aims_at_mean=not _kinds(model) & NOT_MEANS,
         converged=getattr(result, "converged", (getattr(result, "mle_retvals", None) or {}).get("converged", True)),
         weights="yes" if np.any(_weights(model) != 1) else "",
-        dependence=_clusters(result),
+        clusters=_clusters(result),
     )
 
 
@@ -104,4 +104,4 @@ def _clusters(result: Any) -> str:
         counts = [len(np.unique(each)) for each in groups.reshape(len(groups), -1).T]
     else:
         counts = [len(result.model.group_labels)] if hasattr(result.model, "group_labels") else []
-    return " and ".join(f"{count:,}" for count in counts) + " clusters" if counts else ""
+    return ", ".join(f"{count:,}" for count in counts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from robustlm.errors import check_count, counted
 from robustlm.fitting.totals import TRIMMED
@@ -23,7 +23,7 @@ def summarise(record: Record, alpha: float | None, digits: int, shown: Listing, 
     header = header[:2] if record.facts.penalised else [*header, "t", "p", "lower", "upper"]
     remarks = list(notes(record))
     if exponentiate:
-        remarks.append(exp_note(meaning_of_exp(spec.family.link.name, spec.response)))
+        remarks.append(exp_note(meaning_of_exp(spec.family.link.name, spec.response), shown.chosen(terms)))
     if left_out := len(terms) - len(shown.chosen(terms)):
         remarks.append(f"Not shown: {counted(left_out, 'coefficient')}.")
     facts = list(_facts(record, record.alpha(alpha)))
@@ -43,8 +43,9 @@ def _line(found: Estimates, j: int, digits: int) -> list[Cell]:
     ]
 
 
-def exp_note(meaning: str) -> str:
-    return f"Exponentiated: {meaning} (an intercept is the baseline)."
+def exp_note(meaning: str, shown: Iterable[str]) -> str:
+    has_intercept = any(name.rpartition(": ")[2] in ("Intercept", "const") for name in shown)
+    return f"Exponentiated: {meaning}{' (an intercept is the baseline)' * has_intercept}."
 
 
 def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:

@@ -59,9 +59,9 @@ def side_by_side(
 
 def tabulate(columns: Mapping[str, Column], frame: Table, style: Style, shown: Listing) -> Table:
     """Fill `frame` with the coefficients, and put the fits' own foot and notes before those that it has."""
-    notes = list(_notes(columns, style))  # first, since it refuses ratios that mean nothing
     spelled = _one_intercept([_spelled(column, style) for column in columns.values()])
     terms = {name: entry.term for column in spelled for name, entry in column.items()}
+    notes = list(_notes(columns, style, shown.chosen(terms)))
     lines = {}
     for name in terms:
         above, below = zip(*(column[name].cells if name in column else ("", "") for column in spelled), strict=True)
@@ -124,10 +124,11 @@ def _lacks_bounds(column: Column) -> bool:
     return column.has_bounds and bool(np.any((np.isnan(found.lower) | np.isnan(found.upper)) & ~np.isnan(found.value)))
 
 
-def _notes(columns: Mapping[str, Column], style: Style) -> Iterator[str]:
+def _notes(columns: Mapping[str, Column], style: Style, shown: Sequence[str]) -> Iterator[str]:
     if style.exponentiate:
         meanings = _by_kind(columns, lambda column: meaning_of_exp(column.link, column.response))
-        yield exp_note(" and ".join(kind + f" for {names}" * (len(meanings) > 1) for kind, names in meanings.items()))
+        meaning = " and ".join(kind + f" for {names}" * (len(meanings) > 1) for kind, names in meanings.items())
+        yield exp_note(meaning, shown)
         if extra := dict.fromkeys(name for each in columns.values() for name in sorted(each.estimates.auxiliary)):
             yield f"Not exponentiated: {', '.join(extra)}."
     if style.show == "errors":

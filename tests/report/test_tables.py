@@ -115,7 +115,7 @@ def test_rows_for_weights_and_clusters(df, res):
     fits = [res, robustlm.fit("y ~ x", df, weights="w", cluster="id"), robustlm.fit("y ~ x", df, freq_weights=df.f)]
     found = rows(robustlm.table(fits))
     assert found["Weights"] == ["none", "w", "yes (repeats)"]
-    assert [cell.split()[0] for cell in found["Clusters"]] == ["none", "40", "none"]
+    assert found["Clusters"] == ["none", "40 (id)", "none"]
     assert found["Rows"] == ["600", "600", str(df.f.sum())]
     assert not {"Weights", "Clusters", "Family"} & set(rows(robustlm.table([res])))
 
@@ -254,3 +254,32 @@ def test_the_family_row_tells_powers_and_links_apart(df):
     fits += [smf.glm("z ~ x", df, family=sm.families.Gaussian(sm.families.links.Log())).fit()]
     expected = ["gaussian", "gamma", "tweedie, variance power 1.2", "gaussian, log link"]
     assert rows(robustlm.table(fits))["Family"] == expected
+
+
+def test_two_way_clusters_and_serial_errors_have_short_rows(df):
+    df = df.assign(day=np.arange(len(df)) // 5)
+    fits = [
+        robustlm.fit("y ~ x", df, **how) for how in ({"cluster": ["id", "day"]}, {"serial": "day"}, {"cluster": df.id})
+    ]
+    found = rows(robustlm.table(fits))
+    assert found["Clusters"] == ["40 (id), 120 (day)", "none", "40"]
+    assert found["Serial errors: times"] == ["none", "120 (day)", "none"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "drop", "said"),
+    [
+        ("cost ~ x", None, True),
+        ("cost ~ x", "Intercept", False),
+        ("cost ~ 0 + x", None, False),
+        ("cost ~ x | g", None, False),
+    ],
+)
+def test_the_baseline_is_explained_only_where_an_intercept_is_shown(df, formula, drop, said):
+    res = robustlm.fit(formula, df, family="poisson")
+    for table in (res.summary(exponentiate=True, drop=drop), robustlm.table([res], exponentiate=True, drop=drop)):
+        assert ("baseline" in " ".join(table.notes)) == said
+
+
+def test_no_error_in_the_total_has_no_sign(df):
+    assert rows(robustlm.table([robustlm.fit("cost ~ x", df, method="ols")]))["Error in total"] == ["0.0%"]
