@@ -36,7 +36,9 @@ def equations(record: Record, glance: pd.Series) -> list[Equation]:
     )
     blocks = np.split(np.column_stack(list(columns.values())), len(responses))
     statistics = {key: glance[name] for key, name in GLANCED.items()} | {"se_type": record.caveats.errors}
+    statistics |= {"r2_within": glance.get("within.r.squared"), "n_clusters": record.facts.clusters or None}
+    absorbed = "+".join(each.label for each in spec.absorbed) or None
     return [
-        Equation(response, pd.DataFrame(block, record.index, list(columns)), None, statistics)
+        Equation(response, pd.DataFrame(block, record.index, list(columns)), absorbed, statistics)
         for response, block in zip(responses, blocks, strict=True)
     ]

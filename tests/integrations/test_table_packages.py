@@ -48,3 +48,12 @@ def test_maketables_shows_the_statistics_of_statsmodels(formula):
     fits = [robustlm.fit(formula, df, method="ols", weights="w"), smf.wls(formula, df, weights=df.w).fit()]
     frame = ETable(fits, coef_fmt="b:.5f", model_stats=["N", "r2", "adj_r2", "df_model", "df_resid"]).df
     assert frame.iloc[:, 0].tolist() == frame.iloc[:, 1].tolist()
+
+
+def test_maketables_shows_absorbed_effects_and_clusters():
+    df = mixed()
+    absorbed, plain = robustlm.fit("y ~ x | g + id", df, cluster="id"), robustlm.fit("y ~ x", df)
+    shown = ETable([absorbed, plain], model_stats=["n_clusters", "r2_within"]).df.droplevel(0)
+    assert shown.loc["g"].tolist() == shown.loc["id"].tolist() == ["x", "-"]
+    assert shown.loc["Clusters"].tolist() == ["40", "-"]
+    assert float(shown.loc["Within R²"].iloc[0]) == pytest.approx(absorbed.glance()["within.r.squared"][0], abs=1e-3)
