@@ -36,10 +36,11 @@ def tidy(record: Record, alpha: float | None, exponentiate: bool) -> pd.DataFram
 
 def glance(result: Any, record: Record) -> pd.DataFrame:
     totals, by_class = record.totals, rowwise.class_columns(record)
+    has_sigma = record.spec.family.linear and result.df_resid > 0  # in R, another family's is not a spread of y
     row = {
         "r.squared": result.rsquared,
         "adj.r.squared": result.rsquared_adj,
-        "sigma": np.sqrt(totals.squares / result.df_resid) if result.df_resid > 0 else np.nan,
+        "sigma": np.sqrt(totals.squares / result.df_resid) if has_sigma else np.nan,
         "df": result.df_model,
         "df.residual": result.df_resid,
         "nobs": result.nobs,

@@ -102,6 +102,8 @@ class Predictor:
         if rule is not None:
             bounds = rule.bounds(ClassGradients(chunk.X, means) if family.per_class else chunk.X, link(mean))
             lines[1:] = times(bounds.se, link.slope(mean)), *map(link.inverse, bounds.interval(alpha))
+            if chunk.offset is not None and not family.per_class:
+                lines[1:, np.isneginf(chunk.offset)] = mean[np.isneginf(chunk.offset)] * [[0], [1], [1]]  # no exposure
         lines = lines.T.reshape(chunk.X.length, -1).T
         return lines if noise is None else np.vstack([lines, *noise.interval(family, means, alpha)])
 

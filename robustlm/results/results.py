@@ -163,7 +163,8 @@ class Results:
     def rsquared_adj(self) -> float:
         """R², adjusted for the number of coefficients."""
         rows = self.nobs - self._record.facts.has_constant
-        return 1 - (1 - self.rsquared) * rows / self.df_resid if self.df_resid > 0 else np.nan
+        free = self.nobs - (self.nobs - self.df_resid) / self._record.spec.family.outputs  # in each class's equation
+        return 1 - (1 - self.rsquared) * rows / free if free > 0 else np.nan
 
     @property
     def resid(self) -> Any:
@@ -233,7 +234,7 @@ class Results:
 
     @property
     def excess_risk_bound(self) -> float:
-        """An estimated 1 − δ bound on the mean squared distance from the best linear predictor."""
+        """An estimated 1 − δ bound on the mean squared distance from the best linear predictor, on the link's scale."""
         return self._record.excess_risk
 
     def predict(self, new: Any = None) -> Any:
@@ -600,7 +601,7 @@ class Results:
         return broom.tidy(self._record, alpha, exponentiate)
 
     def glance(self) -> pd.DataFrame:
-        """One row for the whole fit, with broom's column names.
+        """One row for the whole fit, with broom's column names. Only the Gaussian family has a ``sigma``.
 
         Examples
         --------

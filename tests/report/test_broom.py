@@ -64,3 +64,15 @@ def test_a_repeated_row_has_the_measures_of_one_of_its_repeats(df):
 
 def test_no_row_of_an_exact_fit_is_influential(df):
     assert robustlm.fit("I(2 * x + 0.1) ~ x", df).augment()[".cooksd"].max() < 0.01
+
+
+@pytest.mark.parametrize(("response", "family"), [("cost", "poisson"), ("yes", "binomial"), ("kind", "multinomial")])
+def test_a_model_with_no_terms_explains_nothing_and_only_a_linear_one_has_sigma(df, response, family):
+    found = robustlm.fit(f"{response} ~ 1", df, method="ols", family=family).glance().iloc[0]
+    assert found["adj.r.squared"] == pytest.approx(0, abs=1e-8)
+    assert np.isnan(found["sigma"])
+
+
+def test_a_row_with_no_exposure_has_bounds_of_zero(df):
+    res = robustlm.fit("cost ~ x + offset(log(z))", df, family="poisson")
+    assert (res.get_prediction(df.head(1).assign(z=0.0)).summary_frame() == 0).all(axis=None)
