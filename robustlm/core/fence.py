@@ -15,6 +15,8 @@ PEELED = 0.05  # of the rows at each end; the others span a column's inner range
 MOST_PEELED = 100  # different values
 FEWEST_ROWS = 10
 TRAILING = 3  # the power of a column's lopsidedness by which its fence moves out
+GAP = (0.5, 2.0)  # in distances to the fence. Many values that stop short of this stretch do not trail out
+MANY = 50
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,14 @@ def find_fence(problem: Problem, ranges: float, least_share: float) -> Fence:
         return near
     centres = rows.reduce(lambda chunk: total(chunk.X.dense[near.columns].T.clip(*near.edges).T, chunk.counts))
     sides = np.abs(near.edges - centres / problem.n)
-    return crossed(near.columns, near.edges, ranges * np.maximum(sides / sides[::-1], 1) ** TRAILING)
+    further = np.maximum(sides / sides[::-1], 1) ** TRAILING
+    if PEELED * problem.n >= MANY:
+        for j, column in enumerate(near.columns.tolist()):
+            edge, limit = near.edges[:, j, None], near.limits[:, j, None]
+            reach = (found[column].values - edge) / (limit - edge)
+            stops = ~((GAP[0] < reach) & (reach < GAP[1])).any(axis=1)
+            further[stops, j] = np.minimum(further[stops, j], GAP[1])
+    return crossed(near.columns, near.edges, ranges * further)
 
 
 def _worth_a_look(problem: Problem, least_share: float) -> Array:
