@@ -31,6 +31,7 @@ LEAST_OFFSET_RANGE = 1.5  # so that where exposures hardly vary, twenty times th
 SURPRISE = 3.0  # standard errors of prediction, past which a row contradicts the others
 PULL = 3.0  # standard errors by which it would move their fit
 OWNING = 30.0  # a row with this leverage outweighs all the others so many times, in its own direction
+ROUNDING = 1e-3  # of a total
 NAMED = 5
 
 
@@ -42,6 +43,7 @@ class FarRows:
     count: int = 0
     labels: list[Any] = field(default_factory=list)  # of the first few
     columns: list[str] = field(default_factory=list)
+    is_total: bool = False  # one row, whose response is the sum of the others
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,10 @@ def screen(problem: Problem) -> tuple[Problem, FarRows]:
     sample = problem.sample
     try:
         others = _with_rows(problem, suspicion.without)
-        judge = _Judge.of(others, suspicion)
+        judge = _Judge.of(others, suspicion, sample.rows.reduce(lambda chunk: total(chunk.y, chunk.counts)))
     except (DataError, FitError):  # the others have no fit of their own, so they cannot judge
         return problem, FarRows()
-    count, labels, crossed, kept = sample.rows.reduce(judge.verdict)
+    count, labels, crossed, kept, totals = sample.rows.reduce(judge.verdict)
     if not count:
         return problem, FarRows()
     fence, span = suspicion.fence, np.array([np.min(kept, axis=(0, 1)), np.max(kept, axis=(0, 1))])[:, crossed > 0]
@@ -77,7 +79,7 @@ def screen(problem: Problem) -> tuple[Problem, FarRows]:
     fence = Fence(fence.columns[crossed > 0], limits, span)
     columns = [sample.names[j] for j in sample.dense_at[fence.columns]] or ["the offset"]
     screened = _with_rows(problem, lambda chunk: _set_aside(fence.pull_in(chunk), judge(chunk)))
-    return screened, FarRows(fence, int(count), labels[:NAMED], columns)
+    return screened, FarRows(fence, int(count), labels[:NAMED], columns, bool(count == totals))
 
 
 def _with_rows(problem: Problem, change: Any) -> Problem:
@@ -112,9 +114,10 @@ class _Judge:
     dispersion: float
     information: float  # of an average row
     absorbing: WithinProblem | None
+    y_sum: float  # of all rows, suspects too
 
     @staticmethod
-    def of(problem: Problem, suspicion: _Suspicion) -> _Judge:
+    def of(problem: Problem, suspicion: _Suspicion, y_sum: float) -> _Judge:
         family = problem.family
         estimate = Catoni().fit(problem)
         if isinstance(problem, AbsorbedProblem):
@@ -136,6 +139,7 @@ class _Judge:
             max(squares / information, problem.noise(estimate.coef) ** 2),
             information / problem.n,
             problem if isinstance(problem, WithinProblem) else None,
+            y_sum,
         )
 
     def __call__(self, chunk: Chunk) -> Array:
@@ -160,15 +164,20 @@ class _Judge:
         ordinary = family.squared(pulled.residual) < family.squared(given.residual)
         sizes = X.with_dense(np.abs(X.dense)).dot(np.abs(self.unseen))
         needed = (np.abs(X.dot(self.unseen)) > 1e-6 * np.abs(sizes)).any(axis=0) | orphans
-        return ((surprising & pulling) | ((leverage > OWNING) & ordinary)) & ~needed
+        return ((surprising & pulling) | ((leverage > OWNING) & (ordinary | self._is_total(suspects)))) & ~needed
 
-    def verdict(self, chunk: Chunk) -> tuple[float, list[Any], Array, list[Array]]:
-        """How many rows are set aside, their labels, how many cross in each column, and the span of the others."""
+    def _is_total(self, chunk: Chunk) -> Array:
+        """A spreadsheet's last row lies near a line through the others, so their fit may not contradict it."""
+        return (np.abs(2 * chunk.y - self.y_sum) < ROUNDING * np.abs(chunk.y)) & (not self.family.bounded)
+
+    def verdict(self, chunk: Chunk) -> tuple[float, list[Any], Array, list[Array], int]:
+        """The rows set aside: their count and labels, how many cross each column, the others' span, and the totals."""
         far, fence = self(chunk), self.suspicion.fence
         values = chunk.X.dense[fence.columns][:, ~far]
         spans = [np.array([values.min(axis=1), values.max(axis=1)])] if not far.all() else []
         labels = [] if chunk.labels is None else list(chunk.labels[far][:NAMED])
-        return total(far * 1.0, chunk.counts), labels, fence.crossed(chunk)[:, far].sum(axis=1), spans
+        totals = int(np.count_nonzero(far & self._is_total(chunk)))
+        return total(far * 1.0, chunk.counts), labels, fence.crossed(chunk)[:, far].sum(axis=1), spans, totals
 
 
 def _information(family: Family, part: Residuals) -> Array:

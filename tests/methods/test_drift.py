@@ -113,3 +113,12 @@ def test_a_gap_after_many_values_is_no_trailing_tail():
     sane = robustlm.fit("price ~ carat + y", diamonds[diamonds.y < 20], family="poisson")
     assert_allclose(res.conf_int(), sane.conf_int(), rtol=0.01)
     assert res.rsquared == pytest.approx(sane.rsquared, abs=0.01)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "tweedie"])
+def test_a_total_row_that_lies_near_the_fit(randhie, family):
+    spoiled = pd.concat([randhie, randhie.sum().to_frame("Total").T.assign(coins=0)])
+    with pytest.warns(robustlm.RobustlmWarning, match="Row 'Total' was set aside.*the sum of the others"):
+        res = robustlm.fit(RAND_FORMULA, spoiled, family=family)
+    assert_allclose(res.params, robustlm.fit(RAND_FORMULA, randhie, family=family).params, rtol=2e-3)
+    assert res.glance()["total.observed"].item() == pytest.approx(randhie.meddol.sum())
