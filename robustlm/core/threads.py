@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -20,10 +21,16 @@ _borrowed = threading.Lock()
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401 - SciPy loads its own BLAS late, and only a loaded one is found
 
     return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Starting threads for each pass would cost as much as a pass over 100,000 rows. A forked process has none."""
+    return ThreadPoolExecutor(threads, "robustlm")
 
 
 @contextmanager
@@ -33,9 +40,15 @@ def borrow_cores() -> Iterator[int]:
         yield 1
         return
     try:
-        cores = max((library.num_threads for library in _blas().lib_controllers), default=1)
-        with _blas().limit(limits=1):
-            yield cores
+        libraries = _blas().lib_controllers
+        counts = [library.num_threads for library in libraries]
+        try:
+            for library in libraries:
+                library.set_num_threads(1)
+            yield max(counts, default=1)
+        finally:
+            for library, count in zip(libraries, counts, strict=True):
+                library.set_num_threads(count)
     finally:
         _borrowed.release()
 
@@ -46,14 +59,25 @@ def each(work: Callable[[T], U], items: Sequence[T], consume: Callable[[U], obje
     The fixed order makes sums independent of the number of threads. Few results wait at a time.
     """
     if len(items) < 2 or not worthwhile:
-        for item in items:
-            consume(work(item))
-        return
-    with borrow_cores() as cores, ThreadPoolExecutor(cores) as pool:
-        waiting: deque[Future[U]] = deque()
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > 4 * cores:
+        return _in_turn(work, items, consume)
+    with borrow_cores() as cores:
+        if cores == 1 or len(items) < MIN_ITEMS:
+            return _in_turn(work, items, consume)
+        pool, waiting = _pool(cores, os.getpid()), deque[Future[U]]()
+        try:
+            for item in items:
+                waiting.append(pool.submit(work, item))
+                if len(waiting) > 4 * cores:
+                    consume(waiting.popleft().result())
+            while waiting:
                 consume(waiting.popleft().result())
-        for future in waiting:
-            consume(future.result())
+        finally:
+            wait([future for future in waiting if not future.cancel()])
+
+
+MIN_ITEMS = 2
+
+
+def _in_turn(work: Callable[[T], U], items: Sequence[T], consume: Callable[[U], object]) -> None:
+    for item in items:
+        consume(work(item))
