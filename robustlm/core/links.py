@@ -27,8 +27,11 @@ class Link(ABC):
     def slope(self, mean: Array) -> Array | None:
         """dμ/dη, or None where it is 1."""
 
-    def temper(self, reach: Array, ordinary: Array) -> Array:
-        """How far η really moves when a linearised bound reaches past its `ordinary` length."""
+    def temper(self, reach: Array, ordinary: Array, span: Array) -> Array:
+        """How far a contrast really moves when a linearised bound reaches past its `ordinary` length.
+
+        `span` is its change when η moves by 1 in the rows that push it one way: 1 for a group, or a difference of two.
+        """
         return reach
 
 
@@ -59,9 +62,10 @@ class Log(Link):
     def slope(self, mean: Array) -> Array:
         return mean
 
-    def temper(self, reach: Array, ordinary: Array) -> Array:
+    def temper(self, reach: Array, ordinary: Array, span: Array) -> Array:
         """A giant adds to the mean, so its effect on the logarithm is logarithmic."""
-        return np.minimum(reach, ordinary) + np.log1p(np.maximum(reach - ordinary, 0))
+        span = np.maximum(span, 1e-100 * reach + 1e-300)
+        return np.minimum(reach, ordinary) + span * np.log1p(np.maximum(reach - ordinary, 0) / span)
 
 
 class Logit(Link):

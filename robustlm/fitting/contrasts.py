@@ -68,5 +68,5 @@ def _from_summaries(fit: Fit, estimands: Estimands, link: Link, slopes: Array | 
     if fit.certificate is not None:
         bounds = fit.certificate.bounds(fit.working(gradient), bounds.estimate, bounds.se)
     elif isinstance(bounds, DeltaBounds):
-        bounds = replace(bounds, link=link)
+        bounds = replace(bounds, link=link, span=1 / unit)
     return Tangents(estimands.value, unit, [bounds])

@@ -127,6 +127,7 @@ def _pooled(parts: list[DeltaBounds], estimate: Array, se: Array) -> DeltaBounds
         rest=together("rest"),
         largest=_joined(*(part.largest for part in scaled)),
         informing=1 / by_share([1 / part.informing for part in parts]).clip(1e-300),
+        span=together("span"),
         pooled_second=together("pooled_second"),
         pooled_third=together("pooled_third"),
         widening=by_share([part.widening for part in parts]).clip(1),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robustlm.core.links import Link
+from robustlm.core.links import LOG, Link
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import expected
@@ -17,13 +17,18 @@ from robustlm.core.rows import times, total
 from robustlm.core.solver import Estimate
 from robustlm.inference.delta_bounds import DeltaBounds, borrowing
 from robustlm.inference.dependence.base import Way
-from robustlm.inference.moments import LARGE, LARGEST, Pool, Rest, moments
+from robustlm.inference.moments import LARGE, LARGEST, Pool, Rest, Wanted, moments
 from robustlm.inference.prediction import DeltaMeanRule, Giants
 from robustlm.inference.rule import Rule
 from robustlm.inference.sandwich import Covariance, Sandwich, hessian_root
 from robustlm.inference.units import Units
 
 LEAST_RESPONSE = 0.1  # of the estimating equation's slope, which very hard truncation would take to 0
+
+
+def per_log_mean(problem: Problem) -> float:
+    """About how far η moves for each unit of the mean's logarithm."""
+    return abs(problem.census.y_sum / problem.n) if problem.family.linear else 1.0
 
 
 class _Measured(NamedTuple):
@@ -69,7 +74,8 @@ class _Units:
         # A bounded response has no heavy tail, and on the logit's scale its skew cancels: nothing is cut or leans.
         leans = not problem.family.bounded
         large = LARGE * pool.length / directions.shape[1] if leans else math.inf
-        found = self.way.units.reduce(partial(moments, directions=directions, pool=pool, large=large))
+        wanted = Wanted(large, concentration=pool.weighty > 0, pushes=link is LOG)
+        found = self.way.units.reduce(partial(moments, directions=directions, wanted=wanted))
         design_effect = 1 + self.correlation * (found.coherence - 1)
         unseen = 0.0 if pool.unseen is None else np.einsum("ij,ij->i", directions @ pool.unseen, directions).clip(0, 1)
         missing = 0.0 if pool.unseen is None else unseen * np.maximum(self.stand_in, self.dispersion * design_effect)
@@ -91,6 +97,7 @@ class _Units:
             widening=1.0,
             df=self.way.degrees_of_freedom(informing, unseen),
             link=link,
+            span=unit * per_log_mean(problem) * np.abs(found.pushes).sum(axis=0) / 2 if link is LOG else unit,
         )
         return _Measured(bounds, variance)
 

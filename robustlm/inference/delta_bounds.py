@@ -58,6 +58,7 @@ class DeltaBounds(Bounds):
     widening: Array | float  # of the variance, for dependence that the units leave out
     df: Array | float
     link: Link  # of the scale that the contrasts are on
+    span: Array  # by which the link tempers a long reach
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
         lower, upper = self.centre + SIDES * self._reach(-scipy.special.ndtri(alpha / 2), quantile(self.df, alpha))
@@ -119,4 +120,4 @@ class DeltaBounds(Bounds):
         )
         half = t * np.sqrt(self.widening * borrowing(variance, pooled_variance, self.informing))
         reach = SIDES * (rest.score + score) + half + (2 * z * z + 1) / 6 * (own_skew + pooled_skew)
-        return self.link.temper(self.unit * np.maximum(reach, 0), self.unit * np.minimum(*half))
+        return self.link.temper(self.unit * np.maximum(reach, 0), self.unit * np.minimum(*half), self.span)

@@ -107,12 +107,20 @@ class Moments(NamedTuple):
     cubes: Array  # Σ q³
     concentration: Array  # Σ (Σ q² in a unit)², which is 1 over the number of units that really inform the contrast
     coherence: Array  # Σ (Σ q in a unit)², through which noise that a unit's lines share acts
+    pushes: Array  # Σ |p| information and Σ p information, where they are asked for
 
 
-def moments(units: Units, directions: Array, pool: Pool, large: float) -> Moments:
-    """An effect whose square is below `large` is never cut."""
+class Wanted(NamedTuple):
+    """What can be spared, since every power of p is a pass over contrasts × rows."""
+
+    large: float  # an effect whose square is below this is never cut
+    concentration: bool
+    pushes: bool
+
+
+def moments(units: Units, directions: Array, wanted: Wanted) -> Moments:
     if units.leverage is not None:
-        return _of_rows(units, units.leverage, directions, large, concentrated=pool.weighty > 0)
+        return _of_rows(units, units.leverage, directions, wanted)
     p = units.X.dot(directions)
     q = p if units.information is None else p * np.sqrt(units.information)
     effect, score, capped, trimmed, coherent, share, cubes = (
@@ -124,33 +132,37 @@ def moments(units: Units, directions: Array, pool: Pool, large: float) -> Moment
     )
     pearson = units.pearson
     own = [filled(units.counts, len(units.length)), units.per_unit(pearson**2), units.per_unit(pearson**2 * pearson)]
-    effects = _split(np.zeros((3, len(p))), np.array([effect, score, capped]), np.array(own), large)
-    return Moments(effects, *(total(sums, units.counts) for sums in (trimmed**2, cubes, share**2, coherent**2)))
+    effects = _split(np.zeros((3, len(p))), np.array([effect, score, capped]), np.array(own), wanted.large)
+    pushes = units.per_unit(times(np.array([np.abs(p), p]), units.information)) if wanted.pushes else 0 * share
+    sums = trimmed**2, cubes, share**2, coherent**2, pushes
+    return Moments(effects, *(total(each, units.counts) for each in sums))
 
 
-def _of_rows(units: Units, leverage: Array, directions: Array, large: float, concentrated: bool) -> Moments:
+def _of_rows(units: Units, leverage: Array, directions: Array, wanted: Wanted) -> Moments:
     """For single lines the errors factor out of the sums. Since p² ≤ leverage, only a few rows can be large."""
     X, counts, information = units.X, units.counts, filled(units.information, units.X.length)
     of_squares, of_cubes = np.empty((2, 2, X.length))  # the factors of p² and of p³
     np.square(units.errors, out=of_squares[0])
     np.square(units.trimmed, out=of_squares[1])
-    candidates = np.flatnonzero(of_squares[0] * leverage > large)
+    candidates = np.flatnonzero(of_squares[0] * leverage > wanted.large)
     of_squares[0, candidates], scores = 0, units.scores.copy()
     scores[candidates] = 0
     np.multiply(of_squares[0], units.errors, out=of_cubes[0])
     of_cubes[1] = 1 if units.information is None else information * np.sqrt(information)
-    of_squares, of_cubes, sums = times(of_squares, counts), times(of_cubes, counts), np.zeros((5, len(directions)))
+    of_squares, of_cubes, sums = times(of_squares, counts), times(of_cubes, counts), np.zeros((6, len(directions)))
+    weights = times(information, counts)
     for some in X.slices(len(directions)):
         p = X.take(some).dot(directions)
         squares = p * p
         sums[0:2] += of_squares[:, some] @ squares.T
+        if wanted.pushes:
+            sums[5] += np.abs(p) @ weights[some]
         sums[2:4] += of_cubes[:, some] @ np.multiply(p, squares, out=p).T
-        if concentrated:
-            sums[4] += np.square(squares, out=squares) @ times(
-                information[some] ** 2, None if counts is None else counts[some]
-            )
-    second, trimmed, third, cubes, concentration = sums
+        if wanted.concentration:
+            sums[4] += np.square(squares, out=squares) @ (weights[some] * information[some])
+    second, trimmed, third, cubes, concentration, push = sums
     score = directions @ X.tdot(times(scores, counts))
+    pushes = np.array([push, directions @ X.tdot(weights) if wanted.pushes else push])
     effects = Effects(np.array([score, second, third]), np.zeros((len(Largest._fields), len(directions), 0)))
     few = X.take(candidates)
     for some in few.slices(len(directions), least=1024) if candidates.size else ():
@@ -158,9 +170,9 @@ def _of_rows(units: Units, leverage: Array, directions: Array, large: float, con
         pearson = units.capped[at] / np.sqrt(information[at])
         own = np.array([np.ones(len(at)) if counts is None else counts[at], pearson**2, pearson**2 * pearson])
         errors = np.array([units.errors[at], units.scores[at], units.capped[at]])
-        more = _split(effects.rest, few.take(some).dot(directions) * errors[:, None], own, large)
+        more = _split(effects.rest, few.take(some).dot(directions) * errors[:, None], own, wanted.large)
         effects = Effects.of(more.rest, np.concatenate([effects.largest, more.largest], axis=2))
-    return Moments(effects, trimmed, cubes, concentration, np.ones(len(directions)))
+    return Moments(effects, trimmed, cubes, concentration, np.ones(len(directions)), pushes)
 
 
 def _split(rest: Array, effects: Array, own: Array, large: float) -> Effects:

@@ -134,4 +134,5 @@ class DeltaMeanRule:
             widening=1.0,
             df=self.df,
             link=self.link,
+            span=np.ones(len(p)),
         )

@@ -79,6 +79,7 @@ def _estimated(old: State, family: Family) -> dict[str, Any]:
         "largest_effects": np.zeros((k, 6, 0)),
         "informing_units": np.ones(k),
         "widening": np.ones(k),
+        "span": np.ones(k),
         "df": np.full(k, old["df"], float),
         "link": family.link.name,
     }

@@ -138,6 +138,7 @@ def _bounds(k: int) -> Kinds:
                 "widening": array(k, least=1),
                 "df": array(k, least=1, most=math.inf),
                 "link": one_of(LINKS),
+                "span": sizes,
             },
             "certified": {
                 **common,

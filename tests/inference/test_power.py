@@ -68,6 +68,19 @@ def test_intervals_widen_as_alpha_falls(seed, family, n):
     assert (np.diff(upper) >= 0).all()
 
 
+@pytest.mark.parametrize("options", [{}, {"cluster": "id"}, {"balance": True}, {"method": "adaptive"}])
+@pytest.mark.filterwarnings("ignore::robustlm.RobustlmWarning")
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_under_a_log_link_bounds_follow_a_columns_unit(options, unit):
+    df = mixed()
+    res, again = (
+        robustlm.fit("cost ~ x + g", rows, family="tweedie", **options) for rows in (df, df.assign(x=df.x / unit))
+    )
+    assert_allclose(again.conf_int().loc["x"] / unit, res.conf_int().loc["x"], rtol=1e-5)
+    assert again.wald_test("3 * x = 0").pvalue == pytest.approx(res.pvalues["x"], rel=1e-3)
+    assert_allclose(again.effect("x", scale="ratio")["p.value"], res.effect("x", scale="ratio")["p.value"], rtol=1e-3)
+
+
 def test_the_standard_error_is_the_spread_that_resampling_shows(randhie):
     rng, df = np.random.default_rng(0), randhie[["meddol", "xage", "female", "physlm"]].assign(one=1)
     X, y = df.drop(columns="meddol").to_numpy(), df.meddol.to_numpy()

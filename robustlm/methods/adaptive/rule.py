@@ -16,7 +16,7 @@ from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, filled, times
 from robustlm.core.solver import Estimate
-from robustlm.inference.delta import DeltaRule
+from robustlm.inference.delta import DeltaRule, per_log_mean
 from robustlm.inference.delta_bounds import DeltaBounds
 from robustlm.inference.moments import Largest, Rest
 from robustlm.inference.prediction import DeltaMeanRule
@@ -99,7 +99,8 @@ class AdaptiveRule(Rule):
         se = np.sqrt(np.maximum(variance + (levels * level.se) ** 2, 1e-300))
         estimate, centre = contrasts @ self.coef, contrasts @ self.centre
         joined = _with_slopes(level, np.abs(levels) * level.unit / se, variance / se**2, slopes.df)
-        return replace(joined, estimate=estimate, centre=centre, se=se, unit=se, link=link)
+        span = np.abs(levels) * per_log_mean(self.problem)  # only the level's part leans
+        return replace(joined, estimate=estimate, centre=centre, se=se, unit=se, link=link, span=span)
 
     @cached_property
     def _slope_covariance(self) -> Array:
