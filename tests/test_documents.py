@@ -26,8 +26,7 @@ def test_the_readmes_code_prints_what_the_readme_shows(capsys):
     readme, names = (ROOT / "README.md").read_text(encoding="utf-8"), {}
     for code in re.findall(r"```python\n(.*?)```", readme, re.DOTALL):
         exec(code, names)
-    (shown,) = re.findall(r"```text\n(.*?)```", readme, re.DOTALL)
-    assert shown in capsys.readouterr().out
+    assert "".join(re.findall(r"```text\n(.*?)```", readme, re.DOTALL)) == capsys.readouterr().out != ""
 
 
 @pytest.mark.parametrize("name", robustlm.__all__)

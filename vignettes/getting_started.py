@@ -24,8 +24,8 @@ res.summary()
 
 # %% [markdown]
 # Read it as you would read least squares. Two lines are new. *Total* sets the sum of the fitted values against the
-# observed sum, and *Trimmed* counts the rows whose pull was cut. The bounds are wider than the usual ±1.96 standard
-# errors, and longer on the side of the tail. The numbers have statsmodels' names:
+# observed sum, and *Trimmed* counts the rows whose pull was cut. The bounds start from the usual ±1.96 standard
+# errors, and lean toward the tail as far as its skew calls for. The numbers have statsmodels' names:
 
 # %%
 res.conf_int()

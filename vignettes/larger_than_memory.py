@@ -29,11 +29,11 @@ for region, level in {"east": 1.0, "north": 1.3, "south": 0.8, "west": 1.1}.item
 # %%
 claims = dd.read_parquet(folder.name)
 formula = "cost ~ ns(age, 3) + region"
-res = robustlm.fit(formula, claims, family="poisson")
+res = robustlm.fit(formula, claims, family="tweedie")
 res.summary()
 
 # %%
-in_memory = robustlm.fit(formula, claims.compute(), family="poisson")
+in_memory = robustlm.fit(formula, claims.compute(), family="tweedie")
 print(
     "The bounds differ from those in memory by at most "
     f"{(res.conf_int() - in_memory.conf_int()).abs().max().max():.0e}."
@@ -70,7 +70,7 @@ folder.cleanup()
 # from distributed import Client
 #
 # client = Client(scheduler_address)
-# res = robustlm.fit(formula, dd.read_parquet(path), family="poisson")
+# res = robustlm.fit(formula, dd.read_parquet(path), family="tweedie")
 # ```
 #
 # `catoni`, `ols`, `huber`, `mom` and `geomed` run this way, with families, weights and bounds. What needs all rows at
