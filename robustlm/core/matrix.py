@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray
 
 Array: TypeAlias = NDArray[Any]
 
@@ -33,13 +36,13 @@ class Matrix:
         self.dense = dense
         self.length = dense.shape[1]
         self.width = len(dense) if width is None else width
-        self.dense_at: Any = np.arange(self.width) if dense_at is None else dense_at
+        self.dense_at = np.arange(self.width) if dense_at is None else dense_at
         self.codes: Any = codes
         self.values: Any = values
         self.is_dense = codes is None
 
     @cached_property
-    def _sparse(self) -> Any:
+    def _sparse(self) -> csr_array:
         from scipy.sparse import csr_array
 
         starts = np.arange(0, self.codes.size + 1, self.codes.shape[1], dtype=self.codes.dtype)
@@ -68,7 +71,7 @@ class Matrix:
         product[..., self.dense_at] = dense
         return product
 
-    def group_sums(self, member: Any) -> Any:
+    def group_sums(self, member: sparray) -> csr_array:
         """member @ X, for a sparse (groups, m) matrix. The result is sparse too."""
         from scipy.sparse import csr_array
 
