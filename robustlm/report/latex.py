@@ -33,6 +33,12 @@ _MATH = {
     **{"ο": "o", "−": "-", "′": "{}'", "″": "{}''"},
 }
 _ROMAN = re.compile(r"(?![ĦħĸĿŀŉŦŧſ])[ -žȘ-ț–—‘’“”…€‰†•]")
+# How many characters each size fits on the line of an article.
+_SIZES = {
+    r"\small": 78,
+    r"\footnotesize\setlength{\tabcolsep}{4pt}": 92,
+    r"\scriptsize\setlength{\tabcolsep}{3pt}": 108,
+}
 _SCRIPTS = {"<super>": "^", "<sub>": "_"}
 
 # Any other character is printed if the engine or the preamble knows it, and otherwise shown by its number.
@@ -81,17 +87,21 @@ def latex(table: Table) -> str:
     header, *lines = (" & ".join(map(str.ljust, row, widths)) + r" \\" for row in rows)
     body, foot = lines[: len(table.body)], lines[len(table.body) :]
     alignment = "".join("r" if decimal else "c" for decimal in on_point(grid)[1:])
+    width = sum(max(len(str(cell)) for cell in column) + 2 for column in zip(*grid, strict=True))
+    size = next((size for size, room in _SIZES.items() if width <= room), list(_SIZES)[-1])
+    spills = width > _SIZES[size]  # and is then centred over both margins
     content = [
         rf"\caption{{{_text(table.title)}}}",
+        *[r"\makebox[\linewidth]{%"] * spills,
         rf"\begin{{tabular}}{{l{alignment}}}",
         *(r"\toprule", header, r"\midrule", *body),
         *([r"\midrule", *foot] if foot else []),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}" + "}" * spills,
         *_below([*(f"{label}: {value}" for label, value in table.facts), *table.notes]),
     ]
     fallback = [_FALLBACK] if any(r"\unicodechar{" in line for line in content) else []
-    return "\n".join([r"\begin{table}[htbp]", r"\centering\small", *fallback, *content, r"\end{table}"])
+    return "\n".join([r"\begin{table}[htbp]", r"\centering" + size, *fallback, *content, r"\end{table}"])
 
 
 def _below(paragraphs: Sequence[str]) -> list[str]:

@@ -47,3 +47,11 @@ def test_the_source_is_plain_and_its_columns_line_up():
         assert "hspace" not in source
         assert "g[T.b]" in source
         assert len({line.rindex("&") for line in source.splitlines() if line.endswith(r"\\")}) == 1
+
+
+@needs_latex
+@pytest.mark.parametrize("count", [3, 4, 5, 6, 8])
+def test_a_wide_table_stays_on_the_page(tmp_path, count):
+    fits = {f"Fit{i}": robustlm.fit("y ~ x + z + g", mixed()) for i in range(count)}
+    assert set(fits) <= set(compiled([robustlm.table(fits, stars=True)], tmp_path).split())
+    assert "Overfull" not in (tmp_path / "t.log").read_text(errors="replace")
