@@ -51,6 +51,7 @@ class Design:
     groupings: dict[str, list[Array]] = field(default_factory=dict)  # codes, under "cluster" or "serial"
     singletons: int = 0  # rows dropped for being alone in an absorbed group
     zero_groups: int = 0  # rows dropped since their absorbed group's responses are all 0
+    rows_of_trials: int | None = None  # with repeats, where each row holds several trials
 
     @property
     def data(self) -> object:
@@ -115,7 +116,8 @@ def from_formula(text: str, data: object, request: Request) -> Design:
         if singletons or zero_groups:
             values = taken(values, selection.keep(kept))
             groups = _absorbed_groups(formula, values)
-    counts = times(reader.counts(selection), trials(values[0]))
+    copies = reader.counts(selection)
+    counts, rows = times(copies, trials(values[0])), selection.length if copies is None else int(copies.sum())
     repeats = selection.length if counts is None else counts.sum()
     absorbed = [Absorbed(term_label(term), each.labels) for term, each in zip(formula.absorbed, groups, strict=True)]
     spec = FormulaSpec.learn(reader, values, survey(formula, values), selection.length, repeats, absorbed)
@@ -130,6 +132,7 @@ def from_formula(text: str, data: object, request: Request) -> Design:
         request.remembering({**subset_variables, **reader.variables, **per_row}),
         singletons=singletons,
         zero_groups=zero_groups,
+        rows_of_trials=rows if spec.trials else None,
     )
 
 
@@ -179,9 +182,9 @@ def from_matrix(X: object, y: PerRow, request: Request) -> Design:
 
 
 def _design(
-    spec: Spec, chunk: Chunk, selection: Selection, extra_columns: dict[str, str], request: Request, **absorbing: int
+    spec: Spec, chunk: Chunk, selection: Selection, extra_columns: dict[str, str], request: Request, **more: Any
 ) -> Design:
     groupings = read_groupings(selection, extra_columns)
     chunk.clusters = groupings.get("cluster", [None])[0]
     rows, counted = MemoryRows(chunk.split()), (selection.dropped, selection.unweighted)
-    return Design(spec, rows, selection.frame, selection.rows, *counted, extra_columns, request, groupings, **absorbing)
+    return Design(spec, rows, selection.frame, selection.rows, *counted, extra_columns, request, groupings, **more)

@@ -79,16 +79,23 @@ def from_partitions(text: str, given: DaskFrame, request: Request) -> Design:
     request.check(tally)
     spec = FormulaSpec.learn(reader, values, seen, tally.rows, repeats)
     request = replace(request, variables={**request.variables, **subset_variables, **reader.variables})
-    return partitioned_design(spec, given, source, request, tally.dropped, tally.unweighted)
+    counts = {
+        "dropped": tally.dropped,
+        "unweighted": tally.unweighted,
+        "rows_of_trials": int(repeats) if spec.trials else None,
+    }
+    return partitioned_design(spec, given, source, request, **counts)
 
 
 def partitioned_design(
-    spec: FormulaSpec, given: DaskFrame, source: DaskFrame, request: Request, dropped: int, unweighted: int
+    spec: FormulaSpec, given: DaskFrame, source: DaskFrame, request: Request, **counts: Any
 ) -> Design:
     data, columns = _pruned(source, spec.reader), spec.reader.extra_columns
     merges_files = source.optimize(fuse=False).npartitions != source.npartitions
     rows = PartitionedRows(source if merges_files else data, partial(_chunks, spec), whole=source)
-    return PartitionedDesign(spec, rows, data, None, dropped, unweighted, columns, request, given=given, source=source)
+    return PartitionedDesign(
+        spec, rows, data, None, extra_columns=columns, request=request, given=given, source=source, **counts
+    )
 
 
 def _pruned(data: DaskFrame, reader: Reader) -> DaskFrame:

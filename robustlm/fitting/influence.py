@@ -36,6 +36,7 @@ class Influence:
     inverse: Array
     sigma: float
     of_effects: Callable[[Residuals], Array] | None  # the leverage that absorbed effects add
+    whole_rows: bool = False  # measure a row with all its trials, not one of its repeats
 
     @staticmethod
     def of(fit: Fit, share: Share | None = None) -> Influence:
@@ -57,19 +58,20 @@ class Influence:
     def __call__(self, part: Residuals, contrasts: Array) -> tuple[Measures, Array]:
         """Also gives each row's shift in each contrast."""
         family, inverse, (chunk, mean, residual, score) = self.family, self.inverse, part
+        weights = chunk.mass if self.whole_rows else chunk.weights
         if family.per_class:
             direction, score = Matrix(family.row_gradients(chunk.X, residual)), np.ones(len(chunk.y))
             reach, residual = direction.quadratic(inverse), np.sqrt(family.squared(residual))
             by_class = [each.quadratic(inverse) for each in family.class_gradients(chunk.X, mean)]
-            leverage = times((mean * by_class).sum(axis=0) / family.outputs, chunk.weights)
+            leverage = times((mean * by_class).sum(axis=0) / family.outputs, weights)
         else:
             direction, reach = chunk.X, chunk.X.quadratic(inverse)
-            leverage = times(reach, times(family.information(mean), chunk.weights))
+            leverage = times(reach, times(family.information(mean), weights))
         if self.of_effects is not None:
             leverage = np.minimum(leverage + self.of_effects(part), 1)
         kept = filled(self.share(part), len(chunk.y))
         free = np.where(leverage * kept < SELF_FITTED, 1 - leverage * kept, np.inf)
-        force = times(score * kept, chunk.weights) / free
+        force = times(score * kept, weights) / free
         pull = np.abs(force) * np.sqrt(reach.clip(0)) / self.sigma
         shifts = direction.dot(contrasts @ inverse) * force
         return Measures(residual, leverage, kept, (1 - kept) * residual, pull), shifts

@@ -128,7 +128,7 @@ class Comparison:
         squares = rows.reduce(
             lambda chunk: np.array([np.sum(total(chunk.X.dot(shape(change)) ** 2, chunk.counts)) for change in changes])
         )
-        return np.sqrt(squares / self._first.facts.nobs)
+        return np.sqrt(squares / self._first.fit.problem.n)
 
     @property
     def metrics(self) -> pd.DataFrame:

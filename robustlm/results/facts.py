@@ -51,7 +51,7 @@ class Facts:
             ridge=options.ridge,
             lasso=options.lasso,
             noise_sd=options.noise_sd,
-            nobs=int(problem.n),
+            nobs=design.rows_of_trials or int(problem.n),
             dropped=design.dropped,
             unweighted=design.unweighted,
             clusters=problem.census.clusters,

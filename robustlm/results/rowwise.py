@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,5 +44,6 @@ def influence(record: Record, terms: Sequence[str]) -> Any:
         else np.zeros((width, len(fit.estimate.coef)))
     )
     contrasts = contrasts[[record.names.index(term) for term in terms]]
-    measure, columns = Influence.of(fit), [*Measures._fields, *(f"pull[{term}]" for term in terms)]
+    measure = replace(Influence.of(fit), whole_rows=record.spec.trials)
+    columns = [*Measures._fields, *(f"pull[{term}]" for term in terms)]
     return record.design.per_row(fit.residuals(), lambda part: np.concatenate(measure(part, contrasts)), columns)

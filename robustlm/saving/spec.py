@@ -267,7 +267,7 @@ def check_storable(state: Plain) -> None:
         ) from error
 
 
-_COUNTS = ("dropped", "unweighted")
+_COUNTS = ("dropped", "unweighted", "rows_of_trials")
 _IN_MEMORY = ("positions", "extra_columns", "groupings", "singletons", "zero_groups")
 
 
@@ -307,7 +307,7 @@ def rows_from_state(state: Mapping[str, Any], spec: Spec) -> Design:
 def _upgraded_rows(state: Mapping[str, Any], spec: Spec) -> dict[str, Any]:
     """Format 1 kept no request, but the rows tell what it was."""
     request = dict(state["extra_columns"])
-    upgraded = {"request": request, "modules": {}, "variables": {}, **state}
+    upgraded = {"request": request, "modules": {}, "variables": {}, "rows_of_trials": None, **state}
     if isinstance(spec, FormulaSpec):
         upgraded["variables"] = spec.reader.variables
     if "partitions" in state:

@@ -145,6 +145,7 @@ def test_successes_out_of_trials(table):
     repeated = df.loc[df.index.repeat(df.f)].query("n > 0")
     expected = smf.glm("s + I(n - s) ~ x + g", repeated, family=sm.families.Binomial()).fit()
     assert_allclose(res.params, expected.params, rtol=1e-6)
+    assert (res.nobs, res.df_resid) == (expected.nobs, expected.df_resid)
 
 
 @pytest.mark.parametrize(

@@ -76,3 +76,10 @@ def test_a_model_with_no_terms_explains_nothing_and_only_a_linear_one_has_sigma(
 def test_a_row_with_no_exposure_has_bounds_of_zero(df):
     res = robustlm.fit("cost ~ x + offset(log(z))", df, family="poisson")
     assert (res.get_prediction(df.head(1).assign(z=0.0)).summary_frame() == 0).all(axis=None)
+
+
+def test_a_row_of_trials_is_measured_whole(df):
+    ours = robustlm.fit("cbind(yes, f) ~ x", df, method="ols", family="binomial").augment()
+    influence = smf.glm("yes + f ~ x", df, family=sm.families.Binomial()).fit(tol=1e-13).get_influence(observed=False)
+    assert_allclose(ours[".hat"], influence.hat_matrix_diag, rtol=1e-4)
+    assert_allclose(ours[".cooksd"], influence.cooks_distance[0], rtol=1e-4)
