@@ -53,7 +53,7 @@ class PartitionedDesign(Design):
 
     def used_rows(self) -> pd.DataFrame:
         raise OptionError(
-            "augment() and average(by=...) need the training frame in memory, and this fit ran on a Dask DataFrame. "
+            "augment() needs the training frame in memory, and this fit ran on a Dask DataFrame. "
             "Use predict(ddf), which is lazy, or pass a pandas frame as new."
         )
 

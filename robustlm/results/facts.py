@@ -95,9 +95,10 @@ def _far_remarks(design: Design, far: FarRows) -> list[str]:
     rows = ", ".join(row_text(design.row_name(label)) for label in far.labels)
     more = f" and {far.count - len(far.labels):,} more" * (far.count > len(far.labels))
     subject, it = (f"Row {rows} was", "it") if far.count == 1 else (f"Rows {rows}{more} were", "them")
+    verb = "is far beyond its" if len(far.columns) == 1 else "are far beyond their"
     response = "is the sum of the others" if far.is_total else "does not follow"
     return [
-        f"{subject} set aside, also from the totals: {listing(far.columns)} is far beyond its other values there, and "
+        f"{subject} set aside, also from the totals: {listing(far.columns)} {verb} other values there, and "
         f"the response {response}. Check {it}."
     ]
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from robustlm.errors import counted, listing
+from robustlm.fitting.totals import Burden
 from robustlm.inference.delta_bounds import DeltaBounds
 from robustlm.results.record import Record
 
@@ -23,7 +24,7 @@ def notes(record: Record) -> Iterator[str]:
         off = "totals are off" if facts.balanced_by is None else "slopes are not the mean's"
         yield f"This method does not estimate the mean but {record.method.aim}; on skewed data its {off}."
     yield from facts.remarks
-    if record.aliased:
+    if aliased(record):
         yield aliasing(record)
     if totals.largest_row is not None and facts.nobs - len(facts.estimable) >= 4:
         kept = "" if facts.blocks else f", and {totals.largest_kept:.0%} of it was kept"
@@ -31,11 +32,8 @@ def notes(record: Record) -> Iterator[str]:
             f"Row {totals.largest_row} dominates: it has {totals.largest_share:.0%} of the squared "
             f"residuals{kept}. Check its value."
         )
-    for factor, level, share, ratio in totals.burdens:
-        yield (
-            f"Level {level} of {factor} bears {share:.0%} of what was trimmed: its actual over expected is "
-            f"{ratio:.2f}. balance= loads that back."
-        )
+    if totals.burdens:
+        yield _burdens(totals.burdens)
     if _leans(record):
         yield (
             "Some bounds lean to one side: std err is the trimmed fit's own spread, while bounds and p also allow for "
@@ -67,6 +65,17 @@ def notes(record: Record) -> Iterator[str]:
         )
 
 
+def _burdens(burdens: Sequence[Burden]) -> str:
+    """One giant lies in a level of every factor, so these share a note."""
+    (factor, level, share, ratio), *others = burdens
+    also = ", ".join(f"level {each.level} of {each.factor} ({each.actual_over_expected:.2f})" for each in others)
+    return (
+        f"Level {level} of {factor} bears {share:.0%} of what was trimmed: its actual over expected is {ratio:.2f}. "
+        + f"Most of it is also in {also}. " * bool(others)
+        + "balance= loads that back."
+    )
+
+
 def _leans(record: Record) -> bool:
     bounds = record.bounds
     if not isinstance(bounds, DeltaBounds):
@@ -84,9 +93,14 @@ def not_converged(record: Record) -> str:
     )
 
 
+def aliased(record: Record) -> list[str]:
+    """Not the columns that balance= adds, which may repeat the user's own at no harm."""
+    return [name for name in record.aliased if not name.startswith("balanced(")]
+
+
 def aliasing(record: Record) -> str:
     return (
         "Not estimated (aliased), being constant or a combination of earlier columns"
         f"{' and absorbed effects' * bool(record.spec.absorbed)}: "
-        f"{listing(record.aliased)}. Drop or recode them."
+        f"{listing(aliased(record))}. Drop or recode them."
     )

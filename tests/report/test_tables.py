@@ -283,3 +283,17 @@ def test_the_baseline_is_explained_only_where_an_intercept_is_shown(df, formula,
 
 def test_no_error_in_the_total_has_no_sign(df):
     assert rows(robustlm.table([robustlm.fit("cost ~ x", df, method="ols")]))["Error in total"] == ["0.0%"]
+
+
+def test_one_giant_gets_one_note_for_all_its_levels(df):
+    df = df.assign(cost=df.cost.mask(df.index == 0, 1e5), h=df.id % 4)
+    (note,) = (note for note in robustlm.fit("cost ~ g + C(h)", df).summary().notes if "balance=" in note)
+    assert "of g" in note
+    assert "of C(h)" in note
+
+
+@pytest.mark.filterwarnings("error")
+def test_columns_that_balance_adds_are_not_blamed_for_aliasing(df):
+    res = robustlm.fit("cost ~ x + I(g == 'b')", df, family="poisson", balance="g")
+    assert res.params.isna().any()
+    assert "aliased" not in str(res.summary())
