@@ -35,9 +35,9 @@ _MATH = {
 _ROMAN = re.compile(r"(?![ĦħĸĿŀŉŦŧſ])[ -žȘ-ț–—‘’“”…€‰†•]")
 # How many characters each size fits on the line of an article.
 _SIZES = {
-    r"\small": 78,
-    r"\footnotesize\setlength{\tabcolsep}{4pt}": 92,
-    r"\scriptsize\setlength{\tabcolsep}{3pt}": 108,
+    r"\small": 72,
+    r"\footnotesize\setlength{\tabcolsep}{4pt}": 84,
+    r"\scriptsize\setlength{\tabcolsep}{3pt}": 100,
 }
 _SCRIPTS = {"<super>": "^", "<sub>": "_"}
 
