@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -104,9 +104,9 @@ class Family(ABC):
     def mean(self, eta: Array) -> Array:
         return self.link.inverse(eta)
 
-    def class_gradients(self, X: Matrix, mean: Array) -> list[Matrix]:
+    def class_gradients(self, X: Matrix, mean: Array) -> Iterator[Matrix]:
         """∇ log p for each class, in a family with a line for each."""
-        return [Matrix(self.row_gradients(X, unit[:, None] - mean)) for unit in np.eye(len(mean))]
+        return (Matrix(self.row_gradients(X, unit[:, None] - mean)) for unit in np.eye(len(mean)))
 
     def observed(self, y: Array) -> Array:
         """The response on the scale of the mean."""
