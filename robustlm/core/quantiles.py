@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ DIGITS = (16, 8, 8, 8, 8, 8, 8)  # bits of a float that each pass settles; few o
 FEW = 256  # so many candidates for a rank may leave the workers
 _SIGN = np.uint64(1 << 63)
 
-Weighted = tuple[Array, Array | None]  # values, and their counts or None
+Weighted = tuple[Array, Any]  # values, and their counts or None
 
 
 def quantiles(source: Rows, probabilities: Sequence[float] | Array, count: float) -> Array:
