@@ -94,7 +94,7 @@ def _certified_pvalue(fit: Fit, hypothesis: Restrictions) -> float:
     working = fit.working(hypothesis.contrasts)
     if hypothesis.given is not None:
         given, whitener = fit.working(hypothesis.given), fit.rule.sandwich.whitener
-        working = working - np.linalg.lstsq((given @ whitener).T, (working @ whitener).T)[0].T @ given
+        working = working - np.linalg.lstsq((given @ whitener).T, (working @ whitener).T, rcond=None)[0].T @ given
     return min(len(working) * float(fit.bounds(working).pvalues(hypothesis.null).min()), 1.0)
 
 
@@ -104,7 +104,7 @@ def _axes(fit: Fit, hypothesis: Restrictions) -> _Axes:
     if hypothesis.given is not None:  # take out what their estimates predict of ours
         given, _ = _orthonormal(fit, fit.working(hypothesis.given), np.zeros(len(hypothesis.given)))
         joint, k = covariance.of(np.concatenate([given, own])), len(given)
-        own = own - np.linalg.lstsq(joint[:k, :k], joint[:k, k:])[0].T @ given
+        own = own - np.linalg.lstsq(joint[:k, :k], joint[:k, k:], rcond=None)[0].T @ given
     working, null = _orthonormal(fit, own, hypothesis.null)
     obstacle = _obstacle(fit, np.concatenate([given, working]))
     if len(working) == 1:

@@ -96,4 +96,4 @@ def _in_terms_of(stacked: Rows, width: int, added: Sequence[str]) -> Array:
             "Give the smaller fit first."
         )
     assert basis.null is not None
-    return -np.linalg.lstsq(basis.null[:, width:], basis.null[:, :width])[0]
+    return -np.linalg.lstsq(basis.null[:, width:], basis.null[:, :width], rcond=None)[0]
