@@ -80,10 +80,6 @@ class Options:
         if setting.partitioned and not method.partitioned:
             able = listing(name for name, other in METHODS.items() if other.partitioned)
             return f"method={method.name!r} needs all rows in memory. On a Dask DataFrame use one of {able}."
-        if setting.partitioned and setting.clustered:
-            return (
-                "cluster= needs all rows in memory, so it does not run on a Dask DataFrame. Aggregate by cluster first."
-            )
         if setting.absorbed:
             unoffered = {
                 f"method={method.name!r}": not method.absorbs,

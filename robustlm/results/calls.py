@@ -23,12 +23,17 @@ from robustlm.results.record import Record
 def setting_of(request: Request, data: object) -> Setting:
     weighted = request.weights is not None or request.freq_weights is not None
     dependent = request.cluster is not None or request.serial is not None
-    return Setting(request.family, weighted, dependent and not is_partitioned(data), is_partitioned(data))
+    return Setting(request.family, weighted, dependent, is_partitioned(data))
+
+
+def setting_of_design(design: Design) -> Setting:
+    known = setting_of(design.request, None)
+    return replace(known, partitioned=not design.rows.in_memory, absorbed=bool(design.spec.absorbed))
 
 
 def read(formula: str, data: object, request: Request, options: Options) -> tuple[Design, Setting]:
     design = read_with_loadings(formula, data, request, options.balanced_by)
-    return design, replace(setting_of(request, data), absorbed=bool(design.spec.absorbed))
+    return design, setting_of_design(design)
 
 
 def fit_formula(formula: str, data: object, request: Request, options: Options) -> tuple[Design, Fit]:

@@ -14,7 +14,7 @@ import pandas as pd
 from robustlm.design.design import Design
 from robustlm.errors import ConvergenceWarning, warn
 from robustlm.fitting.fit import Fit
-from robustlm.fitting.options import Options, Setting
+from robustlm.fitting.options import Options
 from robustlm.inference.bounds import ratio
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
@@ -32,7 +32,7 @@ from robustlm.results import (
     summary,
 )
 from robustlm.results.anova import of_terms
-from robustlm.results.calls import updated
+from robustlm.results.calls import setting_of_design, updated
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.model import Model
 from robustlm.results.population import Population, Values
@@ -470,15 +470,9 @@ class Results:
         ['catoni', 'ols', 'lad', 'huber']
         """
         design, fit = self._record.design, self._record.fit
-        census = fit.problem.census
-        setting = Setting(
-            design.spec.family,
-            census.weighted or "freq_weights" in design.extra_columns,
-            bool(census.clusters),
-            not design.rows.in_memory,
-            bool(design.spec.absorbed),
+        return compare_fits(
+            design, fit, compared_options(methods, fit.options, setting_of_design(design), cv), cv, self
         )
-        return compare_fits(design, fit, compared_options(methods, fit.options, setting, cv), cv, self)
 
     def influence(self, terms: Sequence[str] = ()) -> Any:
         """What the fit did with each row, under the frame's index.
