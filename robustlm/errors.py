@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from types import FrameType, ModuleType
 from typing import Any
 
+import numpy as np
+
 
 class RobustlmError(ValueError):
     """The root of every error that robustlm raises.
@@ -139,3 +141,9 @@ def check_count(option: str, value: Any, least: int = 1) -> int:
     if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least:
         return int(value)
     raise OptionError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_flag(option: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise OptionError(f"{option} must be True or False, not {value!r}.")
+    return bool(value)

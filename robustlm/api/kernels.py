@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +19,8 @@ from robustlm.design.design import Design, from_formula
 from robustlm.design.request import Request
 from robustlm.errors import DataError, LimitError, OptionError, check_choice, check_count, check_number, counted
 from robustlm.fitting.tuning import robust_mean
-from robustlm.methods import Catoni
 from robustlm.methods.blockwise import PENALISED_BLOCK, Blocks
+from robustlm.methods.catoni import default_on
 from robustlm.methods.kernel import (
     BLOCK_ROWS,
     TUNING_ROWS,
@@ -199,7 +198,7 @@ def _deal(design: Design, k: int, delta: float, seed: int) -> Dealt:
     problem = prepare_penalised(design.sample, delta, seed).at(1e-3, 0.0)
     if k == 1:
         return Dealer(k, seed).deal(gather(design.rows))
-    blocks = Blocks.of(problem, k, partial(Catoni().fit, problem))
+    blocks = Blocks.of(problem, k, default_on(problem))
     return blocks.dealer.deal(gather(blocks.rows))
 
 

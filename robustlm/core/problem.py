@@ -103,6 +103,12 @@ class Problem:
         """Working coefficients as those of the design, with 0 for aliased columns."""
         return self.family.reported(self.basis.to_design(self.family.shape(coef))).ravel()
 
+    def from_design(self, params: Array) -> Array:
+        """The inverse of `to_design`. An aliased column's coefficient is folded into the others."""
+        lines = params.reshape(-1, self.basis.width)
+        lines = np.pad(lines, ((self.family.outputs - len(lines), 0), (0, 0)))  # a penalty frees the first class too
+        return self.basis.from_design(lines).ravel()
+
 
 def with_leverage(rows: Rows, whitener: Array) -> Rows:
     inverse = whitener @ whitener.T

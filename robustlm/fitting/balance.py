@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -31,6 +31,7 @@ from robustlm.inference.delta import DeltaRule
 from robustlm.inference.rule import Rule
 from robustlm.methods import Catoni, LeastSquares, Method
 from robustlm.methods.base import DefaultFit
+from robustlm.methods.catoni import default_on
 
 AnyProblem = TypeVar("AnyProblem", Problem, PenalisedProblem)
 CANONICAL = {IDENTITY: FAMILIES["gaussian"], LOG: FAMILIES["poisson"], LOGIT: FAMILIES["binomial"]}
@@ -88,12 +89,12 @@ class Balance:
         if isinstance(own, PenalisedProblem) and self.loadings:
             own = own.at(options.ridge, options.lasso)
         if self.loadings:
-            fitted = options.method.fit(own, cache(partial(Catoni().fit, own)))
+            fitted = options.method.fit(own, default_on(own))
         params = own.to_design(fitted.coef)
         groups = self._groups(problem, params)
         loaded = plain_fit(groups)
         return Balanced(
-            problem.basis.from_design(params + self.directions @ groups.to_design(loaded.coef)),
+            problem.from_design(params + self.directions @ groups.to_design(loaded.coef)),
             fitted.converged,
             fitted.n_iter,
             share=partial(_share_at, whole.share, problem.family, whole.coef),
@@ -117,7 +118,7 @@ class Balance:
     def rule(self, problem: Problem, estimate: Estimate, method: Method, default: DefaultFit) -> Rule:
         assert isinstance(estimate, Balanced)
         (own, fitted), (groups, loaded), plain = estimate.slopes, estimate.levels, LeastSquares()
-        slopes = method.rule(own, fitted, cache(partial(Catoni().fit, own)) if self.loadings else default)
+        slopes = method.rule(own, fitted, default_on(own) if self.loadings else default)
         if isinstance(method, LeastSquares) and isinstance(own.family, Canonical) and not self.loadings:
             return slopes  # its own equations balance it
         sums = plain.rule(groups, loaded, default)

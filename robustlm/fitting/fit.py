@@ -83,9 +83,7 @@ class Fit:
         if fit.far.count:
             fit.prepared.screened = fit.prepared.whole, FarRows()
             fit = Fit(fit.prepared, options)
-        family, shaped = fit.problem.family, params.reshape(sample.family.outputs, -1)
-        shaped = np.pad(shaped, ((family.outputs - len(shaped), 0), (0, 0)))  # a penalty frees the first class too
-        fit.estimate = replace(fit.estimate, coef=np.concatenate(list(map(fit.problem.basis.from_design, shaped))))
+        fit.estimate = replace(fit.estimate, coef=fit.problem.from_design(params))
         fit.params = params
         return fit
 

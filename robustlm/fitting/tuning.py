@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from robustlm.errors import DataError, counted
 from robustlm.families.gaussian import Gaussian
 from robustlm.fitting.options import PENALTIES, Options
 from robustlm.methods import Catoni
+from robustlm.methods.catoni import default_on
 
 FOLDS = 5
 PATIENCE = 4  # weaker penalties are not tried after so many have failed to improve
@@ -67,9 +67,8 @@ def choose_penalty(problem: PenalisedProblem, options: Options) -> Options:
     splits = [(problem.on(train), held) for train, held in folds(problem.sample, FOLDS, options.seed)]
     for name, term in unknown:
         options = _with(options, name, term, 0.0)
-    for name, term in unknown[
-        1:
-    ]:  # a term that waits its turn is held at a middling strength, if nothing else holds it
+    # A term that waits its turn is held at a middling strength, if nothing else holds it.
+    for name, term in unknown[1:]:
         if term not in (*options.penalised_terms, unknown[0][1]):
             middling = problem.typical_information if name == "ridge" else _emptying_lasso(problem, term) / 10
             options = _with(options, name, term, middling)
@@ -80,12 +79,7 @@ def choose_penalty(problem: PenalisedProblem, options: Options) -> Options:
             grid, patience = problem.typical_information * np.logspace(3, -5, 25), PATIENCE + 2
         if term is not None:
             grid = np.unique(np.maximum(grid, _weakest(problem, name, term)))[::-1]
-        options = _best(
-            splits,
-            [_with(options, name, term, float(value)) for value in grid],
-            patience,
-            term,
-        )
+        options = _best(splits, [_with(options, name, term, float(value)) for value in grid], patience, term)
     return options
 
 
@@ -135,10 +129,7 @@ def _emptying_lasso(problem: PenalisedProblem, term: str | None) -> float:
 
 
 def _best(
-    splits: list[tuple[PenalisedProblem, Chunk]],
-    grid: list[Options],
-    patience: int,
-    term: str | None,
+    splits: list[tuple[PenalisedProblem, Chunk]], grid: list[Options], patience: int, term: str | None
 ) -> Options:
     """Walk the grid from strong to weak, each fit starting from the last."""
     starts = [problem.start for problem, _ in splits]
@@ -148,7 +139,7 @@ def _best(
         losses = []
         for j, (problem, held) in enumerate(splits):
             penalised, family = problem.at(options.ridge, options.lasso).roughly_from(starts[j]), problem.sample.family
-            starts[j] = options.method.fit(penalised, cache(partial(Catoni().fit, penalised))).coef
+            starts[j] = options.method.fit(penalised, default_on(penalised)).coef
             eta = family.predictor(held, problem.to_design(starts[j]))
             losses.append(times(family.loss(held.y, eta), held.weights))
         scores.append(robust_mean(np.concatenate(losses), HARD if term else options.delta, counts))

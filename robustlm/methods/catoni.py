@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from robustlm.core.floors import with_floors
 from robustlm.core.level import restoration
@@ -57,3 +58,8 @@ class Catoni(Method):
         if problem.constant is None or problem.width == 1:
             return trimmed
         return replace(trimmed, coef=trimmed.coef + restoration(problem, trimmed, self.threshold))
+
+
+def default_on(problem: Problem) -> DefaultFit:
+    """The default method's fit, made once and only if it is asked for."""
+    return cache(partial(Catoni().fit, problem))

@@ -122,9 +122,7 @@ def _working_start(problem: Problem, start: ArrayLike | Mapping[str, float]) -> 
     given = np.array(start)
     if given.size != size or not np.isfinite(given.reshape(-1, basis.width)[:, basis.kept]).all():
         raise OptionError(f"start must be {counted(size, 'finite number')}, one for each coefficient.")
-    lines = np.nan_to_num(given).reshape(-1, basis.width)
-    lines = np.pad(lines, ((problem.family.outputs - len(lines), 0), (0, 0)))  # a penalty frees the first class too
-    return basis.from_design(lines).ravel()
+    return problem.from_design(np.nan_to_num(given))
 
 
 def _floor(problem: Problem, default: DefaultFit) -> Array | None:

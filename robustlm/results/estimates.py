@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robustlm.core.matrix import Array
-from robustlm.errors import OptionError
+from robustlm.errors import OptionError, check_flag
 from robustlm.inference.bounds import ratio
 from robustlm.results.record import Record
 
@@ -63,9 +63,3 @@ def reported(record: Record, alpha: float | None, exponentiate: bool) -> Estimat
         return Estimates.of(record, alpha)
     meaning_of_exp(record.spec.family.link.name, record.spec.response)
     return Estimates.of(record, alpha).exponentiated()
-
-
-def check_flag(option: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise OptionError(f"{option} must be True or False, not {value!r}.")
-    return bool(value)

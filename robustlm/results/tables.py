@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustlm.errors import check_choice, check_count
+from robustlm.errors import check_choice, check_count, check_flag
 from robustlm.report import cells
 from robustlm.report.cells import Cell
 from robustlm.report.listing import Listing, Patterns
 from robustlm.report.table import Table
 from robustlm.results.columns import Column
-from robustlm.results.estimates import check_flag, meaning_of_exp
+from robustlm.results.estimates import meaning_of_exp
 from robustlm.results.record import Record
 from robustlm.results.summary import exp_note
 

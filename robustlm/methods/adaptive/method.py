@@ -14,7 +14,7 @@ from robustlm.core.links import IDENTITY, LOG
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.solver import MAX_ITER, Estimate
-from robustlm.errors import OptionError
+from robustlm.errors import check_flag
 from robustlm.inference.dependence import dependence_of
 from robustlm.inference.rule import Rule
 from robustlm.methods.adaptive.distribution import POINTS, Distribution, residuals
@@ -67,8 +67,7 @@ class Adaptive(Method):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.check, bool | np.bool_):
-            raise OptionError(f"check must be True or False, not {self.check!r}.")
+        check_flag("check", self.check)
 
     def takes(self, family: Family) -> bool:
         return family.link in (IDENTITY, LOG)
