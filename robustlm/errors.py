@@ -112,6 +112,8 @@ def counted(count: Any, noun: str) -> str:
 
 def suggestion(name: Any, known: Iterable[Any]) -> str:
     """A sentence that offers the nearest known name, ignoring case, spaces and punctuation."""
+    if isinstance(name, numbers.Number):  # 22 is no misspelling of 2
+        return ""
 
     def plain(text: Any) -> str:
         return "".join(filter(str.isalnum, str(text).casefold()))

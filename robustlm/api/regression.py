@@ -50,8 +50,8 @@ def fit(
     data : table
         A pandas, polars, Arrow or Dask table, or a dict of columns. It is not changed.
     method : str or options object
-        ``"catoni"``, ``"mom"``, ``"geomed"``, ``"rgd"`` or ``"bjl"``; the baselines ``"ols"``, ``"lad"`` or
-        ``"huber"``; or an object such as ``MedianOfMeans(blocks=9)``.
+        ``"catoni"``, ``"adaptive"``, ``"mom"``, ``"geomed"``, ``"rgd"`` or ``"bjl"``; the baselines ``"ols"``,
+        ``"lad"`` or ``"huber"``; or an object such as ``MedianOfMeans(blocks=9)``.
     family : {"gaussian", "poisson", "tweedie", "gamma", "binomial", "multinomial"} or Tweedie
         The log link is ``"poisson"`` for counts, ``"tweedie"`` for amounts with zeros and ``"gamma"`` for amounts
         above 0. They differ only in the variance that they expect; no distribution is assumed.

@@ -55,9 +55,7 @@ class Family(ABC):
 
     def _needs(self, allowed: str, response: str, count: int, remedy: str) -> str:
         rows = counted(count, "row")
-        return (
-            f"The {self.name} family needs a response that is {allowed}, but {response!r} is not in {rows}. {remedy}."
-        )
+        return f"The {self.name} family needs a response that is {allowed}. In {rows}, {response!r} is not. {remedy}."
 
     def start(self, mean: float) -> float:
         """The constant η from which a fit starts, given the mean response for each unit of exposure."""

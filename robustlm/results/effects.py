@@ -154,7 +154,8 @@ def _comparisons(
     means = _positive(grid.estimands, question).log() if question.relative else grid.estimands
     base, other = (np.add.outer(len(levels) * np.arange(len(settings)), side).ravel() for side in np.transpose(pairs))
     sign = {"difference": "-", "ratio": "/", "lift": "vs"}[question.scale]
-    names = [f"{levels[j]} {sign} {levels[i]}" for i, j in pairs]
+    second = [f"({level})" if sign == "-" and str(level).startswith("-") else level for level in levels]
+    names = [f"{levels[j]} {sign} {second[i]}" for i, j in pairs]
     return names, grid._replace(estimands=means.take(other).minus(means.take(base)))
 
 

@@ -86,7 +86,8 @@ def calibration_figure(record: Record, new: object, ax: Any) -> Any:
     plots.calibration(axes[0], series, unit)
     if curve is not None:
         plots.lift(axes[1], *series[""], unit)
-        plots.lorenz(axes[2], *curve, curve.gini, ("exposure" if exposed else "rows", record.spec.response))
+        size = "exposure" if exposed else "weight" if "weight" in table else "rows"
+        plots.lorenz(axes[2], *curve, curve.gini, (size, record.spec.response))
     return axes[0].figure
 
 

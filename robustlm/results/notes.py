@@ -50,7 +50,7 @@ def notes(record: Record) -> Iterator[str]:
         yield f"With only {facts.clusters} clusters the bounds are rough."
     if totals.negative and record.spec.family.linear:
         yield (
-            f"The response is never negative, but {totals.negative:,.0f} fitted values are: "
+            f"The response is never negative, but the fit is below 0 in {counted(totals.negative, 'row')}: "
             f"try family={totals.fitting_family!r}."
         )
     if facts.noise_sd is not None:

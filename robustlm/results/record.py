@@ -162,8 +162,8 @@ class Record:
     def without_absorbed(self, what: str) -> None:
         if self.spec.absorbed:
             raise OptionError(
-                f"{what} is not offered with absorbed effects (after '|'), whose own errors are not estimated. "
-                "Write factor(g) for it."
+                f"{what} is not offered with absorbed effects (after '|'). predict() is; for the rest, fit them as "
+                "ordinary factors, with 'y ~ x + factor(g)' in place of 'y ~ x | g'."
             )
 
     def in_memory(self, what: str) -> None:

@@ -470,9 +470,8 @@ class Results:
         ['catoni', 'ols', 'lad', 'huber']
         """
         design, fit = self._record.design, self._record.fit
-        return compare_fits(
-            design, fit, compared_options(methods, fit.options, setting_of_design(design), cv), cv, self
-        )
+        chosen = compared_options(methods, fit.options, setting_of_design(design), cv)
+        return compare_fits(design, fit, chosen, cv, self)
 
     def influence(self, terms: Sequence[str] = ()) -> Any:
         """What the fit did with each row, under the frame's index.

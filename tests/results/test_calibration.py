@@ -135,3 +135,10 @@ def test_the_plots_draw_the_tables(df, family):
     assert [tick.get_text() for tick in res.plot_effect("g", ax=ax).axes[0].get_xticklabels()] == ["a", "b", "c"]
     with pytest.raises(OptionError, match="600 groups"):
         res.plot_effect("g", by="x")
+
+
+@pytest.mark.parametrize(("weights", "size"), [(None, "rows"), ("w", "weight")])
+def test_the_lorenz_curve_names_what_it_adds_up(df, weights, size):
+    figure = robustlm.fit("cost ~ x", df, family="tweedie", weights=weights).plot("calibration")
+    assert figure.axes[2].get_xlabel().startswith(f"Share of {size},")
+    plt.close(figure)

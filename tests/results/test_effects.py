@@ -304,3 +304,14 @@ def test_dask_gives_the_same(df, family):
         assert_allclose(ours, theirs, rtol=1e-5, atol=1e-9)
     with pytest.raises(OptionError, match="must name columns"):
         there.average(by=df.h)
+
+
+def test_a_negative_level_is_subtracted_in_brackets(df):
+    res = robustlm.fit("y ~ C(lag, Treatment(-1))", df.assign(lag=np.arange(len(df)) % 3 - 2))
+    assert res.effect("lag")["contrast"].tolist() == ["-2 - (-1)", "0 - (-1)"]
+
+
+def test_a_number_is_not_taken_for_a_misspelling(df):
+    res = robustlm.fit("y ~ factor(k)", df.assign(k=np.arange(len(df)) % 3))
+    with pytest.raises(DataError, match=r"level 22, which the fit did not see\. Its levels"):
+        res.average(at={"k": 22})
