@@ -57,7 +57,7 @@ def glance(result: Any, record: Record) -> pd.DataFrame:
     return pd.DataFrame([row])
 
 
-def augment(record: Record, new: Any) -> pd.DataFrame:
+def augment(record: Record, new: object) -> pd.DataFrame:
     data = record.design.used_rows() if new is None else Frame(new).to_pandas()
     fitted = rowwise.fitted(record) if new is None else predict(record, new)
     if fitted.ndim == 1:

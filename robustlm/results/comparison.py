@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from robustlm.core.matrix import Array
 from robustlm.core.rows import total
 from robustlm.errors import OptionError, check_count
 from robustlm.fitting import refits
 from robustlm.fitting.influence import most_influential
 from robustlm.fitting.options import Options, Setting
 from robustlm.fitting.validation import Score
-from robustlm.methods import METHODS, as_method
+from robustlm.methods import METHODS, Method, as_method
 from robustlm.report import cells, plots
 from robustlm.report.cells import Cell
 from robustlm.report.table import Table
@@ -26,6 +27,10 @@ from robustlm.results.figures import chosen_terms, forest_label, forest_series
 from robustlm.results.record import Record
 from robustlm.results.summary import rows_line
 from robustlm.results.tables import side_by_side
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 USUAL = ("catoni", "ols", "lad", "huber")
 
@@ -41,7 +46,7 @@ def compared_options(methods: Any, base: Options, setting: Setting, cv: int | No
                 "cv= needs all rows in memory, so it does not run on a Dask DataFrame. Compare on a sample."
             )
     chosen: dict[str, Options] = {}
-    usual: list[Any] = [base.method, *(name for name in USUAL if name != base.method.name)]
+    usual: list[str | Method] = [base.method, *(name for name in USUAL if name != base.method.name)]
     for method in map(as_method, usual if methods is None else methods if is_list_like(methods) else [methods]):
         # A baseline is there to show what the user would otherwise get, so it keeps its usual intervals.
         options = replace(
@@ -103,7 +108,7 @@ class Comparison:
         return pd.DataFrame({name: record.params for name, record in self._records.items()}, self._first.flat_index())
 
     @cached_property
-    def _removal(self) -> tuple[Any, dict[str, Any]]:
+    def _removal(self) -> tuple[Hashable, dict[str, Array]]:
         number, position, label = most_influential(self._first.fit)
         changes = {}
         for name, record in self._records.items():
@@ -112,7 +117,7 @@ class Comparison:
         return self._first.design.row_name(label), changes
 
     @property
-    def influential_row(self) -> Any:
+    def influential_row(self) -> Hashable:
         """The index label of the row that would pull hardest if nothing were trimmed."""
         return self._removal[0]
 
@@ -122,7 +127,7 @@ class Comparison:
         return pd.DataFrame(self._removal[1], self._first.flat_index())
 
     @cached_property
-    def _shift_sizes(self) -> Any:
+    def _shift_sizes(self) -> Array:
         sample, changes = self._first.design.sample, list(self._removal[1].values())
         shape, rows = sample.family.shape, sample.rows.map(self._first.fit.within) if sample.absorbed else sample.rows
         squares = rows.reduce(
@@ -174,15 +179,15 @@ class Comparison:
             [note],
         )
 
-    def plot(self, terms: Sequence[str] | None = None, *, ax: Any = None) -> Any:
+    def plot(self, terms: Sequence[str] | None = None, *, ax: Axes | None = None) -> Figure:
         """A forest plot of the given terms (by default all but the intercept). Returns the figure."""
         shown = chosen_terms(self._first, terms)
-        (ax,) = plots.axes(ax, 1, (7.5, 1.3 + len(shown) * (0.12 + 0.11 * len(self._records))))
+        (panel,) = plots.axes(ax, 1, (7.5, 1.3 + len(shown) * (0.12 + 0.11 * len(self._records))))
         series = {name: forest_series(record, shown) for name, record in self._records.items()}
-        plots.forest(ax, [self._first.names[j] for j in shown], series, forest_label(self._first))
-        return ax.figure
+        plots.forest(panel, [self._first.names[j] for j in shown], series, forest_label(self._first))
+        return panel.figure
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Comparison, (self.results, self._cv)
 
     def __repr__(self) -> str:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array
@@ -110,7 +110,7 @@ class Caveats:
     contradicted: bool = False
 
 
-def row_text(name: Any) -> str:
+def row_text(name: Hashable) -> str:
     """An index entry as the user would write it."""
     if isinstance(name, tuple):
         return f"({', '.join(map(row_text, name))})"

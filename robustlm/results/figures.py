@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,10 @@ from robustlm.results.population import Population, Values
 from robustlm.results.prediction import Predictor
 from robustlm.results.record import Record
 from robustlm.results.variables import Variable, curve_values
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 PANELS = ("residuals", "tail", "leverage", "coefficients")
 MOST_TERMS = 25
@@ -46,7 +50,9 @@ def forest_label(record: Record) -> str:
     return "Estimate" if record.facts.penalised else f"Estimate with {cells.percent(1 - record.facts.delta)} bounds"
 
 
-def diagnostic_figure(record: Record, which: str | None, terms: Sequence[str] | None, new: object, ax: Any) -> Any:
+def diagnostic_figure(
+    record: Record, which: str | None, terms: Sequence[str] | None, new: object, ax: Axes | Sequence[Axes] | None
+) -> Figure:
     if which and check_choice("panel", which, (*PANELS, "calibration")) == "calibration":
         if terms is not None:
             raise OptionError("plot('calibration') shows no coefficients, so it takes no terms=.")
@@ -74,7 +80,7 @@ def diagnostic_figure(record: Record, which: str | None, terms: Sequence[str] | 
     return axes[0].figure
 
 
-def calibration_figure(record: Record, new: object, ax: Any) -> Any:
+def calibration_figure(record: Record, new: object, ax: Axes | Sequence[Axes] | None) -> Figure:
     """Each class has its own points. Lift and Lorenz curves need a single response, and room to draw them."""
     table, family = calibration(record, new, None, BINS), record.spec.family
     exposed, alone = "exposure" in table, family.per_class or hasattr(ax, "scatter")
@@ -91,7 +97,7 @@ def calibration_figure(record: Record, new: object, ax: Any) -> Any:
     return axes[0].figure
 
 
-def effect_figure(record: Record, name: str, by: Values, ax: Any) -> Any:
+def effect_figure(record: Record, name: str, by: Values, ax: Axes | None) -> Figure:
     record.without_absorbed("plot_effect()")
     levels, population = Variable.of(record, name).levels, Population(record)
     if by is not None and (groups := len(population.blocks((), by)[1])) > MOST_SERIES:
@@ -101,10 +107,10 @@ def effect_figure(record: Record, name: str, by: Values, ax: Any) -> Any:
     values = table[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy().reshape(len(x), -1, 3)
     keys = table.index.to_frame(index=False).iloc[: values.shape[1], 1:]
     series = {", ".join(map(str, key)): values[:, i].T for i, key in enumerate(keys.to_numpy(object))}
-    (ax,) = plots.axes(ax, 1, (7, 4.2))
+    (panel,) = plots.axes(ax, 1, (7, 4.2))
     mean = "Probability" if record.spec.family.per_class else f"Mean of {record.spec.response}"
-    plots.effect(ax, x, series, levels is None, (name, mean, ", ".join(map(str, keys))))
-    return ax.figure
+    plots.effect(panel, x, series, levels is None, (name, mean, ", ".join(map(str, keys))))
+    return panel.figure
 
 
 class Sensitivity(pd.DataFrame):
@@ -120,22 +126,22 @@ class Sensitivity(pd.DataFrame):
 
     _metadata = ["_record"]  # noqa: RUF012 - pandas' way to let a subclass carry an attribute
 
-    def plot(self, terms: Sequence[str] | None = None, *, ax: Any = None) -> Any:
+    def plot(self, terms: Sequence[str] | None = None, *, ax: Axes | None = None) -> Figure:
         """Draw each term's change from the plain fit, in standard errors. Returns the figure."""
         record: Record = self._record
         shown, values = chosen_terms(record, terms, 12), self.to_numpy()
         units = 1.0 if record.facts.penalised else np.maximum(record.spread_out(record.bounds.se)[shown], 1e-300)
         label = "Change from the plain fit" + ", in standard errors" * (not record.facts.penalised)
-        (ax,) = plots.axes(ax, 1, (8, 4.4))
+        (panel,) = plots.axes(ax, 1, (8, 4.4))
         plots.path(
-            ax,
+            panel,
             self.index.to_numpy(),
             [record.names[j] for j in shown],
             (values - values[0])[:, shown] / units,
             Catoni.threshold,
             label,
         )
-        return ax.figure
+        return panel.figure
 
 
 def sensitivity(record: Record) -> Sensitivity:

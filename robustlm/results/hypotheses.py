@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 
-def _hypothesis(record: Record, hypothesis: Any) -> tuple[Array, Array, list[str]]:
+def _hypothesis(record: Record, hypothesis: object) -> tuple[Array, Array, list[str]]:
     if record.facts.penalised:
         raise OptionError(NO_BOUNDS)
     contrasts, null, names = read_constraint(hypothesis, record.names)
@@ -51,7 +51,7 @@ class TTest:
     (1, 2)
     """
 
-    def __init__(self, record: Record, hypothesis: Any) -> None:
+    def __init__(self, record: Record, hypothesis: object) -> None:
         contrasts, null, self._names = _hypothesis(record, hypothesis)
         self._record = record
         if ((contrasts == 1).sum(axis=1) == 1).all() and np.count_nonzero(contrasts) == len(contrasts):
@@ -116,19 +116,19 @@ def term_rows(record: Record) -> dict[str, Array]:
     return {str(term): 1.0 * (estimable[terms == term, None] == positions) for term in dict.fromkeys(terms)}
 
 
-def _joint(record: Record, hypothesis: Any) -> JointTest:
+def _joint(record: Record, hypothesis: object) -> JointTest:
     contrasts, null, names = _hypothesis(record, hypothesis)
     label = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
     return tested(record, {label: Restrictions(contrasts, null)})[label]
 
 
-def wald_test(record: Record, hypothesis: Any) -> ContrastResults:
+def wald_test(record: Record, hypothesis: object) -> ContrastResults:
     from robustlm.results.wald import as_chi2
 
     return as_chi2(_joint(record, hypothesis))
 
 
-def f_test(record: Record, hypothesis: Any) -> ContrastResults:
+def f_test(record: Record, hypothesis: object) -> ContrastResults:
     from robustlm.results.wald import as_f
 
     test, fit = _joint(record, hypothesis), record.fit

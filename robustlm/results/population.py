@@ -248,5 +248,5 @@ def _groups(frame: Frame, by: Values) -> Groups | None:
     return _grouped({getattr(by, "name", None) or "group": frame.one_column(by, "by=")})
 
 
-def _grouped(keys: Mapping[Any, pd.Series]) -> Groups:
+def _grouped(keys: Mapping[str, pd.Series]) -> Groups:
     return group([Coded.of(column) for column in keys.values()], list(keys))

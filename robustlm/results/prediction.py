@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ from robustlm.fitting.means import ClassGradients, MeanFunction
 from robustlm.inference.observation import NoiseRule
 from robustlm.inference.rule import MeanRule
 from robustlm.results.record import Record
-from robustlm.results.rowwise import class_columns
+from robustlm.results.rowwise import PerRow, class_columns
 
 MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 BOUNDED_AT_ONCE = 2**14  # means, so that the work on their bounds stays in the cache
@@ -56,7 +56,7 @@ class Predictor:
         sizes = X.with_dense(np.abs(X.dense)).dot(np.abs(self.null))
         return np.logical_or.reduce(np.abs(X.dot(self.null)) > 1e-6 * np.abs(sizes) + 1e-9)
 
-    def read(self, new: Any, observed: bool = False) -> NewRows:
+    def read(self, new: object, observed: bool = False) -> NewRows:
         """The one way from a table to rows whose `function` is their prediction, and whose X is its gradient in η."""
         if not observed:
             rows = self.spec.new_rows(new)
@@ -107,7 +107,7 @@ class Predictor:
         lines = lines.T.reshape(chunk.X.length, -1).T
         return lines if noise is None else np.vstack([lines, *noise.interval(family, means, alpha)])
 
-    def tabulate(self, new: Any, lines: Callable[[Chunk], Array], columns: Any) -> Any:
+    def tabulate(self, new: Any, lines: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> PerRow:
         """`lines` for the new rows, with NaN for incomplete ones. On a Dask DataFrame it is lazy."""
         if is_partitioned(new):
             self.spec.check_partitioned()
@@ -117,7 +117,7 @@ class Predictor:
         return _table(self.read(new), lines, columns)
 
 
-def _table(rows: NewRows, lines: Callable[[Chunk], Array], columns: Any) -> Any:
+def _table(rows: NewRows, lines: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> PerRow:
     values = np.full((rows.frame.length,) if columns is None else (len(columns), rows.frame.length), np.nan)
     if rows.chunk.X.length:
         parts: list[Array] = []
@@ -126,7 +126,7 @@ def _table(rows: NewRows, lines: Callable[[Chunk], Array], columns: Any) -> Any:
     return labelled(values, rows.index, columns)
 
 
-def predict(record: Record, new: Any) -> Any:
+def predict(record: Record, new: object) -> PerRow:
     predictor = Predictor.of(record)
     return predictor.tabulate(new, predictor.function, class_columns(record))
 
@@ -152,11 +152,11 @@ class Prediction:
             self._new = new.copy()
         self._frame = self._tabulate(record.facts.delta)
 
-    def _tabulate(self, alpha: float) -> Any:
+    def _tabulate(self, alpha: float) -> PerRow:
         record, classes = self._record, class_columns(self._record)
         predictor = Predictor.of(record)
         lines = partial(predictor.bounds, rule=record.mean_rule, noise=record.noise_rule, alpha=alpha)
-        columns: Any = MEAN_COLUMNS + ["obs_ci_lower", "obs_ci_upper"] * (record.noise_rule is not None)
+        columns: Sequence[Hashable] = MEAN_COLUMNS + ["obs_ci_lower", "obs_ci_upper"] * (record.noise_rule is not None)
         if classes:
             columns = pd.MultiIndex.from_tuples([(column, each) for each in classes for column in MEAN_COLUMNS])
         if isinstance(self._new, NewRows):
@@ -167,7 +167,7 @@ class Prediction:
         rows = record.design.rows.map(lambda chunk: (fence.pull_in(chunk),))
         return record.design.per_row(rows, lambda part: lines(part[0]), columns)
 
-    def summary_frame(self, alpha: float | None = None) -> Any:
+    def summary_frame(self, alpha: float | None = None) -> PerRow:
         """The mean, its standard error and bounds, and (outside the class families) an interval for a new observation.
 
         For the multinomial family the columns have a second level, the class.
@@ -175,16 +175,16 @@ class Prediction:
         return self._frame.copy() if alpha is None else self._tabulate(self._record.alpha(alpha))
 
     @property
-    def predicted_mean(self) -> Any:
+    def predicted_mean(self) -> PerRow:
         """The predictions."""
         return self._frame["mean"].copy()
 
     @property
-    def se_mean(self) -> Any:
+    def se_mean(self) -> PerRow:
         """Their standard errors."""
         return self._frame["mean_se"].copy()
 
-    def conf_int(self, obs: bool = False, alpha: float | None = None) -> Any:
+    def conf_int(self, obs: bool = False, alpha: float | None = None) -> PerRow:
         """The bounds for the mean, or with `obs` for a new observation."""
         if obs and self._record.noise_rule is None:
             raise OptionError("A penalised fit, or one of a class family, has no interval for a new observation.")

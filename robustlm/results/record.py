@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,7 @@ from robustlm.results.facts import Caveats, Facts, row_text
 
 
 class Record:
-    def __init__(self, spec: Spec, facts: Facts, training: tuple[Design, Options] | None, **known: Any) -> None:
+    def __init__(self, spec: Spec, facts: Facts, training: tuple[Design, Options] | None, **known: object) -> None:
         self.spec, self.facts, self.training = spec, facts, training
         vars(self).update(known)
 
@@ -130,7 +129,7 @@ class Record:
     def aliased(self) -> list[str]:
         return [self.spec.names[j] for j in np.setdiff1d(np.arange(len(self.spec.names)), self.facts.estimable)]
 
-    def spread_out(self, values: Any) -> Array:
+    def spread_out(self, values: Array) -> Array:
         """Values for the estimable coefficients, along the last axis, with NaN put in for the aliased ones."""
         full = np.full((*np.shape(values)[:-1], len(self.facts.params)), np.nan)
         full[..., self.facts.estimable] = values
@@ -146,7 +145,7 @@ class Record:
     def interval(self, alpha: float | None = None) -> Array:
         return self.spread_out(np.array(self.bounds.interval(self.alpha(alpha))))
 
-    def labelled(self, flat: Array) -> Any:
+    def labelled(self, flat: Array) -> pd.Series | pd.DataFrame:
         """A Series by term, or for the multinomial family a DataFrame of terms by classes."""
         if not self.spec.family.per_class:
             return pd.Series(flat, self.index)

@@ -6,16 +6,18 @@ import copy
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from robustlm.core.matrix import Array
 from robustlm.design.design import Design
 from robustlm.errors import ConvergenceWarning, warn
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
 from robustlm.inference.bounds import ratio
+from robustlm.methods import Method
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
 from robustlm.results import (
@@ -37,6 +39,12 @@ from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.model import Model
 from robustlm.results.population import Population, Values
 from robustlm.results.record import Record
+from robustlm.results.rowwise import PerRow
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 
 class Results:
@@ -74,29 +82,29 @@ class Results:
             "see .summary()>"
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return unpickle, saving.pickled(self._record)
 
     @property
-    def params(self) -> Any:
+    def params(self) -> pd.Series | pd.DataFrame:
         """The coefficients; NaN where aliased."""
         return self._record.labelled(self._record.params)
 
-    def _by_term(self, values: Any) -> Any:
+    def _by_term(self, values: Array) -> pd.Series | pd.DataFrame:
         return self._record.labelled(self._record.spread_out(values))
 
     @property
-    def bse(self) -> Any:
+    def bse(self) -> pd.Series | pd.DataFrame:
         """Their standard errors; NaN for a penalised fit."""
         return self._by_term(self._record.bounds.se)
 
     @property
-    def tvalues(self) -> Any:
+    def tvalues(self) -> pd.Series | pd.DataFrame:
         """The coefficients over their standard errors."""
         return self._by_term(ratio(self._record.bounds.estimate, self._record.bounds.se))
 
     @property
-    def pvalues(self) -> Any:
+    def pvalues(self) -> pd.Series | pd.DataFrame:
         """The least α at which each interval excludes 0."""
         return self._by_term(self._record.bounds.pvalues())
 
@@ -167,17 +175,17 @@ class Results:
         return 1 - (1 - self.rsquared) * rows / free if free > 0 else np.nan
 
     @property
-    def resid(self) -> Any:
+    def resid(self) -> PerRow:
         """The response less the fitted mean, for each row used."""
         return rowwise.residuals(self._record)
 
     @property
-    def fittedvalues(self) -> Any:
+    def fittedvalues(self) -> PerRow:
         """The fitted mean of each row used, on the response's scale."""
         return rowwise.fitted(self._record)
 
     @property
-    def weights(self) -> Any:
+    def weights(self) -> PerRow:
         """Each row's kept share, from 0 to 1. For a block method it is the weight of the row's block."""
         return rowwise.kept_shares(self._record)
 
@@ -237,7 +245,7 @@ class Results:
         """An estimated 1 − δ bound on the mean squared distance from the best linear predictor, on the link's scale."""
         return self._record.excess_risk
 
-    def predict(self, new: Any = None) -> Any:
+    def predict(self, new: object = None) -> PerRow:
         """The predicted mean: a probability in the class families, and NaN for an incomplete row.
 
         Parameters
@@ -252,7 +260,7 @@ class Results:
         """
         return self.fittedvalues if new is None else prediction.predict(self._record, new)
 
-    def get_prediction(self, new: Any = None) -> prediction.Prediction:
+    def get_prediction(self, new: object = None) -> prediction.Prediction:
         """Predictions with bounds for the mean and an interval for a new observation.
 
         These bounds are always of the estimated kind.
@@ -353,7 +361,7 @@ class Results:
         question = effects.Question(variable, values, scale, pairs, adjust, alternative)
         return effects.effect(Population(self._record, new, weights), question, by, at, alpha)
 
-    def t_test(self, hypothesis: Any) -> hypotheses.TTest:
+    def t_test(self, hypothesis: object) -> hypotheses.TTest:
         """Test each of some linear hypotheses, given as text, as a matrix R or as a pair (R, q).
 
         Examples
@@ -363,7 +371,7 @@ class Results:
         """
         return hypotheses.TTest(self._record, hypothesis)
 
-    def wald_test(self, hypothesis: Any) -> Any:
+    def wald_test(self, hypothesis: object) -> ContrastResults:
         """Test several linear hypotheses at once. Returns statsmodels' ``ContrastResults``, with our p-value.
 
         Examples
@@ -373,7 +381,7 @@ class Results:
         """
         return hypotheses.wald_test(self._record, hypothesis)
 
-    def f_test(self, hypothesis: Any) -> Any:
+    def f_test(self, hypothesis: object) -> ContrastResults:
         """As :meth:`wald_test`, with the statistic over its degrees of freedom. A baseline's p-value is that of F.
 
         Examples
@@ -396,7 +404,7 @@ class Results:
         """
         return of_terms(self._record)
 
-    def update(self, formula: str | None = None, **options: Any) -> Results:
+    def update(self, formula: str | None = None, **options: object) -> Results:
         """Fit again with some things changed, as R's ``update`` does.
 
         Parameters
@@ -414,7 +422,7 @@ class Results:
         """
         return wrap(*updated(self._record, formula, options))
 
-    def wald_test_terms(self) -> Any:
+    def wald_test_terms(self) -> WaldTestResults:
         """Test that each term's own coefficients are 0. Returns statsmodels' ``WaldTestResults``, with our p-values.
 
         Beside an interaction that is a term's effect at the reference level; :meth:`anova` tests its overall effect.
@@ -461,7 +469,7 @@ class Results:
         """
         return summary.summarise(self._record, alpha, digits, Listing(labels, keep, drop), exponentiate)
 
-    def compare(self, methods: Sequence[Any] | None = None, *, cv: int | None = None) -> Comparison:
+    def compare(self, methods: Sequence[str | Method] | None = None, *, cv: int | None = None) -> Comparison:
         """This fit beside other methods on the same rows; see :func:`robustlm.compare`.
 
         Examples
@@ -473,7 +481,7 @@ class Results:
         chosen = compared_options(methods, fit.options, setting_of_design(design), cv)
         return compare_fits(design, fit, chosen, cv, self)
 
-    def influence(self, terms: Sequence[str] = ()) -> Any:
+    def influence(self, terms: Sequence[str] = ()) -> PerRow:
         """What the fit did with each row, under the frame's index.
 
         The columns are ``residual``, ``leverage``, ``kept`` (the share), ``trimmed`` (the part of the residual that
@@ -539,7 +547,7 @@ class Results:
         """
         return calibration.score(self._record, new)
 
-    def plot_effect(self, variable: str, *, by: Values = None, ax: Any = None) -> Any:
+    def plot_effect(self, variable: str, *, by: Values = None, ax: Axes | None = None) -> Figure:
         """Draw the adjusted means of :meth:`average` with their bounds, and return the matplotlib figure.
 
         A factor shows each level, and a number a curve from its 1st to its 99th percentile.
@@ -552,8 +560,13 @@ class Results:
         return figures.effect_figure(self._record, variable, by, ax)
 
     def plot(
-        self, which: str | None = None, *, terms: Sequence[str] | None = None, new: object = None, ax: Any = None
-    ) -> Any:
+        self,
+        which: str | None = None,
+        *,
+        terms: Sequence[str] | None = None,
+        new: object = None,
+        ax: Axes | Sequence[Axes] | None = None,
+    ) -> Figure:
         """Draw the diagnostics, and return the matplotlib figure.
 
         Parameters
@@ -603,7 +616,7 @@ class Results:
         """
         return broom.glance(self, self._record)
 
-    def augment(self, new: Any = None) -> pd.DataFrame:
+    def augment(self, new: object = None) -> pd.DataFrame:
         """The rows used, with broom's columns added. New rows get ``.fitted`` alone.
 
         Examples

@@ -2,39 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from robustlm.core.rows import times
+from robustlm.data.frames import Table
+from robustlm.data.partitions import DaskFrame
 from robustlm.errors import check_choice
 from robustlm.fitting.influence import Influence, Measures
 from robustlm.results.record import Record
 
+PerRow: TypeAlias = Table | DaskFrame
 
-def class_columns(record: Record) -> list[Any] | None:
+
+def class_columns(record: Record) -> list[Hashable] | None:
     family = record.spec.family
     return list(family.classes) if family.per_class else None
 
 
-def fitted(record: Record) -> Any:
+def fitted(record: Record) -> PerRow:
     return record.design.per_row(record.fit.residuals(), lambda part: part.mean, class_columns(record))
 
 
-def residuals(record: Record) -> Any:
+def residuals(record: Record) -> PerRow:
     return record.design.per_row(record.fit.residuals(), lambda part: part.residual, class_columns(record))
 
 
-def kept_shares(record: Record) -> Any:
+def kept_shares(record: Record) -> PerRow:
     share = record.fit.estimate.share
     return record.design.per_row(
         record.fit.residuals(), lambda part: times(np.ones(len(part.chunk.y)), share(part)), None
     )
 
 
-def influence(record: Record, terms: Sequence[str]) -> Any:
+def influence(record: Record, terms: Sequence[str]) -> PerRow:
     fit = record.fit
     terms = [check_choice("term", term, record.names) for term in ([terms] if isinstance(terms, str) else terms)]
     width = len(record.names)
