@@ -122,7 +122,7 @@ class Family(ABC):
         return times(self.gain(mean), self.link.slope(mean))
 
     def curvature(self, y: Array, mean: Array) -> Array | None:
-        """The curvature that Newton's steps use."""
+        """The curvature that Newton's steps and the plain fit's errors use. It must never be negative."""
         return self.information(mean)
 
     def squared(self, score: Array) -> Array:
