@@ -135,6 +135,20 @@ def test_workers_who_rarely_change_firms(family):
     assert_allclose(res.params, expected.params[:1], rtol=1e-7)
 
 
+@settings(max_examples=40)
+@given(st.integers(0, 10_000), st.floats(0.01, 0.5), st.sampled_from(["", " + year", " + year + region"]))
+def test_any_sparse_network_gives_the_least_squares_fit(seed, moving, more):
+    rng, worker = np.random.default_rng(seed), np.repeat(np.arange(100), 4)
+    firm = rng.integers(40, size=100)[worker] + (rng.random((100, 4)) < moving).cumsum(axis=1).ravel()
+    df = panel(400, seed=seed).assign(worker=worker, firm=firm)
+    df = df[df.groupby("firm").x.transform("size") > 1]
+    res = robustlm.fit(f"y ~ x + z | worker + firm{more}", df, method="ols", weights="w")
+    used, roots = df.loc[res.resid.index], np.sqrt(df.w[res.resid.index].to_numpy())
+    X = np.column_stack([used[SLOPES], pd.get_dummies(used[list(res.fixed_effects)].astype(str))]).astype(float)
+    assert_allclose(res.params, np.linalg.lstsq(X * roots[:, None], used.y * roots, rcond=1e-10)[0][:2], rtol=1e-7)
+    assert robustlm.fit(f"size ~ x + z | worker + firm{more}", df, family="poisson").converged
+
+
 def test_zeros_that_two_factors_separate_do_not_stop_the_fit():
     df = panel()
     extra = df[:8].assign(firm=[70] * 4 + [0] * 4, year=[1990] * 8, cost=[1.0, 2, 3, 4, 0, 0, 0, 0])

@@ -1,4 +1,4 @@
-"""The normal equations of the effects, DᵀWD α = sums.
+"""The normal equations of the effects, DᵀWD α = Dᵀ scores = sums.
 
 The largest factor is swept out exactly. With A its totals, R the block of the others and C their crossing,
 
@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property
 from itertools import permutations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy
@@ -29,8 +29,15 @@ Operator = Callable[[Array], Array]
 QUICK, PATIENT = 15, 20_000  # iterations before the reduced matrix is formed, and after
 MOST_PRODUCTS = 50  # for each row, that forming it may take
 MOST_OPERATIONS = 5e9  # of its banded factorisation
-RIDGE = 1e-11  # since a constant can move between factors
-ROUNDED = 1e-14  # of the sums, below which what is left of them is noise
+# A constant can move between factors, so the matrix is singular, and rounding must not be chased along that direction.
+RIDGE = 1e-8  # in the preconditioner
+ROUNDED = 1e-14  # of the scores, below which what is left of them is noise
+FLAT = 1e-13  # of the diagonal: a direction with less curvature is not followed
+
+
+class Solution(NamedTuple):
+    effects: Array
+    sums: Array
 
 
 class Equations:
@@ -46,16 +53,16 @@ class Equations:
     def reweighted(self, weights: Array) -> Equations:
         return Equations(self.factors, weights, self.slow)
 
-    def solve(self, sums: Array, tolerance: float) -> Array:
-        """One solution of the many, for each column of `sums`."""
+    def solve(self, scores: Array, tolerance: float) -> Solution:
+        """One solution of the many, for each column of `scores`."""
         swept, others, inverse = self._swept, self._others, self.inverse[:, None]
+        sums = self.factors.sums(scores)
         effects = inverse * sums
-        if not others.size:
-            return effects
-        floor = ROUNDED**2 * np.einsum("ij,ij->j", effects, sums)
-        effects[others] = self._solve_reduced(sums[others] - self._crossed @ effects[swept], tolerance, floor)
-        effects[swept] -= inverse[swept] * (self._crossing @ effects[others])
-        return effects
+        if others.size:
+            floor = ROUNDED**2 * np.einsum("ij,ij->j", scores, scores) * len(scores) / self.totals[swept].sum()
+            effects[others] = self._solve_reduced(sums[others] - self._crossed @ effects[swept], tolerance, floor)
+            effects[swept] -= inverse[swept] * (self._crossing @ effects[others])
+        return Solution(effects, sums)
 
     def _solve_reduced(self, right: Array, tolerance: float, floor: Array) -> Array:
         inverse = self.inverse[self._others]
@@ -64,12 +71,13 @@ class Equations:
         def done(residual: Array) -> Array:
             return inverse @ residual**2 <= goal
 
+        diagonal = self.totals[self._others]
         if not self.slow:
-            solution, converged = _conjugate_gradients(self._apply, _scaling(inverse), right, done, QUICK)
+            solution, converged = _conjugate_gradients(self._apply, _scaling(inverse), diagonal, right, done, QUICK)
             if converged:
                 return solution
             self.slow = True
-        return _conjugate_gradients(*self._formed, right, done, PATIENT)[0]
+        return _conjugate_gradients(*self._formed, diagonal, right, done, PATIENT)[0]
 
     @cached_property
     def _other_codes(self) -> list[Array]:
@@ -137,7 +145,7 @@ def _banded_inverse(matrix: csr_array, ridge: Array) -> Operator | None:
 
 
 def _conjugate_gradients(
-    matrix: Operator, precondition: Operator, right: Array, done: Operator, most: int
+    matrix: Operator, precondition: Operator, diagonal: Array, right: Array, done: Operator, most: int
 ) -> tuple[Array, bool]:
     """For all columns at once, since a sparse product costs little more for several than for one."""
     solution, direction = np.zeros((2, *right.shape))
@@ -151,7 +159,7 @@ def _conjugate_gradients(
         direction, last = guess + size / last * direction, np.where(size > 0, size, np.inf)
         image = matrix(direction)
         curvature = np.einsum("ij,ij->j", direction, image)
-        moving &= curvature > 0
+        moving &= curvature > FLAT * (diagonal @ direction**2)
         step = np.divide(size, curvature, out=np.zeros(len(size)), where=moving)
         solution += step * direction
         residual -= step * image

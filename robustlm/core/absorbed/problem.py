@@ -60,7 +60,7 @@ class AbsorbedProblem(Problem):
         """The least-squares coefficients for a value in each row."""
         weighted = values * self.equations.weights
         slopes = linalg.solve(self.root, self.columns_within @ weighted)
-        return np.append(slopes, self.equations.solve(self.equations.factors.sums(weighted)[:, None], 1e-6))
+        return np.append(slopes, self.equations.solve(weighted[:, None], 1e-6).effects)
 
     @cached_property
     def columns_within(self) -> Array:
@@ -143,7 +143,7 @@ def _regressed(rows: Rows, equations: Equations, means: Array, family: Family) -
         return lines if chunk.mass is None else lines * chunk.mass[:, None]
 
     assert isinstance(rows, MemoryRows)
-    effects = equations.solve(equations.factors.sums(np.concatenate(rows.map(weighted).chunks)), EXACT)
+    effects = equations.solve(np.concatenate(rows.map(weighted).chunks), EXACT).effects
     loadings = effects[:, : len(means)].copy()
     loadings[equations.factors.span(0)] += means
     return loadings, effects[:, -1].copy()

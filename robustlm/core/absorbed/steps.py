@@ -41,9 +41,9 @@ class AbsorbedNewton(Stepper):
         weights, scores = collect(residuals, partial(_weights_and_scores, family=problem.family, share=share))
         self._reweight(weights, scores)
         X = Matrix(self.columns)
-        hessian, score, sums = X.gram(weights), X.tdot(scores), factors.sums(scores)
+        hessian, score = X.gram(weights), X.tdot(scores)
         slopes = linalg.solve(linalg.cholesky(hessian), score)
-        effects = self.equations.solve(sums[:, None], ROUGH)[:, 0]
+        effects, sums = (each[:, 0] for each in self.equations.solve(scores[:, None], ROUGH))
         step = Step(np.append(slopes, effects - self.loadings @ slopes), float(slopes @ score + effects @ sums))
         if problem.family.linear:
             return step
@@ -64,7 +64,7 @@ class AbsorbedNewton(Stepper):
 
     def _sweep(self, weights: Array) -> None:
         factors = self.equations.factors
-        change = self.equations.solve(factors.sums(np.multiply(self.columns.T, weights[:, None], order="C")), ROUGH)
+        change = self.equations.solve(np.multiply(self.columns.T, weights[:, None], order="C"), ROUGH).effects
         self.columns = np.subtract(self.columns, row_effects(change, factors.groups).T, order="C")
         self.loadings, self.swept_at = self.loadings + change, weights
 
@@ -90,7 +90,7 @@ def _refuse_separation(problem: AbsorbedProblem, vanished: Array) -> None:
     """A slope is infinite if the effects explain its column in all the other rows."""
     weights, columns, factors = problem.equations.weights.copy(), problem.columns_within, problem.equations.factors
     weights[vanished] = 0
-    loadings = problem.equations.reweighted(weights).solve(factors.sums((columns * weights).T), EXACT)
+    loadings = problem.equations.reweighted(weights).solve((columns * weights).T, EXACT).effects
     gram = Matrix(columns - row_effects(loadings, factors.groups).T).gram(weights)
     kept, _ = independent_columns(gram, ABSORBED * np.sqrt(problem.gram.diagonal()))
     if len(kept) < problem.slopes:

@@ -48,14 +48,14 @@ def as_ordinary(
 ) -> tuple[WithinProblem, Estimate]:
     """The columns are swept at the curvature that the fit has at these `responses`."""
     family, k, equations = problem.family, problem.slopes, problem.equations
-    residuals, factors = residuals_at(estimate.rows or problem.rows, family, estimate.coef), equations.factors
+    residuals = residuals_at(estimate.rows or problem.rows, family, estimate.coef)
     loadings, change = problem.loadings, None
     if not family.linear:
         curvature = collect(
             residuals, lambda part: filled(family.curvature(responses(part), part.mean), len(part.mean))
         )
         equations = equations.reweighted(equations.weights * curvature)
-        change = equations.solve(factors.sums((problem.columns_within * equations.weights).T), EXACT)
+        change = equations.solve((problem.columns_within * equations.weights).T, EXACT).effects
         loadings = loadings + problem.basis.to_design(change)
     slopes = estimate.coef[:k]
     offsets = estimate.coef[k:] if change is None else estimate.coef[k:] + change @ slopes
