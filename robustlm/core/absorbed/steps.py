@@ -20,7 +20,7 @@ from robustlm.errors import FitError, listing
 ROUGH = 1e-3  # the tolerance of a step, which the next one refines
 STALE = 0.01  # a change in the weights by this share of a column's squares calls for sweeping it again
 FURTHEST = 4.0  # that a step moves any row's log mean; the iteration limits only their root mean square
-VANISHED = 1e-8  # of its lightest group's weight
+VANISHED, REVIVED = 1e-8, 1e-5  # of a row's lightest group's weight. With one limit, two rows could take turns for ever
 
 
 class AbsorbedNewton(Stepper):
@@ -34,7 +34,7 @@ class AbsorbedNewton(Stepper):
             np.zeros((problem.equations.factors.levels, problem.slopes)),
         )
         self.zeros = np.flatnonzero(collect(problem.rows, lambda chunk: chunk.y == 0) * (not problem.family.linear))
-        self.most_vanished = 0
+        self.limits, self.most_vanished = np.full(len(self.zeros), VANISHED), 0
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
         problem, factors = self.problem, self.equations.factors
@@ -70,9 +70,11 @@ class AbsorbedNewton(Stepper):
 
     def _vanished(self, weights: Array) -> Array:
         """Zeros that the effects can fit exactly. Their means would fall for ever, and no longer matter."""
-        totals, zeros = self.equations.totals, self.zeros
-        zeros = zeros[weights[zeros] < VANISHED * totals.max()]
-        return zeros[weights[zeros] < VANISHED * totals[self.equations.factors.groups[zeros]].min(axis=1)]
+        totals, own = self.equations.totals, weights[self.zeros]
+        at = np.flatnonzero(own < self.limits * totals.max())
+        at = at[own[at] < self.limits[at] * totals[self.equations.factors.groups[self.zeros[at]]].min(axis=1)]
+        self.limits[:], self.limits[at] = VANISHED, REVIVED
+        return self.zeros[at]
 
 
 @stepper_for.register
