@@ -49,10 +49,8 @@ def notes(record: Record) -> Iterator[str]:
     if 0 < facts.clusters < FEW_CLUSTERS:
         yield f"With only {facts.clusters} clusters the bounds are rough."
     if totals.negative and record.spec.family.linear:
-        yield (
-            f"The response is never negative, but the fit is below 0 in {counted(totals.negative, 'row')}: "
-            f"try family={totals.fitting_family!r}."
-        )
+        negative = counted(totals.negative, "fitted value") + (" is" if totals.negative == 1 else " are")
+        yield f"The response is never negative, but {negative}: try family={totals.fitting_family!r}."
     if facts.noise_sd is not None:
         yield (
             "Certified bounds assume independent rows, a mean that is linear in these terms, and noise whose standard "
