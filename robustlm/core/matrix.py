@@ -145,7 +145,12 @@ class Matrix:
 
     def take(self, rows: Array | slice) -> Matrix:
         """Some rows, by position. A slice gives a view."""
-        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
+        if isinstance(rows, slice):
+            dense = self.dense[:, rows]
+        elif self.dense.flags.c_contiguous:
+            dense = self.dense.take(rows, axis=1)
+        else:  # `take` would first copy all of a view
+            dense = np.ascontiguousarray(self.dense[:, rows])
         if self.is_dense:
             return Matrix(dense, self.width, self.dense_at)
         return Matrix(dense, self.width, self.dense_at, self.codes[rows], self.values[rows])

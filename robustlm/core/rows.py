@@ -12,7 +12,10 @@ import numpy as np
 from robustlm.core import threads
 from robustlm.core.matrix import Array, Matrix
 
-CHUNK_ROWS = 2**16
+CHUNK_ROWS = 2**17
+# glibc hands freed memory back unless it has seen a larger block freed, and every pass would then fault its pages in
+# again, which doubles the time of a middling fit. This block is never touched, so it costs nothing.
+np.empty(4_000_000)
 PER_ROW = ("y", "offset", "weights", "counts", "clusters", "leverage", "floor", "kept", "labels", "groups")
 
 

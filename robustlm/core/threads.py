@@ -61,7 +61,7 @@ def each(work: Callable[[T], U], items: Sequence[T], consume: Callable[[U], obje
     if len(items) < 2 or not worthwhile:
         return _in_turn(work, items, consume)
     with borrow_cores() as cores:
-        if cores == 1 or len(items) < MIN_ITEMS:
+        if cores == 1:
             return _in_turn(work, items, consume)
         pool, waiting = _pool(cores, os.getpid()), deque[Future[U]]()
         try:
@@ -73,9 +73,6 @@ def each(work: Callable[[T], U], items: Sequence[T], consume: Callable[[U], obje
                 consume(waiting.popleft().result())
         finally:
             wait([future for future in waiting if not future.cancel()])
-
-
-MIN_ITEMS = 2
 
 
 def _in_turn(work: Callable[[T], U], items: Sequence[T], consume: Callable[[U], object]) -> None:
