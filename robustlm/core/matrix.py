@@ -175,7 +175,7 @@ class Matrix:
         full[self.dense_at] = self.dense
         return full
 
-    def slices(self, lines: int, cells: int = 2**16, least: int = 256) -> list[slice]:
+    def slices(self, lines: int, cells: int = 2**17, least: int = 256) -> list[slice]:
         """Row ranges on which a product with so many lines stays in the cache."""
         if self.length <= least:
             return [slice(None)]

@@ -141,26 +141,26 @@ def moments(units: Units, directions: Array, wanted: Wanted) -> Moments:
 def _of_rows(units: Units, leverage: Array, directions: Array, wanted: Wanted) -> Moments:
     """For single lines the errors factor out of the sums. Since p² ≤ leverage, only a few rows can be large."""
     X, counts, information = units.X, units.counts, filled(units.information, units.X.length)
-    of_squares, of_cubes = np.empty((2, 2, X.length))  # the factors of p² and of p³
-    np.square(units.errors, out=of_squares[0])
-    np.square(units.trimmed, out=of_squares[1])
-    candidates = np.flatnonzero(of_squares[0] * leverage > wanted.large)
-    of_squares[0, candidates], scores = 0, units.scores.copy()
-    scores[candidates] = 0
-    np.multiply(of_squares[0], units.errors, out=of_cubes[0])
-    of_cubes[1] = 1 if units.information is None else information * np.sqrt(information)
-    of_squares, of_cubes, sums = times(of_squares, counts), times(of_cubes, counts), np.zeros((6, len(directions)))
+    squares, scores = units.errors * units.errors, units.scores.copy()
+    candidates = np.flatnonzero(squares * leverage > wanted.large)
+    squares[candidates] = scores[candidates] = 0
     weights = times(information, counts)
+    of_second, of_trimmed = times(squares, counts), times(units.trimmed * units.trimmed, counts)
+    of_third = of_second * units.errors
+    of_cubes = weights if units.information is None else weights * np.sqrt(information)
+    second, trimmed, third, cubes, concentration, push = np.zeros((6, len(directions)))
     for some in X.slices(len(directions)):
         p = X.take(some).dot(directions)
-        squares = p * p
-        sums[0:2] += of_squares[:, some] @ squares.T
-        if wanted.pushes:
-            sums[5] += np.abs(p) @ weights[some]
-        sums[2:4] += of_cubes[:, some] @ np.multiply(p, squares, out=p).T
+        power = p * p
+        second += np.dot(power, of_second[some])
+        trimmed += np.dot(power, of_trimmed[some])
+        power *= p
+        third += np.dot(power, of_third[some])
+        cubes += np.dot(power, of_cubes[some])
         if wanted.concentration:
-            sums[4] += np.square(squares, out=squares) @ (weights[some] * information[some])
-    second, trimmed, third, cubes, concentration, push = sums
+            concentration += np.dot(np.multiply(power, p, out=power), weights[some] * information[some])
+        if wanted.pushes:
+            push += np.dot(np.abs(p, out=p), weights[some])
     score = directions @ X.tdot(times(scores, counts))
     pushes = np.array([push, directions @ X.tdot(weights) if wanted.pushes else push])
     effects = Effects(np.array([score, second, third]), np.zeros((len(Largest._fields), len(directions), 0)))
