@@ -10,6 +10,7 @@ import numpy as np
 
 from robustlm.core.links import Link
 from robustlm.core.matrix import Array, Matrix
+from robustlm.inference.absorbed import spent
 from robustlm.inference.bounds import NormalBounds
 from robustlm.inference.dependence.base import Sums, Usual
 from robustlm.inference.prediction import NormalMeanRule
@@ -31,6 +32,9 @@ class UsualRule(Rule):
         super().__init__(sandwich, coef)
         simple = self.dependence.count == self.problem.n and not self.problem.sample.groupings
         self.model, self.df = model if simple and not self.problem.census.weighted else None, df if simple else math.inf
+        problem = self.problem
+        if problem.sample.absorbed and problem.family.linear and "serial" not in problem.sample.groupings:  # as feols
+            self.df = float(problem.n - problem.width - spent(problem) if simple else self.dependence.count - 1)
 
     @cached_property
     def _usual(self) -> Usual:

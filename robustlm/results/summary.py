@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 
 from robustlm.errors import check_count, counted
 from robustlm.fitting.totals import TRIMMED
+from robustlm.inference.bounds import NormalBounds
 from robustlm.report import cells
 from robustlm.report.cells import Cell
 from robustlm.report.listing import Listing
@@ -100,9 +102,10 @@ def rows_line(record: Record) -> str:
 def bounds_line(record: Record, alpha: float) -> str:
     if record.facts.penalised:
         return "none, because a penalised fit is biased"
-    level = cells.percent(1 - alpha)
+    level, student = cells.percent(1 - alpha), isinstance(record.bounds, NormalBounds) and record.bounds.df < math.inf
+    quantile = "Student's quantile" if student else "normal approximation"
     return {
-        "normal": f"{level}, normal approximation with {record.caveats.errors} errors",
+        "normal": f"{level}, {quantile} with {record.caveats.errors} errors",
         "estimated": f"{level} estimated delta-bounds, with the variance from the sample",
         "certified": f"{level} certified, given noise_sd = {record.facts.noise_sd or 0:g}",
     }[record.bounds.kind]

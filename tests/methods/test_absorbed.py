@@ -62,6 +62,7 @@ def test_the_plain_fit_is_pyfixests(family, cluster):
     res = robustlm.fit(formula, df, method="ols", family=family, cluster=cluster)
     assert_allclose(res.params, expected.coef(), rtol=1e-6)
     assert_allclose(res.bse, expected.se(), rtol=1e-3)
+    assert_allclose(np.diff(res.conf_int()), np.diff(expected.confint()), rtol=1e-3)
 
 
 def test_clustered_errors_and_the_within_r_squared_are_those_of_demeaned_columns():
