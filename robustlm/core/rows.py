@@ -52,11 +52,11 @@ class Chunk:
         )
 
     def split(self) -> list[Chunk]:
-        """Views small enough for the cache, of nearly equal length."""
+        """Views small enough for the cache, of nearly equal length, and an even number for the threads to share."""
         length = len(self.y)
-        pieces = -(-length // CHUNK_ROWS)
-        if pieces == 1:
+        if length <= CHUNK_ROWS:
             return [self]
+        pieces = 2 * -(-length // (2 * CHUNK_ROWS))
         edges = [length * i // pieces for i in range(pieces + 1)]
         return [self.take(slice(edges[i], edges[i + 1]), (*self.number, i)) for i in range(pieces)]
 
