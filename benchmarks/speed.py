@@ -128,13 +128,13 @@ def others(scale, timed):
     splines = "y ~ bs(x0, df=5) + x1 * g + x2:x3 + np.log(np.abs(x4))"
     wide, many, small = (
         workload(5000 // scale, 500 // scale),
-        workload(200_000 // scale, 5, 1000 // scale),
+        workload(200_000 // scale, 5, 200 // scale),
         [workload(100, 3, seed=i) for i in range(1000 // scale)],
     )
     polars = pl.from_pandas(base)
     jobs = {
         "5,000 × 500": lambda fit: fit(*wide[::-1]),
-        "200,000 × 5 + 1,000 levels": lambda fit: fit(*many[::-1]),
+        "200,000 × 5 + 200 levels": lambda fit: fit(*many[::-1]),
         "200,000 rows, splines and interactions": lambda fit: fit(splines, base),
         "200,000 × 5 + 10 levels, polars": lambda fit: fit(formula, polars if fit is ours else polars.to_pandas()),
         "1,000 fits of 100 × 3": lambda fit: [fit(*each[::-1]) for each in small],

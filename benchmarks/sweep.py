@@ -66,7 +66,7 @@ def absorbed(n, timed):
         df, formula = workers(n, moving), f"{response} ~ x0 + x1 + x2 | worker + firm"
         family, peer = ("gaussian", pyfixest.feols) if response == "y" else ("poisson", pyfixest.fepois)
         job = partial(ours, formula, df, family=family, cluster="worker")
-        if moving is None or n <= 400_000:  # beyond that the peer takes minutes, or gives up
+        if moving is None or n <= 150_000:  # beyond that the peer takes minutes, and then gives up
             yield name, multiple(job, partial(peer, formula, df, vcov={"CRV1": "worker"}), timed)
 
 
