@@ -88,7 +88,7 @@ class _Units:
             centre=centre,
             unit=unit,
             rest=np.stack([rest.score, np.maximum(rest.second + missing, self.sandwich.least), leans * rest.third], 1),
-            largest=found.effects.largest.swapaxes(0, 1).copy(),  # laid out as a loaded one is, to round alike
+            largest=found.effects.largest.swapaxes(0, 1),
             informing=informing,
             pooled_second=self.dispersion * design_effect,
             pooled_third=per_third * pool.third,

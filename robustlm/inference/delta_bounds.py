@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 import scipy
@@ -30,14 +30,6 @@ def borrowing(variance: Array, pooled: Array | float, informing: Array) -> Array
     """A variance that few units inform leans on the pooled one. It never borrows a smaller one."""
     share = PRIOR_UNITS / (informing + PRIOR_UNITS) * np.maximum(1 - informing / SELF_SUFFICIENT, 0)
     return variance + share * np.maximum(pooled - variance, 0)
-
-
-class _Ladder(NamedTuple):
-    """For each end: the sizes of the effects that oppose it, and two sums for each number that might be cut."""
-
-    opposing: Array
-    cut: Array  # the units that are
-    uncut: Array  # the squares of all the others
 
 
 @dataclass(frozen=True)
@@ -77,40 +69,38 @@ class DeltaBounds(Bounds):
         return np.where(between, 1.0, tail(t, self.df))
 
     @cached_property
-    def _ladder(self) -> _Ladder:
-        largest = Largest(*self.largest.swapaxes(0, 1))
-        opposing = np.maximum(-SIDES[..., None] * largest.effect, 0)
-        ranks = np.arange(len(self.estimate))[:, None], np.argsort(-np.abs(largest.effect))
-        counts, squares = (largest.counts * (opposing > 0))[:, *ranks], (largest.effect * largest.effect)[ranks]
-        cut, uncut = np.zeros((2, *counts.shape[:2], counts.shape[2] + 1))
-        np.cumsum(counts, axis=2, out=cut[..., 1:])
-        np.cumsum((counts * squares)[..., ::-1], axis=2, out=uncut[..., -2::-1] if counts.size else counts)
-        uncut += (Rest(*self.rest.T).second + ((largest.counts[ranks] - counts) * squares).sum(axis=2))[..., None]
-        return _Ladder(opposing, cut, uncut)
+    def _largest(self) -> Largest:
+        """Each field as (units, contrasts), so that a sum over the few units is quick."""
+        return Largest(*np.ascontiguousarray(self.largest.transpose(1, 2, 0)))
 
-    def _threshold(self, z: Array) -> Array:
-        """τ. Each guess at how many effects are cut bounds τ² from above, and the right one is tight."""
-        room = np.maximum(z * z, 1e-9)[..., None] - self._ladder.cut
-        guesses = np.divide(self._ladder.uncut, room, out=np.full(room.shape, np.inf), where=room > 1e-10)
-        return np.sqrt(np.maximum(guesses.min(axis=2, keepdims=True), 1e-300))
+    def _threshold(self, z: Array, opposing: Array) -> Array:
+        """τ. Cutting the effects that pass it lowers it, until no more do."""
+        largest, rest = self._largest, Rest(*self.rest.T).second
+        squares, cut = largest.counts * largest.effect**2, np.zeros(opposing.shape, bool)
+        while True:
+            room = np.maximum(z * z - (largest.counts * cut).sum(axis=1), 1e-10)
+            tau = np.sqrt(np.maximum((rest + (squares * ~cut).sum(axis=1)) / room, 1e-300))[:, None]
+            if not (passing := (opposing > tau) & ~cut).any():
+                return tau
+            cut |= passing
 
     def _reach(self, z: Array, t: Array) -> Array:
         """How far each end lies from the centre."""
-        rest, largest, opposing = Rest(*self.rest.T), Largest(*self.largest.swapaxes(0, 1)), self._ladder.opposing
-        tau = self._threshold(z)
+        rest, largest = Rest(*self.rest.T), self._largest
+        opposing = np.maximum(-SIDES[..., None] * largest.effect, 0)
+        tau = self._threshold(z, opposing)
         kept = tau / np.maximum(opposing, tau)
         effect, pooled = kept * largest.effect, tau / np.maximum(np.abs(largest.capped) * (opposing > 0), tau)
         squares, pooled_squares = effect * effect, pooled * pooled
-        score, second, third, lost_second, lost_third = np.einsum(
-            "fsji,ji->fsj",
-            [
-                kept * largest.score,
-                squares,
-                squares * effect,
-                (1 - pooled_squares) * largest.second,
-                (1 - pooled_squares * pooled) * largest.third,
-            ],
-            largest.counts,
+        score, second, third, lost_second, lost_third = (
+            np.einsum("sij,ij->sj", terms, largest.counts * factor)
+            for terms, factor in (
+                (kept, largest.score),
+                (squares, 1),
+                (squares * effect, 1),
+                (1 - pooled_squares, largest.second),
+                (1 - pooled_squares * pooled, largest.third),
+            )
         )
         variance = np.maximum(rest.second + second, 1e-300)
         pooled_variance = np.maximum(self.pooled_second - self.per_second * lost_second, 1e-9 * self.pooled_second)

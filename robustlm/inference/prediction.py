@@ -13,6 +13,7 @@ from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import filled, times
 from robustlm.inference.bounds import NormalBounds
 from robustlm.inference.delta_bounds import DeltaBounds, borrowing
+from robustlm.inference.moments import Largest
 from robustlm.inference.units import Units
 
 GIANTS = 6  # rows that a prediction's bounds can cut
@@ -113,10 +114,10 @@ class DeltaMeanRule:
         unit = np.sqrt(np.maximum(model, 1e-300))
         variance, thinness = variance / unit**2, np.maximum(model * self.information, 1e-12)  # 1 at the data's centre
         informing, cubes = self.units / thinness, np.sqrt(np.minimum(thinness / self.lines, 1))
-        giants, p = GiantErrors(*self.giant_errors.T), (gradient.dot(self.giant_directions) / unit).T
-        largest = np.empty((len(p), 6, p.shape[1]))
-        largest[:, :3], largest[:, 3:] = p[:, None] * giants[:3], giants[3:6]
-        second = np.maximum(variance - (p * giants.trimmed) ** 2 @ giants.counts, variance / 4)
+        giants, p = GiantErrors(*self.giant_errors.T[..., None]), gradient.dot(self.giant_directions) / unit
+        largest = np.empty((len(Largest._fields), *p.shape))
+        largest[:3], largest[3:] = p * giants[:3], giants[3:6]
+        second = np.maximum(variance - (giants.counts * (p * giants.trimmed) ** 2).sum(axis=0), variance / 4)
         third = np.clip(self.skew * np.sqrt(thinness), -1, 1) * second * np.sqrt(second)
         shift, score = gradient.dot(np.array([self.to_centre, self.to_plain]))
         return DeltaBounds(
@@ -125,14 +126,14 @@ class DeltaMeanRule:
             centre=linked + shift,
             unit=unit,
             rest=np.array([score / unit, second, third]).T,
-            largest=largest,
+            largest=largest.transpose(2, 0, 1),
             informing=informing,
-            pooled_second=np.full(len(p), self.pooled_second),
+            pooled_second=np.full(len(unit), self.pooled_second),
             pooled_third=self.pooled_third * cubes,
-            per_second=np.full(len(p), 1 / self.lines),
+            per_second=np.full(len(unit), 1 / self.lines),
             per_third=cubes / self.lines,
             widening=1.0,
             df=self.df,
             link=self.link,
-            span=np.ones(len(p)),
+            span=np.ones(len(unit)),
         )
