@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from robustlm.core.fence import find_fence
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem, Sample
@@ -12,6 +13,7 @@ from robustlm.errors import FitError, listing
 
 SUSPECT_AFTER = 8  # Newton steps; most finite estimates are found by then
 SATURATED_AFTER = 80  # by then separated probabilities have rounded to 0 and 1
+ABSURD = 1e4  # inner ranges of a column
 FLAT = 1e-8  # a row resists a direction if it goes against it by more than this share of the typical move
 
 
@@ -33,10 +35,17 @@ def refuse_separation(problem: Problem, steps: int, move: Array, coef: Array) ->
         return [np.array([(family.resistance(chunk.y, change), np.abs(change).max()) for change in changes])]
 
     for direction, (against, furthest) in zip((move, coef), np.max(problem.rows.reduce(reach), axis=0), strict=True):
-        if against < FLAT * furthest:
+        if against < FLAT * furthest and against <= FLAT * _furthest_ordinary(problem, direction):
             raise FitError(_message(problem, direction))
     if family.bounded and steps > SATURATED_AFTER:
         raise FitError(_message(problem, coef))
+
+
+def _furthest_ordinary(problem: Problem, direction: Array) -> float:
+    """Beside the move of a row with a code such as 999,999,999, all the others would seem not to resist."""
+    sample, fence = problem.sample, find_fence(problem, ABSURD, 0.0)
+    shaped = sample.family.shape(problem.to_design(direction))
+    return max(sample.rows.reduce(lambda chunk: [np.abs(fence.pull_in(chunk).X.dot(shaped)).max()]))
 
 
 def _message(problem: Problem, direction: Array) -> str:

@@ -8,7 +8,7 @@ from tests.data import mixed
 
 
 @pytest.mark.parametrize("n", [30, 2000])
-@pytest.mark.parametrize("far", [5000, 1e6])
+@pytest.mark.parametrize("far", [5000, 1e6, 999_999_999])
 @pytest.mark.parametrize(("response", "family"), [("yes", "binomial"), ("factor(yes)", "multinomial")])
 def test_a_far_row_on_the_right_side_changes_nothing(n, far, response, family):
     df = mixed(n)
