@@ -113,6 +113,12 @@ def test_a_covariate_that_the_effects_absorb_is_aliased():
         robustlm.fit("y ~ age | firm + year", df)
 
 
+@pytest.mark.parametrize("method", ["catoni", "ols"])
+def test_rounding_is_not_significant_where_the_effects_explain_everything(method):
+    df = panel().assign(y=lambda df: 1.7 * df.firm + df.year)
+    assert robustlm.fit("y ~ x + z | firm + year", df, method=method).pvalues.min() > 0.05
+
+
 def test_disconnected_sets_of_levels():
     df = panel().assign(year=lambda df: df.year + 100 * (df.firm >= 30))
     res = robustlm.fit("y ~ x + z | firm + year", df, method="ols")

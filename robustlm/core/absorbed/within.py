@@ -29,6 +29,10 @@ class WithinProblem(Problem):
     loadings: Array  # (levels, the design's columns)
     effects: Array  # those that go with the design's own columns
     params: Array
+    offset_rounding: float
+
+    def rounding(self, coef: Array) -> float:
+        return super().rounding(coef) + self.offset_rounding
 
     def within(self, chunk: Chunk) -> Chunk:
         X = within(chunk, self.loadings)
@@ -71,8 +75,14 @@ def as_ordinary(
     gram = problem.gram if change is None else rows.reduce(gram_of)
     shared = {field.name: getattr(problem, field.name) for field in fields(Problem)}
     shared |= {"rows": rows, "gram": gram, "root": linalg.cholesky(gram), "start": slopes, "constant": None}
-    effects, params = problem.effects(estimate.coef), problem.to_design(estimate.coef)
-    ordinary_problem = WithinProblem(**shared, equations=equations, loadings=loadings, effects=effects, params=params)
+    ordinary_problem = WithinProblem(
+        **shared,
+        equations=equations,
+        loadings=loadings,
+        effects=problem.effects(estimate.coef),
+        params=problem.to_design(estimate.coef),
+        offset_rounding=problem.rounding(estimate.coef),
+    )
     return ordinary_problem, replace(estimate, coef=slopes, share=_as_kept, rows=None)
 
 
