@@ -1,4 +1,4 @@
-"""50 million rows by 10 columns from Parquet, on two Dask workers of 1.5 GB each. It needs 4 GB of disk."""
+"""20 million rows by 10 columns from Parquet, on two Dask workers of 1.5 GB each. It needs 2 GB of disk."""
 
 import resource
 import tempfile
@@ -36,7 +36,7 @@ def measure(client, formula, data, method):
 
 def main(argv=None):
     args = arguments(__doc__).parse_args(argv)
-    files, rows = (3, 5000) if args.quick else (50, 1_000_000)
+    files, rows = (3, 5000) if args.quick else (20, 1_000_000)
     settings = {
         "n_workers": 2,
         "threads_per_worker": 1,
