@@ -99,23 +99,23 @@ def require(module: str, extra: str) -> ModuleType:
         ) from error
 
 
-def listing(items: Iterable[Any], most: int = 8) -> str:
+def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items and count the rest."""
     items = list(items)
     shown = ", ".join(repr(item.item() if hasattr(item, "item") else item) for item in items[:most])
     return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
-def counted(count: Any, noun: str) -> str:
+def counted(count: float | np.integer, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
-def suggestion(name: Any, known: Iterable[Any]) -> str:
+def suggestion(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest known name, ignoring case, spaces and punctuation."""
     if isinstance(name, numbers.Number):  # 22 is no misspelling of 2
         return ""
 
-    def plain(text: Any) -> str:
+    def plain(text: object) -> str:
         return "".join(filter(str.isalnum, str(text).casefold()))
 
     by_plain = {plain(item): item for item in known}
@@ -123,7 +123,7 @@ def suggestion(name: Any, known: Iterable[Any]) -> str:
     return f" Did you mean {by_plain[nearest[0]]!r}?" if nearest else ""
 
 
-def check_choice(option: str, value: Any, choices: Iterable[str]) -> str:
+def check_choice(option: str, value: object, choices: Iterable[str]) -> str:
     choices = list(choices)
     if isinstance(value, str) and value in choices:
         return value

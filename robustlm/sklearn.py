@@ -13,12 +13,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robustlm.api.regression import fit_matrix
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array
 from robustlm.errors import DataError, OptionError, require
 from robustlm.families import as_family
+from robustlm.methods import Method
 
 require("sklearn", "sklearn")
 
@@ -29,7 +31,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 WIDE_RIDGE = 1e-6
 
 
-def _weights(sample_weight: Any, rows: int) -> Array | None:
+def _weights(sample_weight: ArrayLike | None, rows: int) -> Array | None:
     if sample_weight is None:
         return None
     given = np.asarray(sample_weight)
@@ -42,10 +44,10 @@ def _weights(sample_weight: Any, rows: int) -> Array | None:
 
 
 class _Estimator(BaseEstimator):
-    method: Any
+    method: str | Method
     delta: float
-    ridge: Any
-    lasso: Any
+    ridge: float | str
+    lasso: float | str
     fit_intercept: bool
     seed: int
 
@@ -80,11 +82,11 @@ class _Estimator(BaseEstimator):
         params = np.nan_to_num(np.atleast_2d(self.results_.params.to_numpy().T))
         return params if self.fit_intercept else np.pad(params, ((0, 0), (1, 0)))
 
-    def _checked(self, X: Any) -> Array:
+    def _checked(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
         return validate_data(self, X, reset=False, dtype=float)
 
-    def _mean(self, X: Any) -> Array:
+    def _mean(self, X: ArrayLike) -> Array:
         design = self._design(self._checked(X))
         return self.results_.predict(design).to_numpy(copy=True)
 
@@ -120,12 +122,12 @@ class RobustRegressor(RegressorMixin, _Estimator):
 
     def __init__(
         self,
-        method: Any = "catoni",
+        method: str | Method = "catoni",
         *,
         family: str | Family = "gaussian",
         delta: float = 0.05,
-        ridge: Any = 0.0,
-        lasso: Any = 0.0,
+        ridge: float | str = 0.0,
+        lasso: float | str = 0.0,
         balance: bool = False,
         fit_intercept: bool = True,
         seed: int = 0,
@@ -139,7 +141,7 @@ class RobustRegressor(RegressorMixin, _Estimator):
         self.fit_intercept = fit_intercept
         self.seed = seed
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit. `sample_weight` is :func:`robustlm.fit`'s ``weights``: free of scale, and not repeats."""
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         family = as_family(self.family)
@@ -149,7 +151,7 @@ class RobustRegressor(RegressorMixin, _Estimator):
         self.intercept_, self.coef_ = float(params[0]), params[1:]
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The predicted means."""
         return self._mean(X)
 
@@ -184,11 +186,11 @@ class RobustClassifier(ClassifierMixin, _Estimator):
 
     def __init__(
         self,
-        method: Any = "catoni",
+        method: str | Method = "catoni",
         *,
         delta: float = 0.05,
-        ridge: Any = 1e-3,
-        lasso: Any = 0.0,
+        ridge: float | str = 1e-3,
+        lasso: float | str = 0.0,
         fit_intercept: bool = True,
         seed: int = 0,
     ) -> None:
@@ -199,7 +201,7 @@ class RobustClassifier(ClassifierMixin, _Estimator):
         self.fit_intercept = fit_intercept
         self.seed = seed
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit. `sample_weight` is :func:`robustlm.fit`'s ``weights``: free of scale, and not repeats."""
         X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
         check_classification_targets(y)
@@ -213,17 +215,17 @@ class RobustClassifier(ClassifierMixin, _Estimator):
         self.intercept_, self.coef_ = params[:, 0], params[:, 1:]
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ArrayLike) -> Array:
         """The log odds against the first class."""
         scores = self._checked(X) @ self.coef_.T + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """Each class's probability."""
         mean = self._mean(X)
         return np.column_stack([1 - mean, mean]) if mean.ndim == 1 else mean
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The likeliest class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]

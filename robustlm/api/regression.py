@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from robustlm.api.guard import public
 from robustlm.core.family import Family
@@ -17,22 +18,23 @@ from robustlm.results.calls import fit_formula, read, setting_of
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.results import Results, compare_fits, wrap
 
+PerRow = str | ArrayLike  # a column's name, or a value for each row
 Strength = float | str | Mapping[str, float | str]
 
 
 @public
 def fit(
     formula: str,
-    data: Any,
+    data: object,
     *,
     method: str | Method = "catoni",
     family: str | Family = "gaussian",
     delta: float = 0.05,
-    weights: Any = None,
-    freq_weights: Any = None,
-    cluster: Any = None,
-    serial: Any = None,
-    subset: Any = None,
+    weights: PerRow | None = None,
+    freq_weights: PerRow | None = None,
+    cluster: PerRow | Sequence[PerRow] | None = None,
+    serial: PerRow | None = None,
+    subset: PerRow | None = None,
     balance: bool | str | Sequence[str] = False,
     ridge: Strength = 0.0,
     lasso: Strength = 0.0,
@@ -101,17 +103,17 @@ def fit(
 
 @public
 def fit_matrix(
-    X: Any,
-    y: Any,
+    X: object,
+    y: ArrayLike,
     *,
     method: str | Method = "catoni",
     family: str | Family = "gaussian",
     delta: float = 0.05,
-    weights: Any = None,
-    freq_weights: Any = None,
-    cluster: Any = None,
-    serial: Any = None,
-    subset: Any = None,
+    weights: PerRow | None = None,
+    freq_weights: PerRow | None = None,
+    cluster: PerRow | Sequence[PerRow] | None = None,
+    serial: PerRow | None = None,
+    subset: PerRow | None = None,
     balance: bool | str | Sequence[str] = False,
     ridge: Strength = 0.0,
     lasso: Strength = 0.0,
@@ -149,17 +151,17 @@ def fit_matrix(
 @public
 def compare(
     formula: str,
-    data: Any,
+    data: object,
     *,
     methods: Sequence[str | Method] | None = None,
     cv: int | None = None,
     family: str | Family = "gaussian",
     delta: float = 0.05,
-    weights: Any = None,
-    freq_weights: Any = None,
-    cluster: Any = None,
-    serial: Any = None,
-    subset: Any = None,
+    weights: PerRow | None = None,
+    freq_weights: PerRow | None = None,
+    cluster: PerRow | Sequence[PerRow] | None = None,
+    serial: PerRow | None = None,
+    subset: PerRow | None = None,
     balance: bool | str | Sequence[str] = False,
     ridge: Strength = 0.0,
     lasso: Strength = 0.0,

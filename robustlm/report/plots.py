@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -31,13 +34,13 @@ def axes(ax: Any, count: int, size: tuple[float, float]) -> list[Any]:
     return given[:count]
 
 
-def _label(ax: Any, title: str, x: str, y: str = "") -> None:
+def _label(ax: Axes, title: str, x: str, y: str = "") -> None:
     ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", parse_math=False)
     ax.set_xlabel(x, parse_math=False)
     ax.set_ylabel(y, parse_math=False)
 
 
-def _scatter(ax: Any, x: Array, y: Array, trimmed: Array) -> None:
+def _scatter(ax: Axes, x: Array, y: Array, trimmed: Array) -> None:
     """Of very many rows, draws the extremes and an even sample of the others."""
     shown = np.arange(len(x))
     if len(x) > MOST_POINTS:
@@ -68,7 +71,7 @@ def _scatter(ax: Any, x: Array, y: Array, trimmed: Array) -> None:
         )
 
 
-def residuals(ax: Any, fitted: Array, residual: Array, trimmed: Array) -> None:
+def residuals(ax: Axes, fitted: Array, residual: Array, trimmed: Array) -> None:
     ax.axhline(0, color="0.5", linewidth=0.8)
     _scatter(ax, fitted, residual, trimmed)
     if trimmed.any():
@@ -77,7 +80,7 @@ def residuals(ax: Any, fitted: Array, residual: Array, trimmed: Array) -> None:
     _label(ax, "Residuals against fitted", "Fitted value", "Residual")
 
 
-def tail(ax: Any, residual: Array) -> None:
+def tail(ax: Axes, residual: Array) -> None:
     """On log scales a power-law tail is a straight line, and a normal one falls off a cliff."""
     for sign, name, colour, marker in ((1, "above the fit", COLOURS[0], "o"), (-1, "below the fit", COLOURS[2], "s")):
         sizes = np.sort(sign * residual[sign * residual > 0])[::-1]
@@ -90,14 +93,14 @@ def tail(ax: Any, residual: Array) -> None:
     _label(ax, "Tails of the residuals", "Size of residual", "Share of rows beyond it")
 
 
-def kept_share(ax: Any, leverage: Array, kept: Array, trimmed: Array) -> None:
+def kept_share(ax: Axes, leverage: Array, kept: Array, trimmed: Array) -> None:
     _scatter(ax, leverage, kept, trimmed)
     ax.set_ylim(-0.03, 1.05)
     ax.locator_params(axis="x", nbins=5)
     _label(ax, "Kept share against leverage", "Leverage", "Kept share")
 
 
-def _points(ax: Any, x: Array, series: Array, i: int, label: str | None) -> None:
+def _points(ax: Axes, x: Array, series: Array, i: int, label: str | None) -> None:
     """`series` is (3, points): estimates, lower bounds and upper bounds."""
     ax.vlines(x, *series[1:], color=COLOURS[i % 8], linewidth=1.3)
     ax.plot(x, series[0], MARKERS[i % 8], color=COLOURS[i % 8], markersize=4.5, label=label)
@@ -112,7 +115,7 @@ def _legend(ax: Any, title: str | None = None, **place: Any) -> None:
     legend.get_title().set_parse_math(False)
 
 
-def _without_giant_bounds(ax: Any, series: Iterable[Array]) -> None:
+def _without_giant_bounds(ax: Axes, series: Iterable[Array]) -> None:
     """One huge row may take a bound far beyond everything else, so it is left to run off the panel."""
     points, lower, upper = np.concatenate(list(series), axis=1)
     room = 2 * np.nanmax([np.ptp(points), *np.median([points - lower, upper - points], axis=1)])
@@ -121,7 +124,7 @@ def _without_giant_bounds(ax: Any, series: Iterable[Array]) -> None:
         ax.set_ylim(max(low, points.min() - room), min(high, points.max() + room))
 
 
-def calibration(ax: Any, series: Mapping[str, tuple[Array, Array]], unit: str) -> None:
+def calibration(ax: Axes, series: Mapping[str, tuple[Array, Array]], unit: str) -> None:
     """Each series is the fitted means, and the observed ones with their bounds."""
     for i, (name, (fitted, observed)) in enumerate(series.items()):
         _points(ax, fitted, observed, i, name or None)
@@ -133,7 +136,7 @@ def calibration(ax: Any, series: Mapping[str, tuple[Array, Array]], unit: str) -
     _label(ax, "Calibration", f"Fitted {unit}", f"Observed {unit}")
 
 
-def lift(ax: Any, fitted: Array, observed: Array, unit: str) -> None:
+def lift(ax: Axes, fitted: Array, observed: Array, unit: str) -> None:
     bins = np.arange(1, len(fitted) + 1)
     ax.plot(bins, fitted, color=COLOURS[1], marker="_", label="fitted")
     _points(ax, bins, observed, 0, "observed")
@@ -143,7 +146,7 @@ def lift(ax: Any, fitted: Array, observed: Array, unit: str) -> None:
     _label(ax, "Lift", "Bin, from the least prediction to the greatest", unit[:1].upper() + unit[1:])
 
 
-def lorenz(ax: Any, exposure: Array, response: Array, gini: float, of: tuple[str, str]) -> None:
+def lorenz(ax: Axes, exposure: Array, response: Array, gini: float, of: tuple[str, str]) -> None:
     shown = np.unique(np.searchsorted(exposure, np.linspace(0, 1, 2000)).clip(max=len(exposure) - 1))
     ax.plot([0, 1], [0, 1], color="0.5", linewidth=0.8)
     ax.plot(exposure[shown], response[shown], color=COLOURS[0])
@@ -170,7 +173,7 @@ def effect(ax: Any, x: Sequence[Any], series: Mapping[str, Array], curve: bool, 
     _label(ax, f"Effect of {names[0]}", *names[:2])
 
 
-def forest(ax: Any, terms: Sequence[str], series: Mapping[str, Array], x_label: str) -> None:
+def forest(ax: Axes, terms: Sequence[str], series: Mapping[str, Array], x_label: str) -> None:
     """Each series is (3, terms): estimates, lower bounds and upper bounds."""
     ax.axvline(0, color="0.5", linewidth=0.8)
     for i, (name, (estimate, lower, upper)) in enumerate(series.items()):
@@ -184,7 +187,7 @@ def forest(ax: Any, terms: Sequence[str], series: Mapping[str, Array], x_label: 
     _label(ax, "Coefficients", x_label)
 
 
-def path(ax: Any, thresholds: Array, terms: Sequence[str], changes: Array, default: float, y_label: str) -> None:
+def path(ax: Axes, thresholds: Array, terms: Sequence[str], changes: Array, default: float, y_label: str) -> None:
     """`changes` is (thresholds, terms), and the first threshold is infinite."""
     steps = np.arange(len(thresholds))
     ax.axhline(0, color="0.5", linewidth=0.8)
