@@ -99,13 +99,14 @@ def draw(tables):
         for (label, values), colour, marker in zip(table.items(), COLOURS, MARKERS, strict=False):
             ax.loglog(values.dropna(), color=colour, marker=marker, markersize=4, label=label, linewidth=1.2)
         ax.axhline(PANELS[name][3], color="0.5", linestyle="--", linewidth=1)
+        ax.margins(y=0.2)  # room for the legend
         low, high = ax.get_ylim()
         ticks = [tick for tick in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100) if low <= tick <= high]
         ax.set_yticks(ticks, map(str, ticks))
         ax.tick_params(axis="y", which="minor", labelleft=False)
         ax.set_title(PANELS[name][1], loc="left", fontsize="medium", fontweight="bold")
         ax.spines[["top", "right"]].set_visible(False)
-        ax.legend(frameon=False, fontsize="small", ncols=2)
+        ax.legend(frameon=False, fontsize="small", ncols=1 + len(table.columns) // 5)
     figure.supxlabel("Rows. Dashed lines are the targets; that of adaptive is 5.", fontsize="medium")
     figure.savefig(Path(__file__).parents[1] / "docs" / "speed.png", dpi=110)
 
