@@ -173,7 +173,7 @@ def kernel_ridge(
     if design.absorbed:
         raise OptionError("kernel_ridge cannot absorb effects (after '|'). Write factor(g).")
     rows = gather(design.rows)
-    n, y = len(rows.y), rows.y if rows.offset is None else rows.y - rows.offset
+    n, y = len(rows.y), rows.y_less_offset
     k = _block_count(blocks, delta, n)
     dealt = _deal(design, k, delta, seed)
     columns = rows.X.to_dense()

@@ -190,7 +190,7 @@ def column_sums(chunk: Chunk) -> Array:
 
 
 def _moment(chunk: Chunk) -> Array:
-    return chunk.X.tdot(times(chunk.y if chunk.offset is None else chunk.y - chunk.offset, chunk.mass))
+    return chunk.X.tdot(times(chunk.y_less_offset, chunk.mass))
 
 
 def check_width(sample: Sample, basis: Basis) -> None:

@@ -42,6 +42,11 @@ class Chunk:
         """What each row counts for in a sum over rows."""
         return times(self.weights, self.counts)
 
+    @property
+    def y_less_offset(self) -> Array:
+        """What the columns are left to explain, under the identity link."""
+        return self.y if self.offset is None else self.y - self.offset
+
     def take(self, rows: Array | slice, number: tuple[int, ...] | None = None) -> Chunk:
         fields = {name: values[rows] for name in PER_ROW if (values := getattr(self, name)) is not None}
         return Chunk(

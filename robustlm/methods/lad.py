@@ -53,7 +53,7 @@ class LeastAbsolute(Method):
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         rows = gather(problem.rows)
-        y = rows.y if rows.offset is None else rows.y - rows.offset
+        y = rows.y_less_offset
         noise = max(1e-15 * float(np.median(np.abs(y))), 1e-100)
         mass = filled(rows.mass, len(y))
         coef, converged, steps = least_absolute(rows.X, y, mass, problem.start, noise, self.max_iter)

@@ -129,16 +129,12 @@ def within(chunk: Chunk, loadings: Array) -> Matrix:
     return Matrix(np.subtract(chunk.X.to_dense(), row_effects(loadings, chunk.groups).T, order="C"))
 
 
-def _response(chunk: Chunk) -> Array:
-    return chunk.y if chunk.offset is None else chunk.y - chunk.offset
-
-
 def _regressed(rows: Rows, equations: Equations, means: Array, family: Family) -> tuple[Array, Array]:
     """The effects of each column and, under squared loss, of the response. Centring first saves their digits."""
 
     def weighted(chunk: Chunk) -> Array:
         lines = np.empty((len(chunk.y), len(means) + family.linear))
-        lines[:, -1] = _response(chunk)
+        lines[:, -1] = chunk.y_less_offset
         np.subtract(chunk.X.to_dense().T, means, out=lines[:, : len(means)])
         return lines if chunk.mass is None else lines * chunk.mass[:, None]
 
@@ -166,7 +162,7 @@ def _with_indicators(chunk: Chunk, kept: Array, levels: int) -> Chunk:
 
 
 def _moment(chunk: Chunk, effects: Array) -> Array:
-    return np.dot(chunk.X.dense, times(_response(chunk) - row_effects(effects, chunk.groups), chunk.mass))
+    return np.dot(chunk.X.dense, times(chunk.y_less_offset - row_effects(effects, chunk.groups), chunk.mass))
 
 
 def _exposure(chunk: Chunk) -> Array:

@@ -15,7 +15,7 @@ NUDGE = 1e-9  # keeps rounding from deciding a comparison of shares
 
 
 def residuals(chunk: Chunk, coef: Array) -> Array:
-    return chunk.y - chunk.X.dot(coef) if chunk.offset is None else chunk.y - chunk.offset - chunk.X.dot(coef)
+    return chunk.y_less_offset - chunk.X.dot(coef)
 
 
 @dataclass(frozen=True)
