@@ -12,7 +12,7 @@ import pandas as pd
 
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import Chunk, times
+from robustlm.core.rows import Chunk, add, times
 from robustlm.data.frames import Frame
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers, Value
@@ -204,7 +204,7 @@ class FormulaSpec:
             lines = _as_numbers(factor, value).lines()
             if len(lines) > 1:
                 raise FormulaError(f"{factor.label!r} has {len(lines)} columns. An offset is one number for each row.")
-            chunk.offset = lines[0] if chunk.offset is None else chunk.offset + lines[0]
+            chunk.offset = add(chunk.offset, lines[0])
         return chunk
 
 

@@ -11,7 +11,7 @@ from robustlm.core.absorbed.factors import Connection, row_effects
 from robustlm.core.absorbed.within import WithinProblem
 from robustlm.core.matrix import Array
 from robustlm.core.residuals import Residuals, residuals_at
-from robustlm.core.rows import Chunk, times, total
+from robustlm.core.rows import Chunk, add, times, total
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class FixedEffects:
 
     def offset(self, chunk: Chunk) -> Array:
         effects = row_effects(self.values, chunk.groups)
-        return effects if chunk.offset is None else effects + chunk.offset
+        return add(effects, chunk.offset)
 
     def unconnected(self, codes: Array) -> Array:
         """Rows whose levels, counted from 0 in each factor, no chain of training rows joins."""

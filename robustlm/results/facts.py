@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array
+from robustlm.design.dependence import CLUSTER_ROLES
 from robustlm.design.design import Design
 from robustlm.errors import listing
 from robustlm.fitting.far import FarRows
@@ -85,7 +86,7 @@ class Facts:
 
 def _grouping_columns(extra_columns: dict[str, str]) -> list[str | None]:
     """The names behind cluster= and serial=, or None for one that came as an array."""
-    roles = ("cluster", "second_cluster", "serial")
+    roles = (*CLUSTER_ROLES, "serial")
     return [None if name.endswith("=") else name for role, name in extra_columns.items() if role in roles]
 
 

@@ -19,7 +19,7 @@ from robustlm.core.basis import gram_of
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals, residuals_at
-from robustlm.core.rows import Chunk, collect, filled, times
+from robustlm.core.rows import Chunk, add, collect, filled, times
 from robustlm.core.solver import Estimate
 
 
@@ -39,7 +39,7 @@ class WithinProblem(Problem):
         for j in np.delete(np.arange(X.width), self.basis.kept):  # what is left of an absorbed column is rounding
             X.dense[j] *= np.abs(X.dense[j]) > ABSORBED * np.abs(self.loadings[:, j]).max()
         offset = row_effects(self.effects, chunk.groups) + chunk.X.dot(self.params) - X.dot(self.params)
-        return replace(chunk, X=X, offset=offset if chunk.offset is None else offset + chunk.offset)
+        return replace(chunk, X=X, offset=add(offset, chunk.offset))
 
     def effects_leverage(self, part: Residuals, factors: Sequence[int] | slice = slice(None)) -> Array:
         """What the effects of these factors add to each row's leverage."""
@@ -68,7 +68,7 @@ def as_ordinary(
         chunk, offset = part.chunk, row_effects(offsets, part.chunk.groups)
         X = Matrix(chunk.X.dense)
         X = X if change is None else within(replace(chunk, X=X), change)
-        offset = offset if chunk.offset is None else offset + chunk.offset
+        offset = add(offset, chunk.offset)
         return replace(chunk, X=X, offset=offset, kept=estimate.share(part), leverage=None, floor=None)
 
     rows = residuals.map(ordinary)

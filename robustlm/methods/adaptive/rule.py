@@ -14,6 +14,7 @@ import numpy as np
 from robustlm.core.links import IDENTITY, Link
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
+from robustlm.core.residuals import expected
 from robustlm.core.rows import Chunk, filled, times
 from robustlm.core.solver import Estimate
 from robustlm.inference.delta import DeltaRule, per_log_mean
@@ -47,7 +48,7 @@ class AdaptiveRule(Rule):
     def __init__(
         self, problem: Problem, coef: Array, centre: Array, parts: Shifted, shift: Shift, level: Level
     ) -> None:
-        root = hessian_root(problem, coef, lambda part: part.mean)
+        root = hessian_root(problem, coef, expected)
         super().__init__(Sandwich(problem, problem.rows, coef, root), coef)
         self.centre, self.shift, self.shifted, self.level = centre, shift, parts.shifted, level.rule
         errors = parts.regression_of(parts.errors(shift.errors))
