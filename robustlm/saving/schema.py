@@ -13,11 +13,11 @@ import numpy as np
 
 from robustlm.core.links import LINKS
 from robustlm.design.design import Spec
-from robustlm.design.request import ROLES
 from robustlm.families import FAMILIES
 from robustlm.inference.observation import LEVELS
 from robustlm.methods import METHODS
 from robustlm.saving.shapes import Kinds, Maybe, Such, check, insist
+from robustlm.saving.spec_schema import ROLE_COLUMNS
 
 VERSION = 2
 LARGEST = 1e300
@@ -76,10 +76,7 @@ def _fit(width: int, p: int) -> dict[str, object]:
         "rows_in_zero_groups": COUNT,
         "clusters": COUNT,
         "dependence": str,
-        "roles": Such(
-            "the columns of the weights and groups",
-            lambda roles: isinstance(roles, dict) and all(r in ROLES and isinstance(roles[r], str) for r in roles),
-        ),
+        "roles": ROLE_COLUMNS,
         "has_constant": bool,
         "converged": bool,
         "iterations": COUNT,

@@ -77,6 +77,10 @@ _FACTOR: dict[str, object] = {
     "row_by_row": bool,
 }
 _CODING = {"factor": WHOLE, "suffixes": [str], "indicators": Maybe([WHOLE]), "contrasts": Maybe([[NUMBER]])}
+ROLE_COLUMNS = Such(
+    "the columns of the weights and groups",
+    lambda roles: isinstance(roles, dict) and all(r in ROLES and isinstance(roles[r], str) for r in roles),
+)
 _FAMILY = {"name": str, "options": Named(NUMBER), "classes": [str | int | float]}
 SPEC = Kinds(
     {
@@ -91,10 +95,7 @@ SPEC = Kinds(
             "intercept": bool,
             "terms": [[WHOLE]],
             "blocks": [{"term": Maybe(WHOLE), "sparse": bool, "codings": [_CODING]}],
-            "roles": Such(
-                "the columns of the weights and groups",
-                lambda roles: isinstance(roles, dict) and all(r in ROLES and isinstance(roles[r], str) for r in roles),
-            ),
+            "roles": ROLE_COLUMNS,
             "constants": Named(object),
             "functions": [str],
             "modules": Named(str),
