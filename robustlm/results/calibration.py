@@ -113,8 +113,8 @@ def _by_column(record: Record, outcomes: Rows, labels: pd.Index, bins: int) -> t
 
 
 def _is_factor(record: Record, labels: pd.Index) -> bool:
-    if labels.name not in variables(record.spec) or any(each.label == labels.name for each in record.spec.absorbed):
-        return labels.name in variables(record.spec)
+    if labels.name not in variables(record.spec):
+        return False
     return any(len(levels) > FEW_VALUES for _, levels in part_of(record.spec, [labels.name]).spec.factors)
 
 
