@@ -17,7 +17,7 @@ from robustlm.core.absorbed.problem import AbsorbedProblem
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, Rows, filled, times
-from robustlm.core.scale import Largest
+from robustlm.core.scale import Squares
 
 RISE, START = 6.0, 0.25  # so protection starts among 24 like events, and is whole among 5
 TYPICAL_MULTIPLE = 3  # of the median protected event, up to which every one is protected
@@ -31,7 +31,7 @@ def with_floors(problem: Problem, usual: float, cut: float, threshold: float) ->
     protected = rows.reduce(partial(_protected, usual=usual))
     if not protected:
         return problem.leveraged
-    limit = threshold * rows.reduce(lambda chunk: Largest.of((chunk.y - usual) ** 2, chunk.counts, cut)).level()
+    limit = threshold * rows.reduce(lambda chunk: Squares.of((chunk.y - usual) ** 2, chunk.counts, cut)).level()
     sizes, counts = np.concatenate(protected, axis=1)
     if counts.sum() > 1:  # they vouch for each other, even if all other events are far smaller
         order = np.argsort(sizes)

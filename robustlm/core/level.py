@@ -18,7 +18,7 @@ from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals, residuals_at
 from robustlm.core.rows import Rows, collect, filled, times, total
-from robustlm.core.scale import Largest
+from robustlm.core.scale import Squares
 from robustlm.core.solver import Estimate
 from robustlm.core.truncation import rows_to_cut
 
@@ -34,7 +34,7 @@ def restoration(problem: Problem, estimate: Estimate, threshold: float) -> Array
     """
     family, cut, share, delta = problem.family, rows_to_cut(problem, 1), estimate.share, problem.delta
     residuals = residuals_at(estimate.rows or problem.rows, family, estimate.coef)
-    level = residuals.reduce(lambda part: Largest.of(_weighted(part) ** 2, part.chunk.counts, cut)).level()
+    level = residuals.reduce(lambda part: Squares.of(_weighted(part) ** 2, part.chunk.counts, cut)).level()
     scale, quiet = max(GENTLER * threshold * level, 1e-150), QUIET * level * math.sqrt(cut / problem.n)
     by_noise = family.linear and not isinstance(problem, PenalisedProblem) and level > 0
 

@@ -12,7 +12,7 @@ from robustlm.core.rows import total
 
 
 @dataclass(slots=True)
-class Largest:
+class Squares:
     """The ⌈z⌉ largest squares and the sum of the others, which is all that t depends on.
 
     The others are summed apart: taking the giants off a grand total would cancel.
@@ -24,22 +24,22 @@ class Largest:
     rest: float
 
     @staticmethod
-    def of(squares: Array, counts: Array | None, z: float, rest: float = 0.0) -> Largest:
+    def of(squares: Array, counts: Array | None, z: float, rest: float = 0.0) -> Squares:
         cut = max(len(squares) - math.ceil(z), 0)
         if counts is None:
             squares = squares.copy()
             squares.partition(cut)
-            return Largest(z, squares[cut:].copy(), None, rest + np.add.reduce(squares[:cut]))
+            return Squares(z, squares[cut:].copy(), None, rest + np.add.reduce(squares[:cut]))
         order = np.argpartition(squares, cut)
         top, others = order[cut:], order[:cut]
-        return Largest(z, squares[top], counts[top], rest + total(squares[others], counts[others]))
+        return Squares(z, squares[top], counts[top], rest + total(squares[others], counts[others]))
 
-    def __add__(self, other: Largest) -> Largest:
+    def __add__(self, other: Squares) -> Squares:
         squares = np.concatenate([self.squares, other.squares])
         counts = (
             None if self.counts is None and other.counts is None else np.concatenate([self._counts(), other._counts()])
         )
-        return Largest.of(squares, counts, self.z, self.rest + other.rest)
+        return Squares.of(squares, counts, self.z, self.rest + other.rest)
 
     def _counts(self) -> Array:
         return np.ones(len(self.squares)) if self.counts is None else self.counts

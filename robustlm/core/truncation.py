@@ -15,7 +15,7 @@ from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals, Share
 from robustlm.core.rows import Rows, times
-from robustlm.core.scale import Largest
+from robustlm.core.scale import Squares
 
 PER_SLOPE = 1.5  # rows that are cut
 MOST_SLOPES = 9  # cutting for every further one would bias a model with many dummies at any sample size
@@ -81,7 +81,7 @@ class ByDesign(SelfTuned):
     def __init__(self, problem: Problem, cut: float, threshold: float) -> None:
         super().__init__(problem, cut, threshold)
         largest = problem.leveraged.reduce(
-            lambda chunk: Largest.of(times(chunk.leverage, times(chunk.weights, chunk.weights)), chunk.counts, cut)
+            lambda chunk: Squares.of(times(chunk.leverage, times(chunk.weights, chunk.weights)), chunk.counts, cut)
         )
         family = problem.family
         noisiest = family.squared(family.observed(np.zeros(1)) - 1 / len(family.classes))  # at equal chances
@@ -91,5 +91,5 @@ class ByDesign(SelfTuned):
         return self.fixed
 
 
-def _largest(part: Residuals, family: Family, cut: float) -> Largest:
-    return Largest.of(squared_lengths(part, family), part.chunk.counts, cut)
+def _largest(part: Residuals, family: Family, cut: float) -> Squares:
+    return Squares.of(squared_lengths(part, family), part.chunk.counts, cut)

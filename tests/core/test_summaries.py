@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from robustlm.core.matrix import Matrix
 from robustlm.core.quantiles import quantiles
 from robustlm.core.rows import MemoryRows
-from robustlm.core.scale import Largest
+from robustlm.core.scale import Squares
 
 
 @given(
@@ -20,7 +20,7 @@ from robustlm.core.scale import Largest
 def test_level_solves_its_equation(rows, z, pieces):
     values, counts = np.array(rows).T
     parts = list(zip(np.array_split(values**2, pieces), np.array_split(counts, pieces), strict=True))
-    level = MemoryRows(parts).reduce(lambda part: Largest.of(*part, z)).level()
+    level = MemoryRows(parts).reduce(lambda part: Squares.of(*part, z)).level()
     assert counts @ np.minimum(values**2 / level**2, 1) == pytest.approx(z)
 
 
