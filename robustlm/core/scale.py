@@ -10,6 +10,8 @@ import numpy as np
 from robustlm.core.matrix import Array
 from robustlm.core.rows import total
 
+MANY = 2000  # squares, among which the few large ones are found sooner than all are partitioned
+
 
 @dataclass(slots=True)
 class Squares:
@@ -25,11 +27,16 @@ class Squares:
 
     @staticmethod
     def of(squares: Array, counts: Array | None, z: float, rest: float = 0.0) -> Squares:
-        cut = max(len(squares) - math.ceil(z), 0)
+        """It overwrites `squares`."""
+        most = math.ceil(z)
+        if len(squares) > MANY > most > 0:
+            at = _candidates(squares, most)
+            candidates, squares[at] = squares[at], 0
+            squares, counts, rest = candidates, None if counts is None else counts[at], rest + total(squares, counts)
+        cut = max(len(squares) - most, 0)
         if counts is None:
-            squares = squares.copy()
             squares.partition(cut)
-            return Squares(z, squares[cut:].copy(), None, rest + np.add.reduce(squares[:cut]))
+            return Squares(z, squares[cut:].copy(), None, rest + total(squares[:cut], None))
         order = np.argpartition(squares, cut)
         top, others = order[cut:], order[:cut]
         return Squares(z, squares[top], counts[top], rest + total(squares[others], counts[others]))
@@ -54,3 +61,9 @@ class Squares:
             if room > 1e-9:
                 least = min(least, below / room)
         return math.sqrt(least)
+
+
+def _candidates(values: Array, count: int) -> Array:
+    """Positions that include those of the `count` largest. None of those is below the lowest of so many peaks."""
+    peaks = np.maximum.reduceat(values, np.arange(count) * (len(values) // count))
+    return (values >= peaks.min()).nonzero()[0]

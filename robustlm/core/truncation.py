@@ -14,7 +14,7 @@ from robustlm.core.links import LOG
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals, Share
-from robustlm.core.rows import Rows, times
+from robustlm.core.rows import Rows, filled, times
 from robustlm.core.scale import Squares
 
 PER_SLOPE = 1.5  # rows that are cut
@@ -81,7 +81,7 @@ class ByDesign(SelfTuned):
     def __init__(self, problem: Problem, cut: float, threshold: float) -> None:
         super().__init__(problem, cut, threshold)
         largest = problem.leveraged.reduce(
-            lambda chunk: Squares.of(times(chunk.leverage, times(chunk.weights, chunk.weights)), chunk.counts, cut)
+            lambda chunk: Squares.of(chunk.leverage * filled(chunk.weights, len(chunk.y)) ** 2, chunk.counts, cut)
         )
         family = problem.family
         noisiest = family.squared(family.observed(np.zeros(1)) - 1 / len(family.classes))  # at equal chances

@@ -24,6 +24,23 @@ def test_level_solves_its_equation(rows, z, pieces):
     assert counts @ np.minimum(values**2 / level**2, 1) == pytest.approx(z)
 
 
+@pytest.mark.parametrize("repeated", [True, False])
+@pytest.mark.parametrize("kind", ["shuffled", "rising", "falling", "tied", "giants together"])
+def test_level_of_a_long_chunk_solves_its_equation(kind, repeated):
+    rng = np.random.default_rng(0)
+    values = rng.lognormal(0, 2, 9001)
+    values = {
+        "shuffled": values,
+        "rising": np.sort(values),
+        "falling": np.sort(values)[::-1],
+        "tied": np.minimum(values.round(), 3),
+        "giants together": np.append(values, 1e14 * values[:5]),
+    }[kind]
+    counts = rng.integers(1, 4, len(values)) * 1.0 if repeated else None
+    level = Squares.of(values**2, counts, 8.5).level()
+    assert np.sum(np.minimum(values**2 / level**2, 1) * (counts if repeated else 1)) == pytest.approx(8.5, rel=1e-12)
+
+
 @pytest.mark.parametrize("in_memory", [True, False])
 @pytest.mark.parametrize("repeated", [True, False])
 @pytest.mark.parametrize("kind", ["wide", "ties", "narrow"])
