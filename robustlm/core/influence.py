@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -15,33 +16,45 @@ CEILING = 2 * ROOT2 / 3  # the value of ψ beyond √2
 REACH = 8.0  # a normal variable beyond this many standard deviations is lost in rounding
 
 
-@cache
-def _nodes(count: int) -> tuple[Array, Array]:
-    """A rule for integrals against ψ′, which is a parabola on [−√2, √2]."""
-    nodes, weights = np.polynomial.legendre.leggauss(count)
+class _Smoothing(NamedTuple):
+    """g(a) is a − cubic · a³ while a² is within `edge`, and beyond it Σ weights · erf(centre − nodes / a)."""
+
+    cubic: float
+    edge: float
+    centre: float
+    nodes: Array
+    weights: Array
+
+
+@lru_cache(maxsize=64)
+def _smoothing(delta: float) -> _Smoothing:
+    """The rule is for integrals against ψ′, which is a parabola on [−√2, √2]."""
+    spread = (-2 * math.log(delta)) ** -0.25
+    edge = ROOT2 / (1 + REACH * spread)
+    nodes, weights = _legendre(math.ceil(6.2 / (edge * spread)))
     weights = weights * (1 - nodes**2)
-    return ROOT2 * nodes, CEILING * weights / weights.sum()
+    weights *= CEILING / weights.sum()
+    return _Smoothing((1 + 3 * spread**2) / 6, edge**2, 1 / (ROOT2 * spread), nodes / spread, weights)
 
 
-def _by_quadrature(x: Array, b: Array, least_b: float) -> Array:
-    nodes, weights = _nodes(math.ceil(6.2 / least_b))
-    return np.dot(scipy.special.erf((x[:, None] - nodes) / (ROOT2 * b)[:, None]), weights)
+@cache
+def _legendre(count: int) -> tuple[Array, Array]:
+    return np.polynomial.legendre.leggauss(count)
 
 
-def kept_share(squares: Array, delta: float) -> Array:
-    """g(a)/a from a², where g(a) = E ψ(a(1 + ε)) and ε is normal with variance 1/√(2 ln(1/δ)).
+def kept_share(squares: Array, delta: float, scale: float = 1.0) -> Array:
+    """g(a)/a for a = √squares / scale. g(a) = E ψ(a(1 + ε)), and ε is normal with variance 1/√(2 ln(1/δ)).
 
     ψ(u) = u − u³/6 up to |u| = √2, and is flat beyond. The textbook closed form of g cancels for large a, so this
     uses the cubic where the kinks are out of reach, and quadrature elsewhere.
     """
-    beta = math.sqrt(-2 * math.log(delta))
-    spread = 1 / math.sqrt(beta)
-    share = 1 - (1 + 3 / beta) / 6 * squares
-    edge = ROOT2 / (1 + REACH * spread)
-    large = (squares > edge * edge).nonzero()
+    cubic, edge, centre, nodes, weights = _smoothing(delta)
+    share = squares * (-cubic / scale**2)
+    share += 1
+    large = (squares > edge * scale**2).nonzero()
     if large[0].size:
-        a = np.sqrt(squares[large])
-        share[large] = _by_quadrature(a, a * spread, edge * spread) / a
+        inverse = scale / np.sqrt(squares[large])
+        share[large] = np.dot(scipy.special.erf(centre - inverse[:, None] * nodes), weights) * inverse
     return share
 
 

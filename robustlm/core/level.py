@@ -38,32 +38,33 @@ def restoration(problem: Problem, estimate: Estimate, threshold: float) -> Array
     scale, quiet = max(GENTLER * threshold * level, 1e-150), QUIET * level * math.sqrt(cut / problem.n)
     by_noise = family.linear and not isinstance(problem, PenalisedProblem) and level > 0
 
+    def missing(part: Residuals) -> float:
+        weighted = _weighted(part)
+        restored = kept_share(weighted * weighted, delta, scale)
+        if (kept := share(part)) is not None:
+            np.maximum(restored, kept, out=restored)
+        return total(weighted, times(restored, part.chunk.counts))
+
     def room(part: Residuals) -> Array:
         """Each row's part in the shift."""
-        return (
-            np.minimum(np.abs(part.score), quiet)
-            if by_noise
-            else filled(family.information(part.mean), len(part.score))
-        )
+        return np.minimum(sizes := np.abs(part.score), quiet, out=sizes)
 
-    def sums(part: Residuals) -> tuple[float, float]:
-        weighted = _weighted(part)
-        restored = np.maximum(kept_share(np.square(weighted / scale), delta), filled(share(part), len(weighted)))
-        return total(restored * weighted, part.chunk.counts), total(room(part), part.chunk.mass)
-
-    missing, all_room = residuals.reduce(sums)
-    if by_noise:
-        return missing / all_room * _regression(problem, residuals, room)
+    if family.linear and not isinstance(problem, PenalisedProblem) and level > 0:
+        return residuals.reduce(missing) * _unit_shift(problem, residuals, room)
     assert problem.constant is not None
-    return (missing / all_room if family.linear else math.log1p(max(missing / all_room, -0.5))) * problem.constant
-
-
-def _regression(problem: Problem, residuals: Rows, values: Callable[[Residuals], Array]) -> Array:
-    if isinstance(problem, AbsorbedProblem):
-        return problem.regression(collect(residuals, values))
-    return linalg.solve(
-        problem.root, residuals.reduce(lambda part: part.chunk.X.tdot(times(values(part), part.chunk.mass)))
+    lost, information = residuals.reduce(
+        lambda part: (missing(part), total(filled(family.information(part.mean), len(part.score)), part.chunk.mass))
     )
+    return (lost / information if family.linear else math.log1p(max(lost / information, -0.5))) * problem.constant
+
+
+def _unit_shift(problem: Problem, residuals: Rows, values: Callable[[Residuals], Array]) -> Array:
+    """The regression of the values on the columns, scaled to raise the fitted total by 1."""
+    if isinstance(problem, AbsorbedProblem):
+        whole = collect(residuals, values)
+        return problem.regression(whole) / total(whole, problem.equations.weights)
+    sums = residuals.reduce(lambda part: part.chunk.X.tdot(times(values(part), part.chunk.mass)))
+    return linalg.solve(problem.root, sums) / (sums @ problem.constant)
 
 
 def _weighted(part: Residuals) -> Array:

@@ -39,15 +39,14 @@ class Truncation:
     observed: float  # the response's total
 
     def __call__(self, part: Residuals) -> Array:
-        squares = squared_lengths(part, self.family)
-        squares /= self.scale * self.scale
-        share, chunk = kept_share(squares, self.delta), part.chunk
+        share, chunk = kept_share(squared_lengths(part, self.family), self.delta, self.scale), part.chunk
         if chunk.floor is not None:
             np.maximum(share, chunk.floor, out=share)
         if self.family.link is LOG:
             # Under a log link a row that is cut could be predicted at any multiple of the total. This holds it back.
-            over = np.flatnonzero((share < 0.5) & (part.residual < 0))
-            share[over] = np.clip(times(part.mean, chunk.weights)[over] / self.observed, share[over], 0.5)
+            cut = (share < 0.5).nonzero()[0]
+            if (over := cut[part.residual[cut] < 0]).size:
+                share[over] = np.clip(times(part.mean, chunk.weights)[over] / self.observed, share[over], 0.5)
         return share
 
 
