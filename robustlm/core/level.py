@@ -36,7 +36,6 @@ def restoration(problem: Problem, estimate: Estimate, threshold: float) -> Array
     residuals = residuals_at(estimate.rows or problem.rows, family, estimate.coef)
     level = residuals.reduce(lambda part: Squares.of(_weighted(part) ** 2, part.chunk.counts, cut)).level()
     scale, quiet = max(GENTLER * threshold * level, 1e-150), QUIET * level * math.sqrt(cut / problem.n)
-    by_noise = family.linear and not isinstance(problem, PenalisedProblem) and level > 0
 
     def missing(part: Residuals) -> float:
         weighted = _weighted(part)

@@ -218,7 +218,6 @@ class DeltaRule(Rule):
 def _giants_and_rest(units: Units) -> tuple[Giants, Array, float, float]:
     """The rows that were trimmed most, the others' score, and the moments of the units' trimmed errors."""
     giants, others = Giants.of(units)
-    counts = None if units.counts is None else units.counts.repeat(units.size)
     sums = units.per_unit(units.trimmed)
-    score = units.X.tdot(times(units.scores * others, times(counts, units.copies)))
+    score = units.X.tdot(times(units.scores * others, units.repeats))
     return giants, score, total(sums**2, units.counts), total(sums**2 * sums, units.counts)

@@ -37,21 +37,21 @@ class Pool(NamedTuple):
 
     @staticmethod
     def of(units: Units) -> Pool:
-        pearson, kept, m = units.pearson, units.kept, len(units.scores)
-        squares, products, pairs = pearson * pearson, 0.0, 0.0
-        second = units.total(squares)
+        pearson, kept, repeats, m = units.pearson, units.kept, units.repeats, len(units.scores)
+        weighted, weights, products, pairs = times(pearson, repeats), times(units.information, repeats), 0.0, 0.0
+        second, third = np.dot(pearson, weighted), np.dot(pearson * pearson, weighted)
         if units.size > 1 or units.copies is not None:
             sizes = units.per_unit(np.ones(m))
             products = total(units.per_unit(pearson) ** 2, units.counts) - second
             pairs = total(sizes * (sizes - 1), units.counts)
-        information = units.total(filled(units.information, m))
+        information = m if weights is None else weights.sum()
         # Where the score is u − cu³, ψ′ is the cube of the kept share to first order, and both fall to 0 together.
-        responsive = information if kept is None else units.total(times(kept * kept * kept, units.information))
-        third, length = units.total(squares * pearson), total(units.length, units.counts)
-        trimmed = units.total(units.trimmed**2 if units.information is None else units.trimmed**2 / units.information)
+        responsive = information if kept is None else np.dot(kept * kept, times(kept, weights))
+        scaled = units.trimmed if units.information is None else units.trimmed / units.information
+        trimmed = np.dot(scaled, times(units.trimmed, repeats))
         hats = 0.0 if units.leverage is None else times(units.leverage, units.information)
         weighty = int(np.count_nonzero(hats > 1 / SELF_SUFFICIENT))
-        sums = second, third, products, pairs, trimmed, length, information, responsive
+        sums = second, third, products, pairs, trimmed, units.length, information, responsive
         return Pool(*sums, units.unseen, units.n_unseen, weighty)
 
 
@@ -131,7 +131,7 @@ def moments(units: Units, directions: Array, wanted: Wanted) -> Moments:
         )
     )
     pearson = units.pearson
-    own = [filled(units.counts, len(units.length)), units.per_unit(pearson**2), units.per_unit(pearson**2 * pearson)]
+    own = [filled(units.counts, effect.shape[1]), units.per_unit(pearson**2), units.per_unit(pearson**2 * pearson)]
     effects = _split(np.zeros((3, len(p))), np.array([effect, score, capped]), np.array(own), wanted.large)
     pushes = units.per_unit(times(np.array([np.abs(p), p]), units.information)) if wanted.pushes else 0 * share
     sums = trimmed**2, cubes, share**2, coherent**2, pushes

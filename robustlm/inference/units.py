@@ -26,7 +26,7 @@ class Units(NamedTuple):
     errors: Array  # the scores, corrected for the unit's own leverage
     trimmed: Array  # the same, of the part that the fit kept
     capped: Array  # the same, of the part that may be pooled
-    length: Array  # each unit's squared trimmed effect, summed over whitened directions
+    length: float  # the squared trimmed effects, summed over the units and over whitened directions
     size: int
     counts: Array | None  # of each unit
     copies: Array | None  # of each line within its unit
@@ -38,8 +38,10 @@ class Units(NamedTuple):
         lines = times(lines, self.copies)
         return lines if self.size == 1 else lines.reshape(*lines.shape[:-1], -1, self.size) @ np.ones(self.size)
 
-    def total(self, lines: Array) -> float:
-        return total(self.per_unit(lines), self.counts)
+    @property
+    def repeats(self) -> Array | None:
+        """Of each line."""
+        return self.copies if self.counts is None else times(self.counts.repeat(self.size), self.copies)
 
     @property
     def pearson(self) -> Array:
@@ -66,7 +68,7 @@ def row_units(lines: Lines, fit: Linearisation) -> Units:
     errors, trimmed, capped = _three_ways(
         lines.scores / (free if fit.inflation == 1 else free / fit.inflation), lines.kept
     )
-    length = trimmed * trimmed * leverage
+    length = total(trimmed * trimmed, times(leverage, lines.counts))
     return Units(*lines[:4], errors, trimmed, capped, length, 1, lines.counts, None, leverage, unseen, n_unseen)
 
 
@@ -78,7 +80,11 @@ def cluster_units(lines: Lines, fit: Linearisation, rows: int) -> Units:
 
 def _three_ways(scores: Array, kept: Array | None) -> tuple[Array, Array, Array]:
     """Whole, trimmed and capped."""
-    return (scores,) * 3 if kept is None else (scores, scores * kept, scores * np.minimum(CAP * kept, 1))
+    if kept is None:
+        return scores, scores, scores
+    trimmed, capped, cut = scores * kept, scores.copy(), (kept < 1 / CAP).nonzero()
+    capped[cut] = CAP * trimmed[cut]
+    return scores, trimmed, capped
 
 
 def _group_units(lines: Lines, fit: Linearisation, size: int, counts: Array | None, copies: Array | None) -> Units:
@@ -92,7 +98,7 @@ def _group_units(lines: Lines, fit: Linearisation, size: int, counts: Array | No
     change *= fit.inflation
     errors, trimmed, capped = change.reshape(3, -1) if scaling is None else change.reshape(3, -1) / scaling
     effects, unseen = np.einsum("pgi,gi->pg", Z, change[1]), unseen @ fit.root
-    length, matrix = np.einsum("pg,pg->g", effects, effects), unseen.T @ unseen if len(unseen) else None
+    length, matrix = total(effects * effects, counts).sum(), unseen.T @ unseen if len(unseen) else None
     return Units(*lines[:4], errors, trimmed, capped, length, size, counts, copies, None, matrix, len(unseen))
 
 
