@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
@@ -15,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+BATCH = 4  # items for each core
 
 # The BLAS thread count is global to the process, so only one caller at a time may borrow it.
 _borrowed = threading.Lock()
@@ -59,22 +60,29 @@ def each(work: Callable[[T], U], items: Sequence[T], consume: Callable[[U], obje
     The fixed order makes sums independent of the number of threads. Few results wait at a time.
     """
     if len(items) < 2 or not worthwhile:
-        return _in_turn(work, items, consume)
+        for item in items:
+            consume(work(item))
+        return
     with borrow_cores() as cores:
-        if cores == 1:
-            return _in_turn(work, items, consume)
-        pool, waiting = _pool(cores, os.getpid()), deque[Future[U]]()
-        try:
-            for item in items:
-                waiting.append(pool.submit(work, item))
-                if len(waiting) > 4 * cores:
-                    consume(waiting.popleft().result())
-            while waiting:
-                consume(waiting.popleft().result())
-        finally:
-            wait([future for future in waiting if not future.cancel()])
+        batch = 1 if cores == 1 else BATCH * cores
+        for start in range(0, len(items), batch):
+            for result in _shared(work, items[start : start + batch], cores - 1):
+                consume(result)
 
 
-def _in_turn(work: Callable[[T], U], items: Sequence[T], consume: Callable[[U], object]) -> None:
-    for item in items:
-        consume(work(item))
+def _shared(work: Callable[[T], U], items: Sequence[T], helpers: int) -> list[U]:
+    """The caller works too, and does not wait for a helper that has yet to wake."""
+    waiting, results = iter(list(enumerate(items))), {}
+
+    def drain() -> None:
+        for position, item in waiting:
+            results[position] = work(item)
+
+    futures = [_pool(helpers, os.getpid()).submit(drain) for _ in range(min(helpers, len(items) - 1))]
+    try:
+        drain()
+    finally:
+        errors = [future.exception() for future in futures if not future.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return [results[position] for position in range(len(items))]
