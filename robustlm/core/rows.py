@@ -121,26 +121,43 @@ class MemoryRows:
     in_memory = True
 
     def __init__(self, chunks: Sequence[Any]) -> None:
-        self.chunks = chunks
+        self._chunks = list(chunks)
+
+    def _chunk(self, position: int) -> Any:
+        chunk = self._chunks[position]
+        if isinstance(chunk, _Later):
+            chunk = self._chunks[position] = chunk.change(chunk.source._chunk(position))
+        return chunk
+
+    @property
+    def chunks(self) -> list[Any]:
+        threads.mapped(self._chunk, [i for i, chunk in enumerate(self._chunks) if isinstance(chunk, _Later)])
+        return self._chunks
 
     def map(self, change: Callable[[Any], Any]) -> MemoryRows:
-        if len(self.chunks) == 1:
-            return MemoryRows([change(self.chunks[0])])
-        changed: list[Any] = []
-        threads.each(change, self.chunks, changed.append)
-        return MemoryRows(changed)
+        if len(self._chunks) == 1:
+            return MemoryRows([change(self._chunks[0])])
+        return MemoryRows([_Later(self, change)] * len(self._chunks))
 
     def reduce(self, summarise: Callable[[Any], Any]) -> Any:
-        if len(self.chunks) == 1:
-            return summarise(self.chunks[0])
+        if len(self._chunks) == 1:
+            return summarise(self._chunks[0])
         merged = None
 
         def merge(summary: Any) -> None:
             nonlocal merged
             merged = add(merged, summary)
 
-        threads.each(summarise, self.chunks, merge)
+        threads.each(lambda position: summarise(self._chunk(position)), range(len(self._chunks)), merge)
         return merged
+
+
+@dataclass(frozen=True)
+class _Later:
+    """A change that waits for the first pass which needs it, and so leaves the chunk in the cache for that pass."""
+
+    source: MemoryRows
+    change: Callable[[Any], Any]
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,13 @@ def each(work: Callable[[T], U], items: Sequence[T], consume: Callable[[U], obje
                 consume(result)
 
 
+def mapped(work: Callable[[T], U], items: Sequence[T], worthwhile: bool = True) -> list[U]:
+    """All the results of `each`."""
+    results: list[U] = []
+    each(work, items, results.append, worthwhile)
+    return results
+
+
 def _shared(work: Callable[[T], U], items: Sequence[T], helpers: int) -> list[U]:
     """The caller works too, and does not wait for a helper that has yet to wake."""
     waiting, results = iter(list(enumerate(items))), {}

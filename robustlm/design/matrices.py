@@ -81,7 +81,7 @@ def read_matrix(X: Any, wanted: list[str] | None = None) -> tuple[Frame, Array, 
         tile = X[start : start + step]
         lines[:, start : start + step] = _numbers(tile.toarray() if hasattr(tile, "toarray") else tile, "X").T
 
-    threads.each(transpose, range(0, X.shape[0], step), lambda _: None, X.shape[0] > CHUNK_ROWS)
+    threads.mapped(transpose, range(0, X.shape[0], step), X.shape[0] > CHUNK_ROWS)
     return Frame(pd.DataFrame(index=pd.RangeIndex(X.shape[0]))), lines, None
 
 

@@ -120,8 +120,7 @@ class Predictor:
 def _table(rows: NewRows, lines: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> PerRow:
     values = np.full((rows.frame.length,) if columns is None else (len(columns), rows.frame.length), np.nan)
     if rows.chunk.X.length:
-        parts: list[Array] = []
-        threads.each(lines, rows.chunk.split(), parts.append)
+        parts = threads.mapped(lines, rows.chunk.split())
         values[..., slice(None) if rows.positions is None else rows.positions] = np.concatenate(parts, axis=-1)
     return labelled(values, rows.index, columns)
 
