@@ -61,7 +61,7 @@ class Matrix:
 
     def tdot(self, rowwise: Array) -> Array:
         """Xᵀ @ rowwise, for one vector (m,) or several (k, m)."""
-        dense = rowwise @ self.dense.T
+        dense = _products(self.dense, rowwise.T).T
         if self.is_dense:
             return dense
         product = np.zeros((*rowwise.shape[:-1], self.width))
@@ -101,7 +101,7 @@ class Matrix:
         if len(gram) <= NARROW and self.length > LONG:
             for j, line in enumerate(self.dense):
                 weighted = line if weights is None else line * weights
-                gram[j, : j + 1] = gram[: j + 1, j] = self.dense[: j + 1] @ weighted
+                gram[j, : j + 1] = gram[: j + 1, j] = _products(self.dense[: j + 1], weighted)
             return gram
         for some in self._tiles():
             tile = self.dense[:, some]
@@ -190,3 +190,8 @@ class Matrix:
             return Matrix(dense)
         codes = np.concatenate([part.codes for part in parts])
         return Matrix(dense, first.width, first.dense_at, codes, np.concatenate([part.values for part in parts]))
+
+
+def _products(lines: Array, other: Array) -> Array:
+    """lines @ other. With few results only `dot` lets other threads run, but it would copy a view."""
+    return np.dot(lines, other) if lines.flags.c_contiguous else lines @ other

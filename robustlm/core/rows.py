@@ -56,14 +56,22 @@ class Chunk:
             **fields,
         )
 
-    def split(self) -> list[Chunk]:
-        """Views small enough for the cache, of nearly equal length, and an even number for the threads to share."""
+    def split(self, matrix_of: Callable[[slice], Matrix] | None = None) -> list[Chunk]:
+        """Views small enough for the cache, of nearly equal length, and an even number for the threads to share.
+
+        With `matrix_of`, each is given design rows of its own.
+        """
         length = len(self.y)
         if length <= CHUNK_ROWS:
-            return [self]
-        pieces = 2 * -(-length // (2 * CHUNK_ROWS))
-        edges = [length * i // pieces for i in range(pieces + 1)]
-        return [self.take(slice(edges[i], edges[i + 1]), (*self.number, i)) for i in range(pieces)]
+            return [self if matrix_of is None else replace(self, X=matrix_of(slice(None)))]
+        count = 2 * -(-length // (2 * CHUNK_ROWS))
+
+        def piece(i: int) -> Chunk:
+            some = slice(length * i // count, length * (i + 1) // count)
+            view = self.take(some, (*self.number, i))
+            return view if matrix_of is None else replace(view, X=matrix_of(some))
+
+        return threads.mapped(piece, range(count), matrix_of is not None)
 
     @staticmethod
     def stack(parts: Sequence[Chunk]) -> Chunk:

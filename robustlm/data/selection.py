@@ -10,7 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from robustlm.core import threads
 from robustlm.core.matrix import Array
+from robustlm.core.rows import CHUNK_ROWS
 from robustlm.data.frames import Column, Frame
 from robustlm.data.values import Numbers, Value, as_floats, as_value, normalise
 from robustlm.errors import DataError, counted
@@ -45,7 +47,7 @@ class Selection:
         self.arrays = {name: _numeric_array(column) for name, column in self.columns.items()}
         if subset is not None:
             self.keep(subset)
-        found = {name: self._scan(name) for name in needed}
+        found = dict(zip(needed, threads.mapped(self._scan, needed, frame.length > CHUNK_ROWS), strict=True))
         self.drop({name: self.kept(missing) for name, (missing, _) in found.items() if missing is not None})
         for name, (_, infinite) in found.items():
             if infinite is not None and (count := np.count_nonzero(self.kept(infinite))):

@@ -191,9 +191,9 @@ def _chunks(spec: FormulaSpec, partition: pd.DataFrame, number: int) -> list[Chu
     values = spec.reader.values(selection) if selection.length else []
     if not selection.length:
         return []
-    chunk = spec.training_chunk(selection, values)
+    chunk, matrix_of = spec.training_rows(selection, values)
     index = partition.index if selection.rows is None else partition.index[selection.rows]
-    return replace(chunk, labels=index, number=(number,)).split()
+    return replace(chunk, labels=index, number=(number,)).split(matrix_of)
 
 
 def _lessons(reader: Reader, position: int, node: Node, partition: pd.DataFrame, number: int) -> list[object]:

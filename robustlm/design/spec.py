@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from robustlm.errors import DataError, FormulaError, counted, listing
 from robustlm.formula import layout
 from robustlm.formula.evaluation import not_on_dask
 from robustlm.formula.factors import Factor
-from robustlm.formula.filling import fill
+from robustlm.formula.filling import fill, room_for
 from robustlm.formula.levels import Seen, check_text, recode, warn_of_twins
 from robustlm.formula.limits import check_columns
 from robustlm.formula.terms import Formula, term_label
@@ -40,6 +40,13 @@ class NewRows(NamedTuple):
     @property
     def index(self) -> pd.Index:
         return self.frame.index
+
+
+class Unfilled(NamedTuple):
+    """Rows whose design is yet to be written, so that each chunk can hold its own in one piece."""
+
+    chunk: Chunk
+    matrix_of: Callable[[slice], Matrix]
 
 
 def absorbed_columns(formula: Formula, values: Values) -> list[list[Coded]]:
@@ -155,9 +162,10 @@ class FormulaSpec:
         """All that a prediction reads."""
         return _columns(self.formula.factors[1:])
 
-    def training_chunk(self, selection: Selection, values: Values) -> Chunk:
-        chunk = weigh(self._observed(values, selection.length), selection, self.reader.extra_columns)
-        return chunk
+    def training_rows(self, selection: Selection, values: Values) -> Unfilled:
+        rows = self._observed(values, selection.length)
+        weigh(rows.chunk, selection, self.reader.extra_columns)
+        return rows
 
     def check_partitioned(self) -> None:
         """A lag would restart in each partition."""
@@ -181,31 +189,38 @@ class FormulaSpec:
             chunk = Chunk(Matrix(np.zeros((len(self.names), 0))), np.zeros(0))
             chunk.groups = end_to_end(self.absorbed, [nowhere] * len(self.absorbed))
             return NewRows(chunk, nowhere, frame)
-        chunk = (self._chunk if first else self._observed)(values, selection.length)
+        chunk, matrix_of = (self._unfilled if first else self._observed)(values, selection.length)
+        chunk.X = matrix_of(slice(None))
         absorbed = zip(self.absorbed, absorbed_columns(self.formula, values), strict=True)
         chunk.groups = end_to_end(self.absorbed, [each.codes(columns) for each, columns in absorbed])
         return NewRows(chunk, selection.rows, frame)
 
-    def _observed(self, values: Values, rows: int) -> Chunk:
-        chunk = self._chunk(values[1:], rows)
+    def _observed(self, values: Values, rows: int) -> Unfilled:
+        chunk, matrix_of = self._unfilled(values[1:], rows)
         chunk.y, chunk.counts = encode_response(values[0], self.response, self.family), trials(values[0])
-        return chunk
+        return Unfilled(chunk, matrix_of)
 
-    def _chunk(self, values: Values, rows: int) -> Chunk:
+    def _unfilled(self, values: Values, rows: int) -> Unfilled:
         formula, count = self.reader.formula, len(self.levels)
         inputs = [_as_trained(*each) for each in zip(formula.predictors, values, self.levels, strict=False)]
         for at, width in self.widths.items():
             if isinstance(given := inputs[at], Numbers) and given.width != width:
                 label = formula.predictors[at].label
                 raise FormulaError(f"{label!r} had {counted(width, 'column')} in the fit, but has {given.width} here.")
-        chunk = Chunk(fill(self.pieces, self.dense_at, inputs, rows), np.empty(rows))
+        room_for(self.pieces, self.dense_at, rows)  # for all the chunks together
+        chunk = Chunk(Matrix(np.empty((0, rows))), np.empty(rows))
         chunk.levels = tuple(codes for codes in inputs if not isinstance(codes, Numbers))
         for factor, value in zip(formula.offsets, values[count:], strict=False):
             lines = _as_numbers(factor, value).lines()
             if len(lines) > 1:
                 raise FormulaError(f"{factor.label!r} has {len(lines)} columns. An offset is one number for each row.")
             chunk.offset = add(chunk.offset, lines[0])
-        return chunk
+        return Unfilled(chunk, partial(self._matrix, inputs, rows))
+
+    def _matrix(self, inputs: Sequence[Numbers | Array], rows: int, some: slice) -> Matrix:
+        if (length := len(range(rows)[some])) < rows:
+            inputs = [each.span(some) if isinstance(each, Numbers) else each[some] for each in inputs]
+        return fill(self.pieces, self.dense_at, inputs, length)
 
 
 def _columns(factors: Iterable[Factor]) -> tuple[str, ...]:

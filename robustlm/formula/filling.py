@@ -16,10 +16,15 @@ from robustlm.formula.layout import Piece
 from robustlm.formula.limits import allocate
 
 
+def room_for(pieces: Sequence[Piece], dense_at: Array, rows: int) -> Array:
+    """The dense columns, still empty. A design that does not fit in memory is refused."""
+    widest = max(pieces, key=lambda piece: piece.width * (not piece.sparse)).term if len(dense_at) * rows > 1e7 else ""
+    return allocate(len(dense_at), rows, widest)
+
+
 def fill(pieces: Sequence[Piece], dense_at: Array, values: Sequence[Any], rows: int) -> Matrix:
     """The design, from each predictor's Numbers or level codes."""
-    widest = max(pieces, key=lambda piece: piece.width * (not piece.sparse)).term if len(dense_at) * rows > 1e7 else ""
-    dense = allocate(len(dense_at), rows, widest)
+    dense = room_for(pieces, dense_at, rows)
     jobs, start, line = [], 0, 0
     for piece in pieces:
         width = piece.width

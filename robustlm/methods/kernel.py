@@ -59,9 +59,8 @@ class DualFit:
     def __call__(self, points: Array) -> Array:
         step = max(2**18 // len(self.points), 1)
         tiles = [points[start : start + step] for start in range(0, len(points), step)]
-        values: list[Array] = [np.zeros(0)]
-        threads.each(lambda tile: self.kernel(tile, self.points) @ self.dual, tiles, values.append)
-        return self.intercept + np.concatenate(values)
+        values = threads.mapped(lambda tile: np.dot(self.kernel(tile, self.points), self.dual), tiles)
+        return self.intercept + np.concatenate([np.zeros(0), *values])
 
 
 def fit_dual(kernel: Kernel, points: Array, y: Array, weights: Array, ridge: float) -> DualFit:
