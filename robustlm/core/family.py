@@ -49,7 +49,7 @@ class Family(ABC):
 
     def objection(self, y: Array, response: str) -> str | None:
         """Why these responses are not allowed, and what to do, if they are not."""
-        if count := int(np.count_nonzero(y < self.link.means[0])):
+        if math.isfinite(least := self.link.means[0]) and (count := int(np.count_nonzero(y < least))):
             return self._needs("0 or more", response, count, "Use family='gaussian'")
         return None
 

@@ -42,18 +42,18 @@ def _legendre(count: int) -> tuple[Array, Array]:
     return np.polynomial.legendre.leggauss(count)
 
 
-def kept_share(squares: Array, delta: float, scale: float = 1.0) -> Array:
+def kept_share(squares: Array, delta: float, scale: float = 1.0, out: Array | None = None) -> Array:
     """g(a)/a for a = √squares / scale. g(a) = E ψ(a(1 + ε)), and ε is normal with variance 1/√(2 ln(1/δ)).
 
     ψ(u) = u − u³/6 up to |u| = √2, and is flat beyond. The textbook closed form of g cancels for large a, so this
     uses the cubic where the kinks are out of reach, and quadrature elsewhere.
     """
     cubic, edge, centre, nodes, weights = _smoothing(delta)
-    share = squares * (-cubic / scale**2)
-    share += 1
     large = (squares > edge * scale**2).nonzero()
-    if large[0].size:
-        inverse = scale / np.sqrt(squares[large])
+    inverse = scale / np.sqrt(squares[large])
+    share = np.multiply(squares, -cubic / scale**2, out=out)
+    share += 1
+    if inverse.size:
         share[large] = np.dot(scipy.special.erf(centre - inverse[:, None] * nodes), weights) * inverse
     return share
 

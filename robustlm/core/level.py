@@ -39,7 +39,7 @@ def restoration(problem: Problem, estimate: Estimate, threshold: float) -> Array
 
     def missing(part: Residuals) -> float:
         weighted = _weighted(part)
-        restored = kept_share(weighted * weighted, delta, scale)
+        restored = kept_share(squares := weighted * weighted, delta, scale, out=squares)
         if (kept := share(part)) is not None:
             np.maximum(restored, kept, out=restored)
         return total(weighted, times(restored, part.chunk.counts))

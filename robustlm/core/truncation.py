@@ -39,7 +39,8 @@ class Truncation:
     observed: float  # the response's total
 
     def __call__(self, part: Residuals) -> Array:
-        share, chunk = kept_share(squared_lengths(part, self.family), self.delta, self.scale), part.chunk
+        squares, chunk = squared_lengths(part, self.family), part.chunk
+        share = kept_share(squares, self.delta, self.scale, out=squares)
         if chunk.floor is not None:
             np.maximum(share, chunk.floor, out=share)
         if self.family.link is LOG:
