@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,27 @@ if TYPE_CHECKING:
 Array: TypeAlias = NDArray[Any]
 
 NARROW, LONG = 12, 4000  # columns and rows at which products with vectors beat BLAS's product of matrices
+
+
+class _Factor(NamedTuple):
+    """One wide factor's entries. Indicators need no values: a row that has none points past the last column."""
+
+    codes: Array
+    values: Array | None
+
+    @staticmethod
+    def of(codes: Array, values: Array, width: int) -> _Factor:
+        if (values != (present := values != 0)).any():
+            return _Factor(codes.astype(np.intp), values)
+        return _Factor(np.where(present, codes, width).astype(np.intp), None)
+
+    def times(self, rowwise: Any) -> Any:
+        """None stands for ones."""
+        return rowwise if self.values is None else self.values if rowwise is None else rowwise * self.values
+
+    def sums(self, rowwise: Array | None, width: int) -> Array:
+        """Over the rows of each column."""
+        return np.bincount(self.codes, rowwise, width + 1)[:width]
 
 
 class Matrix:
@@ -48,15 +69,20 @@ class Matrix:
         starts = np.arange(0, self.codes.size + 1, self.codes.shape[1], dtype=self.codes.dtype)
         return csr_array((self.values.ravel(), self.codes.ravel(), starts), shape=(self.length, self.width))
 
+    @cached_property
+    def _factors(self) -> list[_Factor]:
+        return [
+            _Factor.of(codes, values, self.width) for codes, values in zip(self.codes.T, self.values.T, strict=True)
+        ]
+
     def dot(self, coef: Array) -> Array:
         """X @ coef, for one vector (d,) or several (k, d)."""
         if self.is_dense:
             return coef @ self.dense
         product = coef[..., self.dense_at] @ self.dense
-        for codes, values in zip(self.codes.T, self.values.T, strict=True):
-            picked = coef.take(codes, axis=-1)
-            picked *= values
-            product += picked
+        padded = np.concatenate([coef, np.zeros((*coef.shape[:-1], 1))], axis=-1)
+        for factor in self._factors:
+            product += factor.times(padded.take(factor.codes, axis=-1))
         return product
 
     def tdot(self, rowwise: Array) -> Array:
@@ -66,8 +92,8 @@ class Matrix:
             return dense
         product = np.zeros((*rowwise.shape[:-1], self.width))
         for sums, line in zip(np.atleast_2d(product), np.atleast_2d(rowwise), strict=True):
-            for codes, values in zip(self.codes.T, self.values.T, strict=True):
-                sums += np.bincount(codes, line * values, self.width)
+            for factor in self._factors:
+                sums += factor.sums(factor.times(line), self.width)
         product[..., self.dense_at] = dense
         return product
 
@@ -85,29 +111,34 @@ class Matrix:
         if self.is_dense:
             return self._dense_gram(weights)
         d, crossed = self.width, np.zeros((self.width, self.width))  # half of it; the transpose is the other half
-        for a, (codes, values) in enumerate(zip(self.codes.T.astype(np.intp), self.values.T, strict=True)):
-            weighted = values if weights is None else values * weights
-            crossed.flat[:: d + 1] += np.bincount(codes, weighted * values, d) / 2
+        for a, factor in enumerate(self._factors):
+            weighted = factor.times(weights)
+            crossed.flat[:: d + 1] += factor.sums(factor.times(weighted), d) / 2
             for j, line in zip(self.dense_at, self.dense, strict=True):
-                crossed[j] += np.bincount(codes, weighted * line, d)
-            for b in range(a):
-                crossed += np.bincount(codes * d + self.codes[:, b], weighted * self.values[:, b], d * d).reshape(d, d)
+                crossed[j] += factor.sums(line if weighted is None else weighted * line, d)
+            for other in self._factors[:a]:
+                cells = np.bincount(factor.codes * (d + 1) + other.codes, other.times(weighted), (d + 1) ** 2)
+                crossed += cells.reshape(d + 1, d + 1)[:d, :d]
         gram = crossed + crossed.T
         gram[np.ix_(self.dense_at, self.dense_at)] = self._dense_gram(weights)
         return gram
 
     def _dense_gram(self, weights: Array | None) -> Array:
-        gram = np.zeros((len(self.dense),) * 2)
-        if len(gram) <= NARROW and self.length > LONG:
+        if len(self.dense) <= NARROW and self.length > LONG:
+            gram = np.empty((len(self.dense),) * 2)
             for j, line in enumerate(self.dense):
                 weighted = line if weights is None else line * weights
                 gram[j, : j + 1] = gram[: j + 1, j] = _products(self.dense[: j + 1], weighted)
             return gram
-        for some in self._tiles():
-            tile = self.dense[:, some]
-            tile = np.ascontiguousarray(tile) if weights is None else tile * np.sqrt(weights[some])
-            gram += np.dot(tile, tile.T)
-        return gram
+        return reduce(np.add, (self._tile_gram(some, weights) for some in self._tiles()))
+
+    def _tile_gram(self, some: slice, weights: Array | None) -> Array:
+        tile = (
+            np.ascontiguousarray(self.dense[:, some])
+            if weights is None
+            else self.dense[:, some] * np.sqrt(weights[some])
+        )
+        return np.dot(tile, tile.T)
 
     def squares(self, weights: Array | None = None) -> Array:
         """The diagonal of `gram`."""
@@ -131,17 +162,16 @@ class Matrix:
         lines = 2 * form[self.dense_at]
         lines[:, self.dense_at] /= 2
         total = np.einsum("ji,ji->i", self.dot(lines), self.dense)
-        total += np.einsum("ik,ik->i", form.diagonal()[self.codes], self.values**2)
-        for a, b in self._factor_pairs():
-            total += 2 * form[self.codes[:, a], self.codes[:, b]] * self.values[:, a] * self.values[:, b]
+        padded = np.pad(form, (0, 1))
+        for a, factor in enumerate(self._factors):
+            total += factor.times(factor.times(padded.diagonal().take(factor.codes)))
+            for other in self._factors[:a]:
+                total += 2 * factor.times(other.times(padded[factor.codes, other.codes]))
         return total
 
     def _tiles(self) -> list[slice]:
         """Slices long enough that the d × d work for each one is small beside its rows."""
         return self.slices(len(self.dense), least=256 + 8 * len(self.dense))
-
-    def _factor_pairs(self) -> list[tuple[int, int]]:
-        return [(a, b) for a in range(self.codes.shape[1]) for b in range(a)]
 
     def take(self, rows: Array | slice) -> Matrix:
         """Some rows, by position. A slice gives a view."""

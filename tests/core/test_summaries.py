@@ -58,11 +58,12 @@ def test_quantiles_are_exact(in_memory, repeated, kind):
     assert_allclose(quantiles(source, levels, counts.sum()), np.quantile(np.repeat(values, counts), levels), rtol=1e-13)
 
 
-@given(st.integers(0, 1000))
-def test_sparse_columns_act_like_dense_ones(seed):
+@given(st.integers(0, 1000), st.tuples(st.booleans(), st.booleans()))
+def test_sparse_columns_act_like_dense_ones(seed, indicators):
     rng = np.random.default_rng(seed)
     codes = np.column_stack([rng.integers(1, 4, 30), rng.integers(5, 9, 30)]).astype(np.int32)
-    matrix = Matrix(rng.normal(size=(2, 30)), 9, np.array([0, 4]), codes, rng.normal(size=(30, 2)))
+    values = np.where(indicators, rng.integers(2, size=(30, 2)), rng.normal(size=(30, 2)))
+    matrix = Matrix(rng.normal(size=(2, 30)), 9, np.array([0, 4]), codes, values)
     X = np.zeros((30, 9))
     X[:, [0, 4]] = matrix.dense.T
     np.put_along_axis(X, codes, matrix.values, axis=1)
@@ -70,5 +71,6 @@ def test_sparse_columns_act_like_dense_ones(seed):
     assert_allclose(matrix.dot(coefs), coefs @ X.T, atol=1e-12)
     assert_allclose(matrix.tdot(weights), weights @ X, atol=1e-12)
     assert_allclose(matrix.gram(weights), X.T * weights @ X, atol=1e-12)
+    assert_allclose(matrix.gram(), X.T @ X, atol=1e-12)
     assert_allclose(matrix.quadratic(form), np.diag(X @ form @ X.T), atol=1e-12)
     assert_allclose(matrix.take(np.array([3, 1])).columns(np.array([2, 4, 7])).to_dense().T, X[[3, 1]][:, [2, 4, 7]])
