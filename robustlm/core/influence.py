@@ -13,7 +13,7 @@ from robustlm.core.matrix import Array
 
 ROOT2 = math.sqrt(2)
 CEILING = 2 * ROOT2 / 3  # the value of ψ beyond √2
-REACH = 8.0  # a normal variable beyond this many standard deviations is lost in rounding
+REACH = 7.0  # a normal variable beyond this many standard deviations is lost in rounding
 
 
 class _Smoothing(NamedTuple):

@@ -29,6 +29,7 @@ class Iteration:
         """`whiten` is a linear map, after which steps are measured by their length."""
         self.point, self.whiten, self.accelerate, self.longest = start, whiten, accelerate, longest
         self.tolerance, self._base, self._step, self._size, self._shortened = TOLERANCE, start, start, 0.0, False
+        self.asked = math.inf  # the size of the last step that was handed in
         self.forget()
 
     def forget(self) -> None:
@@ -45,13 +46,13 @@ class Iteration:
         """
         whitened = self.whiten(step)
         length = scipy.linalg.blas.dnrm2(whitened)
-        size = length / scale if scale else math.inf
+        size = self.asked = length / scale if scale else math.inf
         rate = min(max(size / self._size, 0.01), 1.0) if 0 < self._size < math.inf else 1.0
         if length <= rounding or size * rate <= self.tolerance:
             self.point = self.point + step
             return True
         merit = abs(merit)  # rounding can make a decrement near 0 negative
-        onward = pull is not None and not self._trust and pull @ self._step > 0
+        onward = pull is not None and not self._trust and np.dot(pull, self._step) > 0
         if not onward and not merit <= self._merit * (1 if self._trust else 4):
             self._retreat()
             return False

@@ -78,7 +78,7 @@ class Matrix:
     def dot(self, coef: Array) -> Array:
         """X @ coef, for one vector (d,) or several (k, d)."""
         if self.is_dense:
-            return coef @ self.dense
+            return _products(coef, self.dense)
         product = coef[..., self.dense_at] @ self.dense
         padded = np.concatenate([coef, np.zeros((*coef.shape[:-1], 1))], axis=-1)
         for factor in self._factors:
@@ -87,7 +87,7 @@ class Matrix:
 
     def tdot(self, rowwise: Array) -> Array:
         """Xᵀ @ rowwise, for one vector (m,) or several (k, m)."""
-        dense = _products(self.dense, rowwise.T).T
+        dense = _products(rowwise, self.dense.T)
         if self.is_dense:
             return dense
         product = np.zeros((*rowwise.shape[:-1], self.width))
@@ -222,6 +222,6 @@ class Matrix:
         return Matrix(dense, first.width, first.dense_at, codes, np.concatenate([part.values for part in parts]))
 
 
-def _products(lines: Array, other: Array) -> Array:
-    """lines @ other. With few results only `dot` lets other threads run, but it would copy a view."""
-    return np.dot(lines, other) if lines.flags.c_contiguous else lines @ other
+def _products(left: Array, right: Array) -> Array:
+    """left @ right. `dot` is quicker to call and always lets other threads run, but it would copy a view."""
+    return np.dot(left, right) if left.flags.forc and right.flags.forc else left @ right

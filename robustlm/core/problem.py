@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from robustlm.core import linalg
 from robustlm.core.basis import Basis, condition, gram_of
@@ -81,14 +82,18 @@ class Problem:
 
     def whiten(self, coef: Array) -> Array:
         """Coordinates whose length is the root mean square of the linear predictor."""
-        return np.dot(self.family.shape(coef), self.root.T).ravel() / math.sqrt(self.n)
+        return np.dot(self.family.shape(coef), self._mean_root.T).ravel()
+
+    @cached_property
+    def _mean_root(self) -> Array:
+        return self.root / math.sqrt(self.n)
 
     def iteration(self, start: Array, accelerate: bool) -> Iteration:
         return Iteration(start, self.whiten, accelerate, math.inf if self.family.linear else LONGEST_LINK_STEP)
 
     def rounding(self, coef: Array) -> float:
         """The size of the rounding error in the linear predictor."""
-        return 4 * linalg.ROUNDING * sum(np.dot(np.abs(coef).reshape(-1, self.width), self.lengths).tolist())
+        return 4 * linalg.ROUNDING * scipy.linalg.blas.dasum((self.family.shape(coef) * self.lengths).ravel())
 
     def noise(self, coef: Array) -> float:
         """A residual below this may be nothing but rounding."""

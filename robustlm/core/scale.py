@@ -58,8 +58,8 @@ class Squares:
         for square, count in sorted(zip(self.squares.tolist(), counts, strict=True)):
             below += square * count
             room += count
-            if room > 1e-9:
-                least = min(least, below / room)
+            if room > 1e-9 and below < least * room:
+                least = below / room
         return math.sqrt(least)
 
 

@@ -19,6 +19,7 @@ from robustlm.core.separation import refuse_separation
 from robustlm.core.steps import stepper_for
 
 MAX_ITER = 500
+NEAR = 0.02  # a longer step, in the units of the tolerance, calls for a new Hessian
 SETTLED = 0.3  # a step toward an infinite estimate moves some row's η by 1 or more
 
 # (residuals, the size below which they are noise) -> (share, the residuals' scale, for the tolerance)
@@ -100,4 +101,6 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh, max_iter: in
         done = iteration.advance(step.move, step.decrement, unit, rounding, step.pull) and step.complete
         if not step.complete:
             iteration.forget()
+        if not iteration.asked < NEAR:
+            stepper.forget()
     return Estimate(iteration.point, done, count, share, rows, scale)

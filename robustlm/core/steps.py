@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial, singledispatch
 from typing import NamedTuple
 
@@ -19,8 +20,10 @@ from robustlm.core.rows import Rows, times
 
 WHOLE = 0.995  # a row that keeps this share is as good as whole in the Hessian
 FEW_OPERATIONS = 1e5  # below this, a Hessian is computed sooner than its trimmed rows are found
-NEAR = 0.02  # after a step this short in η, the Hessian is kept
-QUICK = 100  # for as long as each decrement is so many times less than the last
+QUICK = 100  # the Hessian is kept for as long as each decrement is so many times less than the last
+
+
+Solve = Callable[[Array, Array], tuple[Array, Array]]  # (score, coefficients) -> (move, H move)
 
 
 class Step(NamedTuple):
@@ -36,6 +39,9 @@ class Stepper(ABC):
 
     @abstractmethod
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step: ...
+
+    def forget(self) -> None:  # noqa: B027 - most keep nothing
+        """The last step was long, so what was kept from before it is stale."""
 
     def sums(self, residuals: Rows, share: Share) -> tuple[Array, Array]:
         """The score and the Hessian. Under squared loss it is cheaper to take the few trimmed rows off XᵀX."""
@@ -56,36 +62,39 @@ class Newton(Stepper):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.kept: Array | None = None
+        self.kept: Solve | None = None
         self.decrement = math.inf
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
-        problem = self.problem
-        if self.kept is None:
+        if (solve := self.kept) is None:
             score, hessian = self.sums(residuals, share)
+            solve = self.solver(hessian)
         else:
-            score, hessian = residuals.reduce(partial(_score, family=problem.family, share=share)), self.kept
-        move, pull = self.solve(hessian, score, coef)
-        last, self.decrement = self.decrement, float(move @ pull)
-        near = (
-            isinstance(problem, WideProblem) if problem.family.linear else np.linalg.norm(problem.whiten(move)) < NEAR
-        )
-        quick = share is not keep_all and QUICK * self.decrement < last
-        self.kept = hessian if self.large and near and quick else None
+            score = residuals.reduce(partial(_score, family=self.problem.family, share=share))
+        move, pull = solve(score, coef)
+        last, self.decrement = self.decrement, float(np.dot(move, pull))
+        self.kept = solve if share is not keep_all and QUICK * self.decrement < last else None
         return Step(move, self.decrement, pull=pull)
 
-    def solve(self, hessian: Array, score: Array, coef: Array) -> tuple[Array, Array]:
-        """The move, and H move."""
-        return linalg.solve(linalg.cholesky(hessian), score), score
+    def forget(self) -> None:
+        self.kept = None
+
+    def solver(self, hessian: Array) -> Solve:
+        root = linalg.cholesky(hessian)
+        return lambda score, coef: (linalg.solve(root, score), score)
 
 
 class Penalised(Newton):
     problem: PenalisedProblem
 
-    def solve(self, hessian: Array, score: Array, coef: Array) -> tuple[Array, Array]:
+    def solver(self, hessian: Array) -> Solve:
         penalty, n = self.problem.penalty, self.problem.n
-        move = penalty.step(hessian, score, coef, n)
-        return move, hessian @ move + n * penalty.ridge * move
+
+        def solve(score: Array, coef: Array) -> tuple[Array, Array]:
+            move = penalty.step(hessian, score, coef, n)
+            return move, hessian @ move + n * penalty.ridge * move
+
+        return solve
 
 
 class WorkingSet(Stepper):

@@ -48,11 +48,12 @@ class Options:
 
     @property
     def penalised(self) -> bool:
-        return any(self.strengths(name) for name in PENALTIES)
+        return bool(self.penalised_terms)
 
     def strengths(self, penalty: str) -> dict[str | None, float | str]:
         """Those of "ridge" or "lasso" that are not 0, by term. None stands for all terms."""
-        given = getattr(self, penalty)
+        if not (given := getattr(self, penalty)):
+            return {}
         return {term: value for term, value in (given if isinstance(given, dict) else {None: given}).items() if value}
 
     @property
@@ -72,8 +73,8 @@ class Options:
             )
         if self.balance and setting.family.per_class:
             return f"balance= is not offered for the {setting.family.name} family. Leave it out."
-        for name in PENALTIES:
-            if self.strengths(name) and name not in method.penalties:
+        for name in filter(self.strengths, PENALTIES):
+            if name not in method.penalties:
                 return f"method={method.name!r} cannot honour {name}=. Leave it out, or use the default method."
             if "cv" in self.strengths(name).values() and setting.partitioned:
                 return f"{name}='cv' does not run on a Dask DataFrame. Choose it on a sample, and pass the number."
