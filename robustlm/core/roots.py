@@ -16,17 +16,23 @@ def rising_root(function: Callable[[Array], Array], guess: Array) -> Array:
     low, high = np.zeros(len(guess)), np.full(len(guess), np.inf)
     last, at_last = low, function(low)
     x = np.where(at_last < 0, np.clip(guess, 1e-3, FURTHEST), 0 * at_last)
+    moving = x > 0
     for count in range(200):
-        value = function(x)
-        low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
+        below = (value := function(x)) < 0
+        low, high = np.where(below, x, low), np.where(below, high, x)
         with np.errstate(all="ignore"):
             step = value * (x - last) / (at_last - value)
-        moving = (x > 0) & (low < FURTHEST) & (high - low > 1e-9 * x) & ~(np.abs(step) <= 1e-9 * x)
+        moving &= (low < FURTHEST) & (high - low > 1e-9 * x) & ~(np.abs(step) <= 1e-9 * x)
         if not moving.any():
             break
-        trusted = (low < x + step) & (x + step < high) & (count < 10 or count % 2)
-        safe = np.where(
-            np.isinf(high), 4 * x + x * x, np.where(low > 0, np.sqrt(low) * np.sqrt(np.minimum(high, 1e300)), x / 8)
-        )
-        last, at_last, x = x, value, np.where(moving, np.minimum(np.where(trusted, x + step, safe), FURTHEST), x)
+        target = x + step
+        if (astray := moving & ~((low < target) & (target < high) & (count < 10 or count % 2 == 1))).any():
+            target = np.where(astray, _inside(x, low, high), target)
+        last, at_last, x = x, value, np.where(moving, np.minimum(target, FURTHEST), x)
     return x
+
+
+def _inside(x: Array, low: Array, high: Array) -> Array:
+    """The bracket's middle on the log scale, or a stride toward an end that is still open."""
+    middle = np.where(low > 0, np.sqrt(low) * np.sqrt(np.minimum(high, 1e300)), x / 8)
+    return np.where(np.isinf(high), 4 * x + x * x, middle)
