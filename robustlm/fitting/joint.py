@@ -21,7 +21,7 @@ from robustlm.core.links import IDENTITY, Link
 from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, counted
 from robustlm.fitting.fit import Fit
-from robustlm.inference.bounds import Bounds, NormalBounds, ratio, tail
+from robustlm.inference.bounds import NormalBounds, ratio, tail
 
 DEPENDENT = 1e-10  # a singular value below this share of the greatest is rounding
 
@@ -47,38 +47,49 @@ class _Axes(NamedTuple):
     obstacle: str | None
 
 
+class _Deviates(NamedTuple):
+    """Of one test's axes."""
+
+    t: Array
+    pvalues: Array  # of the bounds
+    df: float | None  # if the bounds are plain Student's
+
+
 def joint_tests(fit: Fit, hypotheses: Sequence[Restrictions]) -> list[JointTest]:
     axes = [_axes(fit, each) for each in hypotheses]
     # A single contrast keeps its link's scale. An axis has none that all codings share, so it is taken as linear.
-    single, several = (
-        _bounds(fit, [each.working for each in axes if (len(each.null) == 1) == alone], link)
-        for alone, link in ((True, fit.problem.family.link), (False, IDENTITY))
-    )
+    links = [fit.problem.family.link if len(each.null) == 1 else IDENTITY for each in axes]
+    found = {
+        link: _deviates(fit, [each for each, own in zip(axes, links, strict=True) if own is link], link)
+        for link in set(links)
+    }
     tests = []
-    for hypothesis, (_, null, obstacle) in zip(hypotheses, axes, strict=True):
-        own = next(single if len(null) == 1 else several)
-        t = np.abs(ratio(own.estimate - null, own.se))
-        if obstacle:
-            tests.append(JointTest(np.nan, np.nan, len(t), obstacle))
+    for hypothesis, each, link in zip(hypotheses, axes, links, strict=True):
+        own = next(found[link])
+        if each.obstacle:
+            tests.append(JointTest(np.nan, np.nan, len(own.t), each.obstacle))
         else:
-            p = _pvalue(fit, own, null, t) if fit.certificate is None else _certified_pvalue(fit, hypothesis)
-            tests.append(JointTest(float(t @ t), p, len(t)))
+            p = _pvalue(fit, own) if fit.certificate is None else _certified_pvalue(fit, hypothesis)
+            tests.append(JointTest(float(own.t @ own.t), p, len(own.t)))
     return tests
 
 
-def _bounds(fit: Fit, sets: Sequence[Array], link: Link) -> Iterator[Bounds]:
-    """Of each set of contrasts, from one pass over the rows."""
-    bounds = fit.rule.bounds(np.concatenate(sets), link)
-    for places in np.split(np.arange(len(bounds.se)), np.cumsum([len(each) for each in sets])[:-1]):
-        yield bounds.take(places)
+def _deviates(fit: Fit, sets: Sequence[_Axes], link: Link) -> Iterator[_Deviates]:
+    """Of each set of axes, from one pass over the rows."""
+    bounds = fit.rule.bounds(np.concatenate([each.working for each in sets]), link)
+    null, start = np.concatenate([each.null for each in sets]), 0
+    t, pvalues = np.abs(ratio(bounds.estimate - null, bounds.se)), bounds.pvalues(null)
+    for each in sets:
+        own = slice(start, start := start + len(each.null))
+        yield _Deviates(t[own], pvalues[own], bounds.df if isinstance(bounds, NormalBounds) else None)
 
 
-def _pvalue(fit: Fit, bounds: Bounds, null: Array, t: Array) -> float:
-    q = len(t)
-    if isinstance(bounds, NormalBounds):
-        return float(tail(np.sqrt(t @ t), bounds.df, q))
+def _pvalue(fit: Fit, deviates: _Deviates) -> float:
+    t, q = deviates.t, len(deviates.t)
+    if deviates.df is not None:
+        return float(tail(np.sqrt(t @ t), deviates.df, q))
     student, w = tail(t, max(fit.rule.max_rank, 1), 1), (1 - 1 / q) / 2
-    z_bound, z_t = np.abs(scipy.special.ndtri(np.maximum([bounds.pvalues(null), student], 1e-300) / 2))
+    z_bound, z_t = np.abs(scipy.special.ndtri(np.maximum([deviates.pvalues, student], 1e-300) / 2))
     # Of many axes among few clusters, some have a small variance by chance. Borrowing makes up for about half of that,
     # so the sum takes the root of Hotelling's factor.
     shrinking = np.sqrt(1 - (q - 1) / fit.rule.max_rank) if _dependent(fit) else 1.0

@@ -32,6 +32,10 @@ def borrowing(variance: Array, pooled: Array | float, informing: Array) -> Array
     return variance + share * np.maximum(pooled - variance, 0)
 
 
+def _over_units(terms: Array) -> Array:
+    return np.add.reduce(terms, axis=-2)
+
+
 @dataclass(frozen=True)
 class DeltaBounds(Bounds):
     """Effects are in multiples of `unit`. ε is a line's capped error, and q its part in the model-based variance."""
@@ -73,34 +77,38 @@ class DeltaBounds(Bounds):
         """Each field as (units, contrasts), so that a sum over the few units is quick."""
         return Largest(*np.ascontiguousarray(self.largest.transpose(1, 2, 0)))
 
-    def _threshold(self, z: Array, opposing: Array) -> Array:
+    @cached_property
+    def _opposing(self) -> Array:
+        """The size of each effect that works against an end, as (ends, units, contrasts)."""
+        return np.maximum(-SIDES[..., None] * self._largest.effect, 0)
+
+    def _threshold(self, z: Array) -> Array:
         """τ. Cutting the effects that pass it lowers it, until no more do."""
-        largest, rest = self._largest, Rest(*self.rest.T).second
-        squares, cut = largest.counts * largest.effect**2, np.zeros(opposing.shape, bool)
+        counts, rest, allowed = self._largest.counts, Rest(*self.rest.T).second, z * z
+        squares, cut = counts * self._largest.effect**2, np.zeros(self._opposing.shape, bool)
+        room, whole = allowed, _over_units(squares)
         while True:
-            room = np.maximum(z * z - (largest.counts * cut).sum(axis=1), 1e-10)
-            tau = np.sqrt(np.maximum((rest + (squares * ~cut).sum(axis=1)) / room, 1e-300))[:, None]
-            if not (passing := (opposing > tau) & ~cut).any():
+            tau = np.sqrt(np.maximum((rest + whole) / np.maximum(room, 1e-10), 1e-300))[..., None, :]
+            if not np.count_nonzero(passing := (self._opposing > tau) > cut):
                 return tau
             cut |= passing
+            room, whole = allowed - _over_units(counts * cut), _over_units(squares * ~cut)
 
     def _reach(self, z: Array, t: Array) -> Array:
         """How far each end lies from the centre."""
-        rest, largest = Rest(*self.rest.T), self._largest
-        opposing = np.maximum(-SIDES[..., None] * largest.effect, 0)
-        tau = self._threshold(z, opposing)
+        rest, largest, opposing, tau = Rest(*self.rest.T), self._largest, self._opposing, self._threshold(z)
         kept = tau / np.maximum(opposing, tau)
         effect, pooled = kept * largest.effect, tau / np.maximum(np.abs(largest.capped) * (opposing > 0), tau)
-        squares, pooled_squares = effect * effect, pooled * pooled
-        score, second, third, lost_second, lost_third = (
-            np.einsum("sij,ij->sj", terms, largest.counts * factor)
-            for terms, factor in (
-                (kept, largest.score),
-                (squares, 1),
-                (squares * effect, 1),
-                (1 - pooled_squares, largest.second),
-                (1 - pooled_squares * pooled, largest.third),
-            )
+        squares, pooled_squares = effect * effect * largest.counts, pooled * pooled
+        score, second, third, lost_second, lost_third = map(
+            _over_units,
+            (
+                kept * (largest.counts * largest.score),
+                squares,
+                squares * effect,
+                (1 - pooled_squares) * (largest.counts * largest.second),
+                (1 - pooled_squares * pooled) * (largest.counts * largest.third),
+            ),
         )
         variance = np.maximum(rest.second + second, 1e-300)
         pooled_variance = np.maximum(self.pooled_second - self.per_second * lost_second, 1e-9 * self.pooled_second)
