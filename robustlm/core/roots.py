@@ -12,7 +12,10 @@ FURTHEST = 1e100
 
 
 def rising_root(function: Callable[[Array], Array], guess: Array) -> Array:
-    """The least x ≥ 0 at which each component reaches 0, by secant steps that are kept inside a bracket."""
+    """An x ≥ 0 at which each component rises through 0, by secant steps that are kept inside a bracket.
+
+    The function is to be in the units of x, so that an ordinary slope is about 1.
+    """
     low, high = np.zeros(len(guess)), np.full(len(guess), np.inf)
     last, at_last = low, function(low)
     x = np.where(at_last < 0, np.clip(guess, 1e-3, FURTHEST), 0 * at_last)
@@ -22,7 +25,9 @@ def rising_root(function: Callable[[Array], Array], guess: Array) -> Array:
         low, high = np.where(below, x, low), np.where(below, high, x)
         with np.errstate(all="ignore"):
             step = value * (x - last) / (at_last - value)
-        moving &= (low < FURTHEST) & (high - low > 1e-9 * x) & ~(np.abs(step) <= 1e-9 * x)
+        # A secant through a huge value is short wherever it starts, so the value must be small too.
+        found = np.maximum(np.abs(step), 1e-3 * np.abs(value)) <= 1e-9 * x
+        moving &= (low < FURTHEST) & (high - low > 1e-9 * x) & ~found
         if not moving.any():
             break
         target = x + step

@@ -66,7 +66,7 @@ class DeltaBounds(Bounds):
         def excess(t: Array) -> Array:
             z = -scipy.special.ndtri(np.maximum(scipy.special.stdtr(self.df, -t), 1e-300))
             lower, upper = self._reach(z, t)
-            return np.where(above, upper, lower) - gap
+            return ratio(np.where(above, upper, lower) - gap, self.se)
 
         t = rising_root(excess, ratio(gap, self.se))
         between = np.sign(null - self.centre) * np.sign(null - self.estimate) <= 0

@@ -30,6 +30,16 @@ def test_the_p_value_is_where_the_interval_reaches_zero(options):
         assert res.conf_int(p * 0.999).loc[term].prod() <= 0
 
 
+@pytest.mark.parametrize("giant", [1e6, 1e9, 1e12])
+def test_beside_a_giant_the_p_value_is_still_where_an_end_crosses_zero(giant):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        X, y = design(rng, 40, 4), np.append(giant, lognormal(rng, 39))
+        res = robustlm.fit_matrix(X, y)
+        for term, p in res.pvalues[res.pvalues < 0.95].items():
+            assert res.conf_int(p * (1 + 1e-6)).loc[term].prod() > 0 >= res.conf_int(p * (1 - 1e-6)).loc[term].prod()
+
+
 @pytest.mark.parametrize("clusters", [8, 200])
 def test_cluster_errors_are_leave_one_out_changes(clusters):
     """With so high a threshold nothing is trimmed, so the changes are those of least squares."""
