@@ -20,9 +20,9 @@ from robustlm.core.links import Link
 from robustlm.core.matrix import Array
 from robustlm.core.roots import rising_root
 from robustlm.inference.bounds import Bounds, quantile, ratio, tail
-from robustlm.inference.moments import SELF_SUFFICIENT, Largest, Rest
+from robustlm.inference.cuts import SIDES, Cuts
+from robustlm.inference.moments import SELF_SUFFICIENT
 
-SIDES = np.array([[-1.0], [1.0]])  # results for the two ends run along the first axis
 PRIOR_UNITS = 10  # the pooled variance counts as this many units
 
 
@@ -30,10 +30,6 @@ def borrowing(variance: Array, pooled: Array | float, informing: Array) -> Array
     """A variance that few units inform leans on the pooled one. It never borrows a smaller one."""
     share = PRIOR_UNITS / (informing + PRIOR_UNITS) * np.maximum(1 - informing / SELF_SUFFICIENT, 0)
     return variance + share * np.maximum(pooled - variance, 0)
-
-
-def _over_units(terms: Array) -> Array:
-    return np.add.reduce(terms, axis=-2)
 
 
 @dataclass(frozen=True)
@@ -73,49 +69,18 @@ class DeltaBounds(Bounds):
         return np.where(between, 1.0, tail(t, self.df))
 
     @cached_property
-    def _largest(self) -> Largest:
-        """Each field as (units, contrasts), so that a sum over the few units is quick."""
-        return Largest(*np.ascontiguousarray(self.largest.transpose(1, 2, 0)))
-
-    @cached_property
-    def _opposing(self) -> Array:
-        """The size of each effect that works against an end, as (ends, units, contrasts)."""
-        return np.maximum(-SIDES[..., None] * self._largest.effect, 0)
-
-    def _threshold(self, z: Array) -> Array:
-        """τ. Cutting the effects that pass it lowers it, until no more do."""
-        counts, rest, allowed = self._largest.counts, Rest(*self.rest.T).second, z * z
-        squares, cut = counts * self._largest.effect**2, np.zeros(self._opposing.shape, bool)
-        room, whole = allowed, _over_units(squares)
-        while True:
-            tau = np.sqrt(np.maximum((rest + whole) / np.maximum(room, 1e-10), 1e-300))[..., None, :]
-            if not np.count_nonzero(passing := (self._opposing > tau) > cut):
-                return tau
-            cut |= passing
-            room, whole = allowed - _over_units(counts * cut), _over_units(squares * ~cut)
+    def _cuts(self) -> Cuts:
+        return Cuts(self.rest, self.largest)
 
     def _reach(self, z: Array, t: Array) -> Array:
         """How far each end lies from the centre."""
-        rest, largest, opposing, tau = Rest(*self.rest.T), self._largest, self._opposing, self._threshold(z)
-        kept = tau / np.maximum(opposing, tau)
-        effect, pooled = kept * largest.effect, tau / np.maximum(np.abs(largest.capped) * (opposing > 0), tau)
-        squares, pooled_squares = effect * effect * largest.counts, pooled * pooled
-        score, second, third, lost_second, lost_third = map(
-            _over_units,
-            (
-                kept * (largest.counts * largest.score),
-                squares,
-                squares * effect,
-                (1 - pooled_squares) * (largest.counts * largest.second),
-                (1 - pooled_squares * pooled) * (largest.counts * largest.third),
-            ),
-        )
-        variance = np.maximum(rest.second + second, 1e-300)
+        score, second, third, lost_second, lost_third = self._cuts.sums(z)
+        variance = np.maximum(second, 1e-300)
         pooled_variance = np.maximum(self.pooled_second - self.per_second * lost_second, 1e-9 * self.pooled_second)
-        own_skew = np.maximum(SIDES * (rest.third + third), 0) / variance
-        pooled_skew = np.maximum(SIDES * (self.pooled_third - self.per_third * lost_third), 0) / (
+        pooled_third = self.pooled_third - self.per_third * lost_third
+        skew = np.maximum(SIDES * third, 0) / variance + np.maximum(SIDES * pooled_third, 0) / (
             pooled_variance + 1e-300
         )
         half = t * np.sqrt(self.widening * borrowing(variance, pooled_variance, self.informing))
-        reach = SIDES * (rest.score + score) + half + (2 * z * z + 1) / 6 * (own_skew + pooled_skew)
+        reach = SIDES * score + half + (2 * z * z + 1) / 6 * skew
         return self.link.temper(self.unit * np.maximum(reach, 0), self.unit * np.minimum(*half), self.span)
