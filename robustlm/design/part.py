@@ -21,6 +21,11 @@ class Part:
     positions: Array  # of its columns in the whole design
     reads: tuple[str, ...]  # all the data's columns that it needs
 
+    @property
+    def may_jump(self) -> bool:
+        """Whether it has an expression. Plain columns and their products are smooth."""
+        return not isinstance(self.spec, MatrixSpec) and not all(each.column for each in self.spec.formula.factors[1:])
+
 
 def variables(spec: Spec) -> tuple[str, ...]:
     """The data's columns that a prediction reads."""

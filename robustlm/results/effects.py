@@ -15,18 +15,19 @@ from robustlm.core.rows import filled, times
 from robustlm.errors import OptionError, check_choice, check_number, counted, listing, warn
 from robustlm.fitting.contrasts import Tangents, tangents
 from robustlm.fitting.means import Estimands
-from robustlm.results.grid import Grid, mean_grid, no_slope, settings_of, slope_grid
+from robustlm.results.grid import Grid, mean_grid, no_slope, slope_grid
 from robustlm.results.population import Population, Values
 from robustlm.results.prediction import MEAN_COLUMNS, Predictor
 from robustlm.results.record import Record
 from robustlm.results.rowwise import class_columns
+from robustlm.results.settings import Settings, combinations, values_for
 from robustlm.results.variables import Variable
 
 At = Mapping[str, object] | None
 
 
 def average(population: Population, by: Values, at: At, alpha: float | None) -> pd.DataFrame:
-    record, settings = population.record, settings_of(at)
+    record, settings = population.record, Settings.of(at)
     record.without_absorbed("average()")
     alpha, grid = record.alpha(alpha), mean_grid(population, settings, by)
     means = grid.estimands.flat()
@@ -43,7 +44,7 @@ def average(population: Population, by: Values, at: At, alpha: float | None) -> 
         "total_ci_upper": weight * upper,
     }
     labels = _labels(record, settings, grid.labels if by is not None or not at else None)
-    index = pd.MultiIndex.from_frame(labels) if labels.shape[1] > 1 else pd.Index(labels.iloc[:, 0])
+    index = pd.MultiIndex.from_arrays(labels) if len(labels) > 1 else labels[0]
     return pd.DataFrame(columns, index)
 
 
@@ -72,15 +73,15 @@ def _unknowable(record: Record, estimands: Estimands) -> Array:
     return unknown
 
 
-def _labels(record: Record, settings: pd.DataFrame, groups: pd.Index | None) -> pd.DataFrame:
-    """A row for each setting, group and class."""
-    if groups is not None and (twice := set(groups.names) & set(settings)):
+def _labels(record: Record, settings: Settings, groups: pd.Index | None) -> list[pd.Index]:
+    """Named columns, with a row for each setting, group and class."""
+    if groups is not None and (twice := set(groups.names) & set(settings.columns)):
         raise OptionError(f"{listing(twice)} cannot be both in by= and in at=. Choose one.")
-    tables = [settings] if groups is None else [settings, groups.to_frame(index=False).set_axis(groups.names, axis=1)]
+    axes = [*map(pd.Index, settings.columns.values()), *([] if groups is None else [groups])]
     if classes := class_columns(record):
-        tables.append(pd.DataFrame({record.spec.response: classes}))
-    places = np.indices([len(table) for table in tables]).reshape(len(tables), -1)
-    return pd.concat([table.take(at).reset_index(drop=True) for table, at in zip(tables, places, strict=True)], axis=1)
+        axes.append(pd.Index(classes, name=record.spec.response))
+    spread = (axis.take(at) for axis, at in zip(axes, combinations(list(map(len, axes))), strict=True))
+    return [axis.get_level_values(level) for axis in spread for level in range(axis.nlevels)]
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Question:
 
 
 def effect(population: Population, question: Question, by: Values, at: At, alpha: float | None) -> pd.DataFrame:
-    record, settings = population.record, settings_of(at)
+    record, settings = population.record, Settings.of(at)
     alpha = check_number("alpha", record.alpha(alpha), below=1 if question.alternative == "two-sided" else 0.5)
     if question.relative and record.facts.noise_sd is not None:
         raise OptionError(f"noise_sd= certifies differences, and no {question.scale}. Fit without it for one.")
@@ -123,36 +124,38 @@ def effect(population: Population, question: Question, by: Values, at: At, alpha
     known = ~_unknowable(record, contrasts)
     groups = len(grid.labels) * grid.estimands.value.shape[-1]
     found = tangents(record.fit, contrasts, LOG if question.relative else IDENTITY, groups)
-    numbers = pd.DataFrame(_report(record, question, found, known, alpha))
+    numbers = _report(record, question, found, known, alpha)
     if variable.levels is not None and record.spec.family.bounded and not question.relative:
-        numbers[["conf.low", "conf.high"]] = numbers[["conf.low", "conf.high"]].clip(-1, 1)
-    settings = settings.merge(pd.Series(names, name="\0"), how="cross")
-    labels = _labels(record, settings, None if by is None else grid.labels)
-    heads = pd.DataFrame({"term": question.variable, "contrast": labels.pop("\0")})
-    return pd.concat([heads, labels, numbers], axis=1)
+        numbers |= {end: numbers[end].clip(-1, 1) for end in ("conf.low", "conf.high")}
+    labels = _labels(record, settings.crossed("\0", names), None if by is None else grid.labels)
+    contrast = labels.pop(len(settings.columns))
+    # By position, since a column of the user's may share a name with one of ours.
+    table = pd.DataFrame(dict(enumerate([[question.variable] * len(contrast), contrast, *labels, *numbers.values()])))
+    table.columns = ["term", "contrast", *(label.name for label in labels), *numbers]
+    return table
 
 
 def _given_values(question: Question) -> list[object]:
-    values = settings_of({question.variable: question.values})[question.variable]
+    values = values_for(question.variable, question.values)
     if len(values) < 2 or values.duplicated().any():
         raise OptionError(f"values= must be two or more different values to compare, not {question.values!r}.")
     return values.tolist()
 
 
 def _comparisons(
-    population: Population, question: Question, variable: Variable, settings: pd.DataFrame, by: Values
+    population: Population, question: Question, variable: Variable, settings: Settings, by: Values
 ) -> tuple[list[str], Grid]:
     name, levels = variable.name, variable.levels or []
-    if name in settings:
+    if name in settings.columns:
         raise OptionError(f"{name!r} cannot be both compared and fixed by at=. Give its values as values=.")
     if len(levels) < 2:
         raise OptionError(f"{name!r} is {listing(levels)} in every row used, so there is nothing to compare.")
     others = [j for j in range(len(levels)) if j != variable.reference]
     pairs = [(variable.reference, j) for j in others]
     pairs += itertools.combinations(others, 2) if question.pairs == "all" else []
-    grid = mean_grid(population, settings.merge(pd.Series(levels, name=name), how="cross"), by)
+    grid = mean_grid(population, settings.crossed(name, levels), by)
     means = _positive(grid.estimands, question).log() if question.relative else grid.estimands
-    base, other = (np.add.outer(len(levels) * np.arange(len(settings)), side).ravel() for side in np.transpose(pairs))
+    base, other = (np.add.outer(len(levels) * np.arange(settings.count), side).ravel() for side in np.transpose(pairs))
     sign = {"difference": "-", "ratio": "/", "lift": "vs"}[question.scale]
     second = [f"({level})" if sign == "-" and str(level).startswith("-") else level for level in levels]
     names = [f"{levels[j]} {sign} {second[i]}" for i, j in pairs]
@@ -160,7 +163,7 @@ def _comparisons(
 
 
 def _slopes(
-    population: Population, question: Question, variable: Variable, settings: pd.DataFrame, by: Values
+    population: Population, question: Question, variable: Variable, settings: Settings, by: Values
 ) -> tuple[list[str], Grid]:
     """On a relative scale it is the slope of the log of the mean, which under a log link is a plain coefficient."""
     if variable.no_slope:
@@ -168,7 +171,7 @@ def _slopes(
     if question.pairs == "all":
         raise OptionError(f"pairs='all' compares levels, and {variable.name!r} is a number. Give some as values=.")
     grid = slope_grid(population, settings, by, variable.name)
-    if not (len(settings.columns) or grid.estimands.value.any() or grid.estimands.gradient.any()):
+    if not (settings.columns or grid.estimands.value.any() or grid.estimands.gradient.any()):
         raise no_slope(variable.name, "its terms are flat in every row")
     if not question.relative:
         return ["slope"], grid

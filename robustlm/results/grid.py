@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
 from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array, Matrix
@@ -25,6 +24,7 @@ from robustlm.errors import DataError, DataWarning, LimitError, OptionError, lis
 from robustlm.fitting.means import Estimands, Grouped, MeanFunction
 from robustlm.results.population import Block, Population, Values, nothing_left
 from robustlm.results.prediction import Predictor
+from robustlm.results.settings import Settings, combinations
 
 MOST_CELLS = 2 * 10**8  # of all the gradients together
 POOLED_CELLS = 2**21  # of one block's pooled rows
@@ -39,44 +39,31 @@ class Grid(NamedTuple):
     estimands: Estimands
 
 
-def settings_of(at: Mapping[str, object] | None) -> pd.DataFrame:
-    """A row for each combination of the values. The first column varies slowest."""
-    if at is not None and not isinstance(at, Mapping):
-        raise OptionError(f"at= must be a dict from columns to values, such as {{'age': [30, 60]}}, not {at!r}.")
-    settings = pd.DataFrame(index=[0])
-    for name, given in (at or {}).items():
-        values = pd.Series(list(given) if is_list_like(given) else [given], name=name)  # type: ignore[call-overload]
-        if values.empty or values.isna().any() or not all(map(pd.api.types.is_scalar, values)):
-            raise OptionError(f"The values for {name!r} must be one or more, none of them missing, not {given!r}.")
-        settings = settings.merge(values, how="cross")
-    return settings.reset_index(drop=True)
-
-
-def mean_grid(population: Population, settings: pd.DataFrame, by: Values) -> Grid:
+def mean_grid(population: Population, settings: Settings, by: Values) -> Grid:
     return _grid(population, settings, by, None)
 
 
-def slope_grid(population: Population, settings: pd.DataFrame, by: Values, variable: str) -> Grid:
+def slope_grid(population: Population, settings: Settings, by: Values, variable: str) -> Grid:
     """The mean of each row's derivative in a numeric column."""
     with warnings.catch_warnings():
-        if variable not in settings:  # the least step takes the extreme rows past a spline's knots
+        if variable not in settings.columns:  # the least step takes the extreme rows past a spline's knots
             warnings.filterwarnings("ignore", ".* is extrapolated", DataWarning)
         return _grid(population, settings, by, variable)
 
 
-def _grid(population: Population, settings: pd.DataFrame, by: Values, variable: str | None) -> Grid:
+def _grid(population: Population, settings: Settings, by: Values, variable: str | None) -> Grid:
     record = population.record
-    predictor, moved = Predictor.of(record), [*settings, *([variable] if variable else [])]
+    predictor, moved = Predictor.of(record), [*settings.columns, *([variable] if variable else [])]
     mover = _Mover.of(predictor, part_of(record.spec, moved)) if moved else None
     blocks, labels = population.blocks(mover.part.reads if mover else (), by)
-    if len(settings) * len(labels) * (record.spec.family.outputs + 1) * len(predictor.params) > 2 * MOST_CELLS:
-        raise LimitError(f"{len(settings):,} settings in {len(labels):,} groups are too many at once. Ask for fewer.")
+    if settings.count * len(labels) * (record.spec.family.outputs + 1) * len(predictor.params) > 2 * MOST_CELLS:
+        raise LimitError(f"{settings.count:,} settings in {len(labels):,} groups are too many at once. Ask for fewer.")
     sums: _Sums | None = blocks.reduce(partial(_sums, predictor.function, mover, settings, variable))
     if sums is None or not sums.weight.any():
         raise nothing_left()
     if sums.far:
         warn(
-            f"Some values of {listing(settings)} are as far out as those that the fit set aside. "
+            f"Some values of {listing(settings.columns)} are as far out as those that the fit set aside. "
             "The predictions there are for the nearest value that the fit used."
         )
     kept = sums.weight > 0
@@ -132,13 +119,17 @@ class _Mover:
             raise no_slope(variable, "it is missing in some rows")
         step = shrink * _steps(x)
         try:
-            low, high = (self.fence.pull_in(self.build(table.assign(**{variable: at}))) for at in (x - step, x + step))
+            low, high = (self.fence.pull_in(self.build(_with(table, variable, at))) for at in (x - step, x + step))
         except DataError as error:
             raise no_slope(variable, "a term is undefined just beside some of its values") from error
         width, X = (x + step) - (x - step), high.X
         values = None if X.is_dense else (X.values - low.X.values) / width[:, None]
         X = Matrix((X.dense - low.X.dense) / width, X.width, X.dense_at, X.codes, values)
         return Chunk(X, high.y, None if high.offset is None else (high.offset - low.offset) / width)
+
+
+def _with(table: pd.DataFrame, name: str, values: Array) -> pd.DataFrame:
+    return pd.DataFrame({each: values if each == name else table[each].array for each in table}, copy=False)
 
 
 def _steps(x: Array) -> Array:
@@ -164,26 +155,24 @@ class _Sums(NamedTuple):
     far: int  # rows of the grid that are beyond the fence
 
 
-def _sums(
-    mean: MeanFunction, mover: _Mover | None, settings: pd.DataFrame, variable: str | None, block: Block
-) -> _Sums:
+def _sums(mean: MeanFunction, mover: _Mover | None, settings: Settings, variable: str | None, block: Block) -> _Sums:
     rows, table = block
     sizes = rows.sizes(), rows.total()
     if mover is None:
         return _Sums(*sizes, Estimands(*(each[None] for each in mean.sums(rows))), 0)
-    if len(settings.columns):
+    if settings.columns:
         rows = rows._replace(chunk=mover.without(rows.chunk, table))
-        rows, table = _pooled(mean, rows, table, table.columns.difference(settings.columns).tolist())
-    parts, far, step = [], 0, max(CHUNK_ROWS // len(table), 1)
-    for start in range(0, len(settings), step):
-        grid, values = _crossed(rows, table, settings[start : start + step])
-        if len(settings.columns):
+        rows, table = _pooled(mean, rows, table, [name for name in mover.part.reads if name not in settings.columns])
+    parts, far, step, places = [], 0, max(CHUNK_ROWS // len(table), 1), combinations(settings.shape)
+    for start in range(0, settings.count, step):
+        grid, values = _crossed(rows, table, settings, places[:, start : start + step])
+        if settings.columns:
             own = mover.build(values)
             far += int(np.sum(mover.fence.beyond(own) & (filled(grid.chunk.mass, len(values)) > 0)))
             grid = grid._replace(chunk=mover.added(grid.chunk, own))
         parts.append(mean.sums(grid) if variable is None else _slope_sums(mean, mover, grid, values, variable))
     value, gradient = (np.concatenate(each) for each in zip(*parts, strict=True))
-    shape = (len(settings), rows.n_groups, -1)
+    shape = (settings.count, rows.n_groups, -1)
     return _Sums(*sizes, Estimands(value.reshape(shape), gradient.reshape(*shape, gradient.shape[-1])), far)
 
 
@@ -204,14 +193,18 @@ def _pooled(
     return Grouped(pooled, rows.groups[example], rows.n_groups), table.take(example)
 
 
-def _crossed(rows: Grouped, table: pd.DataFrame, settings: pd.DataFrame) -> tuple[Grouped, pd.DataFrame]:
-    """Every row under each setting, with a group for each setting and group."""
-    length, setting = len(table), np.arange(len(settings)).repeat(len(table))
-    if len(settings) > 1:
-        again = np.tile(np.arange(length), len(settings))
-        rows, table = rows.take(again), table.take(again)
-        rows = Grouped(rows.chunk, setting * rows.n_groups + rows.groups, len(settings) * rows.n_groups)
-    return rows, table.assign(**{name: _like(table[name], settings[name]).array.take(setting) for name in settings})
+def _crossed(rows: Grouped, table: pd.DataFrame, settings: Settings, places: Array) -> tuple[Grouped, pd.DataFrame]:
+    """Every row under each of the settings at these `places`, with a group for each setting and group."""
+    if not settings.columns:
+        return rows, table
+    length, count = len(table), places.shape[1]
+    setting, again = np.arange(count).repeat(length), np.tile(np.arange(length), count)
+    if count > 1:
+        rows = Grouped(rows.chunk.take(again), setting * rows.n_groups + rows.groups[again], count * rows.n_groups)
+    columns = {name: table[name].array.take(again) for name in table if name not in settings.columns}
+    for (name, values), place in zip(settings.columns.items(), places, strict=True):
+        columns[name] = _like(table[name], values).array.take(place[setting])
+    return rows, pd.DataFrame(columns, copy=False)
 
 
 def _like(column: pd.Series, values: pd.Series) -> pd.Series:
@@ -228,12 +221,17 @@ def _like(column: pd.Series, values: pd.Series) -> pd.Series:
 
 
 def _slope_sums(mean: MeanFunction, mover: _Mover, rows: Grouped, table: pd.DataFrame, variable: str) -> Estimands:
-    rate, own = mover.rate(table, variable), mean.on_columns(mover.part.positions)
+    rate = mover.rate(table, variable)
+    if mover.part.may_jump:
+        _refuse_jumps(mean.on_columns(mover.part.positions), mover, rate, table, variable)
+    return mean.slope_sums(rows, rate, mover.part.positions)
+
+
+def _refuse_jumps(own: MeanFunction, mover: _Mover, rate: Chunk, table: pd.DataFrame, variable: str) -> None:
+    """A row on a step would have the step's height over the width of the difference, which grows as that shrinks."""
     steepness = np.abs(np.atleast_2d(own.eta(rate))).max(axis=0)
-    # A row on a step would have the step's height over the width of the difference, which grows as that shrinks.
     steepest = np.flatnonzero(steepness > 0.99 * steepness.max())[:1]
     if steepest.size:
         wide, narrow = (np.abs(own.eta(mover.rate(table.take(steepest), variable, by))).max() for by in (1, 1 / 8))
         if narrow > 4 * wide > 0:
             raise no_slope(variable, "a term jumps at some of its values")
-    return mean.slope_sums(rows, rate, mover.part.positions)

@@ -34,12 +34,12 @@ class Variable(NamedTuple):
         part = part_of(record.spec, [name])
         factors = _factors_using(part, name)
         found = Population(record).blocks(part.reads)[0].reduce(partial(_examples, name, bool(factors)))
-        examples = pd.concat(found).drop_duplicates(name)
-        codes, values = group([Coded.of(examples[name])], [name])
-        examples, kind = examples.take(np.argsort(codes)), examples[name].dtype.kind
+        examples = pd.concat(found) if len(found) > 1 else found[0]
+        codes, values = group([Coded.of(column := examples[name])], [name])
+        kind, firsts = column.dtype.kind, np.unique(codes, return_index=True)[1]
         for factor in factors:
             if factor.levels == len(values) and not values.hasnans:
-                places = part.spec.new_rows(examples).chunk.levels[factor.position]
+                places = part.spec.new_rows(examples).chunk.levels[factor.position][firsts]
                 if len(set(places.tolist())) == len(values):
                     return Variable(name, values[np.argsort(places)].tolist(), factor.reference)
         if kind not in "iufmM":
@@ -84,10 +84,10 @@ def _used(block: Block) -> pd.DataFrame:
 
 def _examples(name: str, is_factor: bool, block: Block) -> list[pd.DataFrame]:
     """A row for each value. Of a number, a few values are enough to show that it is not 0/1."""
-    table = _used(block)
-    if not is_factor and table[name].dtype.kind in "iuf" and table[name][:100].nunique() > 2:
-        table = table[:100]
-    return [table.drop_duplicates(name)[: MAX_COLUMNS + 2]]
+    column = (table := _used(block))[name]
+    if not is_factor and column.dtype.kind in "iuf" and len(column.array[:100].dropna().unique()) > 2:
+        return [table[:100]]
+    return [table.take(np.flatnonzero(~column.array.duplicated())[: MAX_COLUMNS + 2])]
 
 
 def _thinned(block: Block) -> list[pd.DataFrame]:
