@@ -66,8 +66,8 @@ def gram_of(chunk: Chunk) -> Array:
 def condition(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) -> tuple[Rows, Array, Basis]:
     """The rows and their Gram matrix in working coordinates, and the way back."""
     d = len(gram)
-    squares = gram.diagonal()
-    if linalg.well_conditioned(gram) and squares.min() > 1 / ORDINARY and squares.max() < ORDINARY:
+    squares = gram.diagonal().tolist()
+    if linalg.well_conditioned(gram) and min(squares) > 1 / ORDINARY and max(squares) < ORDINARY:
         return rows, gram, Basis(d, np.arange(d))
     rows, basis = _orthogonalise(rows, gram, dense_at, constant)
     gram = rows.reduce(gram_of)

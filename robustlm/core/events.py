@@ -30,7 +30,7 @@ class Events:
     @staticmethod
     def of(problem: Problem) -> Events | None:
         """None if no response is usual, or all are."""
-        usual, repeats = problem.census.usual(len(problem.family.classes))
+        usual, repeats = problem.usual
         if not 1 < repeats < problem.n:
             return None
         if isinstance(problem, WideProblem):

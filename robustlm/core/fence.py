@@ -107,15 +107,15 @@ def find_fence(problem: Problem, ranges: float, least_share: float) -> Fence:
 
 def _worth_a_look(problem: Problem, least_share: float) -> Array:
     """From the means and extremes alone: a few far values stand out, and many crowd the others to one side."""
-    least, greatest, means, variances = problem.columns
-    far, near = np.maximum(greatest - means, means - least), np.minimum(greatest - means, means - least)
-    most = max(PEELED, 1 / problem.n)
-    standing_out = far * far > 0.9 * max((1 - most) / most, least_share * problem.n) * variances
-    indicator = (greatest == 1) & (least * (least + 1) == 0)
-    columns, sample = (
-        np.flatnonzero((standing_out | (far > 8 * near)) & ~indicator & (least < greatest)),
-        problem.sample,
-    )
+    most, sample = max(PEELED, 1 / problem.n), problem.sample
+    standing_out = 0.9 * max((1 - most) / most, least_share * problem.n)
+
+    def suspect(least: float, greatest: float, mean: float, variance: float) -> bool:
+        near, far = sorted([greatest - mean, mean - least])
+        indicator = greatest == 1 and least in (0, -1)
+        return (far * far > standing_out * variance or far > 8 * near) and least < greatest and not indicator
+
+    columns = np.array(list(map(suspect, *(each.tolist() for each in problem.columns))), bool).nonzero()[0]
     if columns.size and sample.terms is not None:
         return columns[~np.isin(sample.dense_at[columns], sample.terms.contrast_columns())]
     return columns

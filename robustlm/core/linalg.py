@@ -56,7 +56,7 @@ def invert(root: Array) -> Array:
 def well_conditioned(gram: Array) -> bool:
     """Whether the normal equations keep about nine digits, whatever the columns' units."""
     lengths = np.sqrt(gram.diagonal())
-    if not lengths.all():
+    if np.count_nonzero(lengths) < len(lengths):
         return False
     scaled = gram / lengths / lengths[:, None]
     root, failed = _factorise(scipy.linalg.lapack.dpotrf, scaled)

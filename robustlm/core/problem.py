@@ -13,7 +13,7 @@ import scipy
 
 from robustlm.core import linalg
 from robustlm.core.basis import Basis, condition, gram_of
-from robustlm.core.census import Census, Columns
+from robustlm.core.census import Census, Columns, Usual
 from robustlm.core.family import Family
 from robustlm.core.iteration import LONGEST_LINK_STEP, Iteration
 from robustlm.core.matrix import Array
@@ -69,6 +69,10 @@ class Problem:
     def on(self, sample: Sample) -> Problem:
         """A problem of the same kind for other rows."""
         return prepare(sample, self.delta, self.seed)
+
+    @cached_property
+    def usual(self) -> Usual:
+        return self.census.usual(len(self.family.classes))
 
     @cached_property
     def lengths(self) -> Array:

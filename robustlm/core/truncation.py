@@ -25,7 +25,7 @@ EVENTS_EACH = 4  # at most one event in so many is cut
 def rows_to_cut(problem: Problem, columns: int) -> float:
     """About so many rows are cut, however many there are. A few heavy weights are few events, not outliers."""
     census = problem.census
-    events = min(census.n - census.usual(len(problem.family.classes)).repeats, census.effective)
+    events = min(census.n - problem.usual.repeats, census.effective)
     return min(1 + PER_SLOPE * min(columns - 1, MOST_SLOPES) - math.log(problem.delta), events / EVENTS_EACH)
 
 

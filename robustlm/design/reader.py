@@ -41,7 +41,7 @@ class Reader:
         needed = dict.fromkeys(extra_columns.values())
         tolerant: set[str] = set()
         for factor in self.formula.factors[first:]:
-            needed.update(dict.fromkeys(column for column in factor.columns if column not in factor.sees_missing))
+            needed |= factor.needs
             tolerant |= factor.sees_missing
         selection = Selection(frame, needed, tolerant.difference(needed), subset)
         drop_unweighted(selection, extra_columns)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from robustlm.methods import METHODS, Method
 PENALTIES = ("lasso", "ridge")
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     """What the rows bring with them, as far as it limits the options."""
 
     family: Family

@@ -87,7 +87,7 @@ class _Units:
             se=unit * np.sqrt(borrowing(variance, self.trimmed_dispersion * design_effect, informing)),
             centre=centre,
             unit=unit,
-            rest=np.stack([rest.score, np.maximum(rest.second + missing, self.sandwich.least), leans * rest.third], 1),
+            rest=np.array([rest.score, np.maximum(rest.second + missing, self.sandwich.least), leans * rest.third]).T,
             largest=found.effects.largest.swapaxes(0, 1),
             informing=informing,
             pooled_second=self.dispersion * design_effect,

@@ -75,8 +75,8 @@ class Rest(NamedTuple):
 
     @staticmethod
     def of(effect: Array, score: Array, counts: Array) -> Array:
-        squares = effect * effect
-        return np.einsum("sji,ji->sj", [score, squares, squares * effect], counts)
+        squares = effect * effect * counts
+        return total(np.array([score * counts, squares, squares * effect]), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +142,7 @@ def _of_rows(units: Units, leverage: Array, directions: Array, wanted: Wanted) -
     """For single lines the errors factor out of the sums. Since p² ≤ leverage, only a few rows can be large."""
     X, counts, information = units.X, units.counts, filled(units.information, units.X.length)
     squares, scores = units.errors * units.errors, units.scores.copy()
-    candidates = np.flatnonzero(squares * leverage > wanted.large)
+    candidates = (squares * leverage > wanted.large).nonzero()[0]
     squares[candidates] = scores[candidates] = 0
     weights = times(information, counts)
     of_second, of_trimmed = times(squares, counts), times(units.trimmed * units.trimmed, counts)
@@ -178,7 +178,7 @@ def _of_rows(units: Units, leverage: Array, directions: Array, wanted: Wanted) -
 def _split(rest: Array, effects: Array, own: Array, large: float) -> Effects:
     """`effects` holds the first three fields of Largest, and `own` the other three, which no contrast affects."""
     is_large = effects[0] * effects[0] > large
-    some = np.flatnonzero(is_large.any(axis=0))
+    some = np.logical_or.reduce(is_large).nonzero()[0]
     candidates = np.empty((len(Largest._fields), len(is_large), len(some)))
     candidates[:3], candidates[3:] = effects[:, :, some], own[:, None, some]
     candidates *= is_large[:, some]

@@ -14,7 +14,7 @@ from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals, Share, evaluate, keep_all
-from robustlm.core.rows import Chunk, Rows, times
+from robustlm.core.rows import Chunk, Rows, times, total
 from robustlm.inference.absorbed import inflation
 
 CELLS = 2**19  # of the dense arrays that clusters and classes need
@@ -117,7 +117,7 @@ class Sandwich:
     def directions(self, contrasts: Array) -> tuple[Array, Array]:
         """H⁻¹c over its length √(cᵀH⁻¹c), and that length. The scaling keeps high powers in range."""
         whitened = contrasts @ self.whitener
-        lengths = np.sqrt(np.maximum(np.einsum("ij,ij->i", whitened, whitened), 1e-300))
+        lengths = np.sqrt(np.maximum(total(whitened * whitened, None), 1e-300))
         return (whitened / lengths[:, None]) @ self.whitener.T, lengths
 
     def covariance(self, meat: Array) -> Covariance:

@@ -49,7 +49,7 @@ class Catoni(Method):
         if not (cut := rows_to_cut(problem, problem.width)):
             return plain_fit(problem)
         start, family = plain_start(problem), problem.family
-        rows, usual = problem.leveraged, problem.census.usual(len(family.classes))
+        rows, usual = problem.leveraged, problem.usual
         if family.bounded:
             return solve(problem, rows, start, ByDesign(problem, cut, self.threshold), self.max_iter)
         if usual.repeats > 1 and not isinstance(problem, WideProblem):

@@ -28,7 +28,7 @@ def setting_of(request: Request, data: object) -> Setting:
 
 def setting_of_design(design: Design) -> Setting:
     known = setting_of(design.request, None)
-    return replace(known, partitioned=not design.rows.in_memory, absorbed=bool(design.spec.absorbed))
+    return known._replace(partitioned=not design.rows.in_memory, absorbed=bool(design.spec.absorbed))
 
 
 def read(formula: str, data: object, request: Request, options: Options) -> tuple[Design, Setting]:
