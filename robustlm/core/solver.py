@@ -20,6 +20,7 @@ from robustlm.core.steps import stepper_for
 
 MAX_ITER = 500
 NEAR = 0.02  # a longer step, in the units of the tolerance, calls for a new Hessian
+SLIGHT = 1e-7  # in those units, what a first step may leave. In a large sample it spares half of the work
 SETTLED = 0.3  # a step toward an infinite estimate moves some row's η by 1 or more
 
 # (residuals, the size below which they are noise) -> (share, the residuals' scale, for the tolerance)
@@ -99,6 +100,7 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh, max_iter: in
         step = stepper(residuals, share, coef)
         unit = scale if family.linear else 1.0
         done = iteration.advance(step.move, step.decrement, unit, rounding, step.pull) and step.complete
+        done |= count == 1 and step.leftover * iteration.asked <= SLIGHT
         if not step.complete:
             iteration.forget()
         if not iteration.asked < NEAR:

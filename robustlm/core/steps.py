@@ -31,6 +31,13 @@ class Step(NamedTuple):
     decrement: float  # moveᵀ H move, which falls as the iteration proceeds
     complete: bool = True  # whether every coefficient that should move took part
     pull: Array | None = None  # H move
+    leftover: float = math.inf  # about what share of this move the later ones would add
+
+
+class Sums(NamedTuple):
+    score: Array
+    hessian: Array
+    lost: float = math.inf  # the leverage that trimming takes, which is about the rate at which the steps shrink
 
 
 class Stepper(ABC):
@@ -43,15 +50,15 @@ class Stepper(ABC):
     def forget(self) -> None:  # noqa: B027 - most keep nothing
         """The last step was long, so what was kept from before it is stale."""
 
-    def sums(self, residuals: Rows, share: Share) -> tuple[Array, Array]:
-        """The score and the Hessian. Under squared loss it is cheaper to take the few trimmed rows off XᵀX."""
+    def sums(self, residuals: Rows, share: Share) -> Sums:
+        """Under squared loss it is cheaper to take the few trimmed rows off XᵀX."""
         problem = self.problem
         if not (problem.family.linear and self.large) or isinstance(problem, WideProblem):
-            return residuals.reduce(partial(_sums, family=problem.family, share=share))
-        score, trimmed = residuals.reduce(partial(_trimmed_sums, share=share))
+            return Sums(*residuals.reduce(partial(_sums, family=problem.family, share=share)))
+        score, trimmed, lost = residuals.reduce(partial(_trimmed_sums, share=share))
         hessian = problem.gram - trimmed
         hessian.flat[:: len(hessian) + 1] += 1e-13 * problem.gram.diagonal()  # the subtraction's rounding
-        return score, hessian
+        return Sums(score, hessian, lost)
 
 
 class Newton(Stepper):
@@ -67,14 +74,14 @@ class Newton(Stepper):
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
         if (solve := self.kept) is None:
-            score, hessian = self.sums(residuals, share)
+            score, hessian, lost = self.sums(residuals, share)
             solve = self.solver(hessian)
         else:
-            score = residuals.reduce(partial(_score, family=self.problem.family, share=share))
+            score, lost = residuals.reduce(partial(_score, family=self.problem.family, share=share)), math.inf
         move, pull = solve(score, coef)
         last, self.decrement = self.decrement, float(np.dot(move, pull))
         self.kept = solve if share is not keep_all and QUICK * self.decrement < last else None
-        return Step(move, self.decrement, pull=pull)
+        return Step(move, self.decrement, pull=pull, leftover=lost)
 
     def forget(self) -> None:
         self.kept = None
@@ -141,14 +148,16 @@ def _sums(part: Residuals, family: Family, share: Share) -> tuple[Array, Array]:
     return newton_sums(part, family, share(part))
 
 
-def _trimmed_sums(part: Residuals, share: Share) -> tuple[Array, Array | float]:
-    """The score, and what trimming takes from XᵀWX."""
+def _trimmed_sums(part: Residuals, share: Share) -> tuple[Array, Array | float, float]:
+    """The score, and what trimming takes from XᵀWX and from the leverage."""
     chunk, kept = part.chunk, share(part)
     score = chunk.X.tdot(times(part.score, times(chunk.mass, kept)))
-    if kept is None or not (trimmed := np.flatnonzero(kept < WHOLE)).size:
-        return score, 0.0
-    some = chunk.take(trimmed)
-    return score, some.X.gram(times(1 - kept[trimmed], some.mass))
+    if kept is None:
+        return score, 0.0, math.inf
+    trimmed = (kept < WHOLE).nonzero()[0]
+    taken = times(1 - kept, chunk.mass)
+    lost = math.inf if chunk.leverage is None else np.dot(taken, chunk.leverage)
+    return score, chunk.X.take(trimmed).gram(taken[trimmed]) if trimmed.size else 0.0, lost
 
 
 def _column_sums(part: Residuals, family: Family, share: Share, columns: Array) -> tuple[Array, Array]:

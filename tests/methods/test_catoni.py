@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import robustlm
+from robustlm.core import iteration, solver
 from tests import published
 from tests.data import RAND_FORMULA, RESPONSES, design, lognormal, mixed
 
@@ -113,3 +114,23 @@ def test_the_rand_totals(randhie):
     assert abs(errors["catoni"]) < 0.03
     assert errors["lad"] < -0.6
     assert errors["huber"] < -0.6
+
+
+@pytest.mark.parametrize("kind", ["plain", "weighted", "small group", "skewed column", "giant"])
+def test_a_large_sample_stops_within_a_thousandth_of_an_error_of_the_root(kind, monkeypatch):
+    rng, n = np.random.default_rng(0), 200_000
+    X, y = design(rng, n, 3), lognormal(rng, n)
+    if kind == "small group":
+        X[:, 1], y[0] = np.arange(n) < 30, 3000
+    elif kind == "skewed column":
+        X[:, 1] = np.exp(X[:, 1])
+        y *= X[:, 1]
+    elif kind == "giant":
+        y[0] = 1e9
+    options = {"weights": rng.lognormal(size=n)} if kind == "weighted" else {}
+    res = robustlm.fit_matrix(X, y, **options)
+    monkeypatch.setattr(solver, "SLIGHT", 0)
+    monkeypatch.setattr(iteration, "TOLERANCE", 1e-13)
+    root = robustlm.fit_matrix(X, y, **options)
+    assert (np.abs(res.params - root.params) < 1e-3 * root.bse).all()
+    assert res.n_iter == 1 or kind != "plain"
