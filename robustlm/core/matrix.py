@@ -209,7 +209,7 @@ class Matrix:
         """Row ranges on which a product with so many lines stays in the cache."""
         if self.length <= least:
             return [slice(None)]
-        step = max(cells // max(lines, 1), least)
+        step = max(cells // max(lines, 10), least)  # BLAS would share out a longer narrow product, at a loss
         return [slice(start, start + step) for start in range(0, self.length, step)]
 
     @staticmethod

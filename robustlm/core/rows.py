@@ -13,6 +13,8 @@ from robustlm.core import threads
 from robustlm.core.matrix import Array, Matrix
 
 CHUNK_ROWS = 2**17
+# Fewer rows are halved too, if a second thread would have enough to do: so many, and so many cells.
+SHARED_ROWS, SHARED_CELLS, WORK_OF_A_ROW = 45_000, 1_300_000, 8  # the last in columns
 # glibc hands freed memory back unless it has seen a larger block freed, and every pass would then fault its pages in
 # again, which doubles the time of a middling fit. This block is never touched, so it costs nothing.
 np.empty(4_000_000)
@@ -62,7 +64,7 @@ class Chunk:
         With `matrix_of`, each is given design rows of its own.
         """
         length = len(self.y)
-        if length <= CHUNK_ROWS:
+        if length <= min(CHUNK_ROWS, max(SHARED_ROWS, SHARED_CELLS / (self.X.width + WORK_OF_A_ROW))):
             return [self if matrix_of is None else replace(self, X=matrix_of(slice(None)))]
         count = 2 * -(-length // (2 * CHUNK_ROWS))
 
