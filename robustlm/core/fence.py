@@ -13,6 +13,7 @@ from robustlm.core.rows import Chunk, total
 
 PEELED = 0.05  # of the rows at each end; the others span a column's inner range
 MOST_PEELED = 100  # different values
+PROBE = 2000  # values of a long column, whose extremes show that most others are not among its own
 FEWEST_ROWS = 10
 TRAILING = 3  # the power of a column's lopsidedness by which its fence moves out
 GAP = (0.5, 2.0)  # in distances to the fence. Many values that stop short of this stretch do not trail out
@@ -52,6 +53,9 @@ class Extremes:
 
     @staticmethod
     def of(values: Array, counts: Array | None) -> Extremes:
+        if len(values) > 2 * PROBE and len(probe := np.unique(values[:: len(values) // PROBE])) > 2 * MOST_PEELED:
+            outer = (values <= probe[MOST_PEELED]) | (values >= probe[-MOST_PEELED])
+            values, counts = values[outer], None if counts is None else counts[outer]
         if counts is None:
             values, counts = np.unique(values, return_counts=True)
         else:
