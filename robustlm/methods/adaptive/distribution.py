@@ -11,6 +11,7 @@ from robustlm.core.problem import Problem
 from robustlm.core.rows import Chunk, collect
 
 POINTS = 4096  # more rows are replaced by so many quantiles
+LEVELS = (np.arange(POINTS) + 0.5) / POINTS
 NUDGE = 1e-9  # keeps rounding from deciding a comparison of shares
 
 
@@ -26,14 +27,16 @@ class Distribution:
     @staticmethod
     def of(problem: Problem, values: Array) -> Distribution:
         """Of a value for each row, with the problem's weights and repeats."""
-        if problem.census.weighted or problem.n != len(values):
+        count = len(values)
+        if problem.census.weighted or problem.n != count:
             order, mass = np.argsort(values), collect(problem.rows, lambda chunk: chunk.mass)
             whole = Distribution(values[order], mass[order] / mass.sum())
-        else:
-            whole = Distribution(np.sort(values), np.full(len(values), 1 / len(values)))
-        if problem.n <= POINTS:
-            return whole
-        return Distribution(whole.quantiles((np.arange(POINTS) + 0.5) / POINTS), np.full(POINTS, 1 / POINTS))
+            return whole if problem.n <= POINTS else _even(whole.quantiles(LEVELS))
+        values = np.sort(values)
+        if count <= POINTS:
+            return _even(values)
+        lower, upper = values[np.ceil(np.add.outer([-NUDGE, NUDGE], LEVELS) * count).astype(np.intp) - 1]
+        return _even((lower + upper) / 2)
 
     @staticmethod
     def of_residuals(problem: Problem, coef: Array) -> Distribution:
@@ -44,3 +47,7 @@ class Distribution:
         below = np.cumsum(self.shares[:-1])
         lower, upper = self.values[below.searchsorted([levels - NUDGE, levels + NUDGE])]
         return (lower + upper) / 2
+
+
+def _even(values: Array) -> Distribution:
+    return Distribution(values, np.full(len(values), 1 / len(values)))

@@ -10,15 +10,14 @@ from typing import NamedTuple
 from robustlm.core import linalg
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk, Rows, times
+from robustlm.core.rows import Chunk, times
 from robustlm.methods.adaptive.distribution import Distribution, residuals
-from robustlm.methods.adaptive.score import Psi, Resolution, Score
+from robustlm.methods.adaptive.score import Resolution, Score
 
 ROUNDS = 5
 PROGRESS = 0.8  # another round is worth its time only if the last took the variance below this share
 TOLERANCE = 1e-2  # standard errors
-DAMPING = 0.02  # of the expected Hessian, for directions in which every row's ψ is flat
-PLENTY = 100  # with so many rows for each column in the narrowest step, the expected Hessian is as good, and free
+DAMPING = 0.25  # the expected Hessian's share, for directions in which every row's ψ is flat
 
 
 class Shift(NamedTuple):
@@ -42,14 +41,19 @@ class Shift(NamedTuple):
 
 def fit_shift(problem: Problem, start: Array, resolution: Resolution, max_iter: int) -> Shift | None:
     """The problem is linear and has a constant. None if its residuals have no spread."""
-    coef, before, exact = start, math.inf, problem.n * resolution.share < PLENTY * problem.width
-    for steps in range(ROUNDS):
-        if (score := Score.learn(Distribution.of_residuals(problem, coef), resolution)) is None:
-            return None
-        point = _Point(problem, score, coef, DAMPING, exact)
-        if steps == min(ROUNDS - 1, max_iter) or score.variance > PROGRESS * before:
-            break
-        coef, before = point.advanced().coef, score.variance
+    point = _learned_at(problem, start, resolution)
+    before, steps = math.inf, 0
+    while point and point.score.variance <= PROGRESS * before and steps < min(ROUNDS - 1, max_iter):
+        before, steps = point.score.variance, steps + 1
+        # The next score's variance tells whether the step helped, so the step itself is checked only if it did not.
+        ahead = _learned_at(problem, point.coef + point.step, resolution)
+        point = (
+            ahead
+            if ahead and ahead.score.variance <= before
+            else _learned_at(problem, point.advanced().coef, resolution)
+        )
+    if point is None:
+        return None
     while not point.settled and steps < max_iter:
         point, steps = point.advanced(), steps + 1
     noise = Distribution.of_residuals(problem, point.coef)
@@ -57,6 +61,11 @@ def fit_shift(problem: Problem, start: Array, resolution: Resolution, max_iter: 
     slope = float(slopes @ noise.shares)
     sharp = slope**2 / float(slopes**2 @ noise.shares)
     return Shift(point.coef, point.score, noise, slope, sharp, point.settled, steps)
+
+
+def _learned_at(problem: Problem, coef: Array, resolution: Resolution) -> _Point | None:
+    score = Score.learn(Distribution.of_residuals(problem, coef), resolution)
+    return None if score is None else _Point(problem, score, coef, DAMPING)
 
 
 @dataclass(frozen=True)
@@ -67,23 +76,25 @@ class _Point:
     score: Score
     coef: Array
     damping: float
-    exact: bool  # whether steps take the observed Hessian
 
     @cached_property
-    def _scored(self) -> Rows:
-        return self.problem.rows.map(lambda chunk: _Scored(chunk, self.score(residuals(chunk, self.coef))))
+    def _sums(self) -> tuple[Array, Array]:
+        """Σ ψ x and Σ ψ′ x xᵀ."""
 
-    @cached_property
+        def sums(chunk: Chunk) -> tuple[Array, Array]:
+            psi = self.score(residuals(chunk, self.coef))
+            return chunk.X.tdot(times(psi.values, chunk.mass)), chunk.X.gram(times(psi.slopes, chunk.mass))
+
+        return self.problem.rows.reduce(sums)
+
+    @property
     def gradient(self) -> Array:
-        """Σ ψ x."""
-        return self._scored.reduce(lambda part: part.chunk.X.tdot(times(part.psi.values, part.chunk.mass)))
+        return self._sums[0]
 
     @cached_property
     def step(self) -> Array:
-        if not self.exact:
-            return linalg.solve(self.problem.root, self.gradient)
-        hessian = self._scored.reduce(lambda part: part.chunk.X.gram(times(part.psi.slopes, part.chunk.mass)))
-        return linalg.solve(linalg.cholesky(hessian + self.damping * self.problem.gram), self.gradient)
+        hessian = (1 - self.damping) * self._sums[1] + self.damping * self.problem.gram
+        return linalg.solve(linalg.cholesky(hessian), self.gradient)
 
     @property
     def settled(self) -> bool:
@@ -97,9 +108,4 @@ class _Point:
             if (remaining := self.step @ moved.gradient) >= -decrement / 2:
                 break
             length *= max(decrement / (decrement - remaining), 0.2)
-        return replace(moved, damping=self.damping / 4, exact=True) if remaining > decrement / 2 else moved
-
-
-class _Scored(NamedTuple):
-    chunk: Chunk
-    psi: Psi
+        return replace(moved, damping=self.damping / 4) if remaining > decrement / 2 else moved
