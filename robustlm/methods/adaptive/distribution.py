@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from robustlm.core import threads
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk, collect
+from robustlm.core.rows import CHUNK_ROWS, Chunk, collect
 
 POINTS = 4096  # more rows are replaced by so many quantiles
 LEVELS = (np.arange(POINTS) + 0.5) / POINTS
@@ -32,7 +34,7 @@ class Distribution:
             order, mass = np.argsort(values), collect(problem.rows, lambda chunk: chunk.mass)
             whole = Distribution(values[order], mass[order] / mass.sum())
             return whole if problem.n <= POINTS else _even(whole.quantiles(LEVELS))
-        values = np.sort(values)
+        values = _sorted(values)
         if count <= POINTS:
             return _even(values)
         lower, upper = values[np.ceil(np.add.outer([-NUDGE, NUDGE], LEVELS) * count).astype(np.intp) - 1]
@@ -42,12 +44,23 @@ class Distribution:
     def of_residuals(problem: Problem, coef: Array) -> Distribution:
         return Distribution.of(problem, collect(problem.rows, lambda chunk: residuals(chunk, coef)))
 
+    @cached_property
+    def _below(self) -> Array:
+        return np.cumsum(self.shares[:-1])
+
     def quantiles(self, levels: Array) -> Array:
         """A level that falls exactly between two values takes their middle, so that the sign of y cannot matter."""
-        below = np.cumsum(self.shares[:-1])
-        lower, upper = self.values[below.searchsorted([levels - NUDGE, levels + NUDGE])]
+        lower, upper = self.values[self._below.searchsorted([levels - NUDGE, levels + NUDGE])]
         return (lower + upper) / 2
 
 
 def _even(values: Array) -> Distribution:
     return Distribution(values, np.full(len(values), 1 / len(values)))
+
+
+def _sorted(values: Array) -> Array:
+    """The lower and the upper half are sorted side by side."""
+    half = len(values) // 2
+    values = np.partition(values, half)
+    threads.mapped(np.ndarray.sort, [values[:half], values[half:]], len(values) > CHUNK_ROWS)
+    return values

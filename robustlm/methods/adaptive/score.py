@@ -52,11 +52,13 @@ class Score:
             return None
         centres, widths = placed
         steps = tanh_steps(noise.values, centres, widths).astype(float)
-        slopes = 1 - steps * steps
-        means, mean_slopes = steps @ noise.shares, slopes @ noise.shares
-        errors = np.sqrt(np.maximum(slopes**2 @ noise.shares - mean_slopes**2, 0) / resolution.rows)
+        means, squares = steps @ noise.shares, steps * steps
+        mean_squares = squares @ noise.shares  # a step's slope is 1 less its square
+        mean_slopes, spread = 1 - mean_squares, np.square(squares, out=squares) @ noise.shares - mean_squares**2
+        errors = np.sqrt(np.maximum(spread, 0) / resolution.rows)
         steps -= means[:, None]
-        covariance = (steps * noise.shares) @ steps.T
+        steps *= np.sqrt(noise.shares)
+        covariance = np.dot(steps, steps.T)  # a general product would wake BLAS's threads, which then spin against ours
         covariance.flat[:: len(means) + 1] *= 1 + 1e-6  # neighbouring steps can coincide
         root, target = linalg.cholesky(covariance), np.maximum(mean_slopes - DOUBT * errors, 0) * widths[0] / widths
         heights = scipy.optimize.nnls(root, target @ linalg.invert_root(root))[0]
