@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -11,17 +12,18 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from robustlm.core import linalg
+from robustlm.core import linalg, threads
 from robustlm.core.basis import Basis, condition, gram_of
 from robustlm.core.census import Census, Columns, Usual
 from robustlm.core.family import Family
 from robustlm.core.iteration import LONGEST_LINK_STEP, Iteration
 from robustlm.core.matrix import Array
-from robustlm.core.rows import Chunk, Rows, filled, times
+from robustlm.core.rows import Chunk, MemoryRows, Rows, filled, times
 from robustlm.core.terms import Terms
 from robustlm.errors import DataError, FitError, counted, listing
 
 NOISE = 100  # rounding errors
+BLAS_WIDTH = 1000  # from so many columns, the work between the passes gains more from BLAS's threads than they cost
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class Sample:
     read: Callable[[object], Chunk] | None = None  # the complete rows of another table, which needs no response
     absorbed: Sequence[int] = ()  # how many levels each absorbed factor has
     terms: Terms | None = None
+
+    def cores(self) -> AbstractContextManager[object]:
+        """Keeps the cores for the passes. If a product between them woke BLAS's threads, those would spin on."""
+        shared = isinstance(self.rows, MemoryRows) and self.rows.is_split() and len(self.names) < BLAS_WIDTH
+        return threads.borrow_cores() if shared else nullcontext()
 
 
 @dataclass(frozen=True)

@@ -133,6 +133,9 @@ class MemoryRows:
     def __init__(self, chunks: Sequence[Any]) -> None:
         self._chunks = list(chunks)
 
+    def is_split(self) -> bool:
+        return len(self._chunks) > 1
+
     def _chunk(self, position: int) -> Any:
         chunk = self._chunks[position]
         if isinstance(chunk, _Later):

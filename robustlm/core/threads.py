@@ -19,6 +19,7 @@ BATCH = 4  # items for each core
 
 # The BLAS thread count is global to the process, so only one caller at a time may borrow it.
 _borrowed = threading.Lock()
+_lent = threading.local()  # its `cores` are those that this thread has borrowed
 
 
 @cache
@@ -36,9 +37,9 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 @contextmanager
 def borrow_cores() -> Iterator[int]:
-    """Hold BLAS to one thread, and yield the number that it had (1 if they are already borrowed)."""
+    """Hold BLAS to one thread, and yield the number that it had (1 if another thread has borrowed them)."""
     if not _borrowed.acquire(blocking=False):
-        yield 1
+        yield getattr(_lent, "cores", 1)
         return
     try:
         libraries = _blas().lib_controllers
@@ -46,8 +47,10 @@ def borrow_cores() -> Iterator[int]:
         try:
             for library in libraries:
                 library.set_num_threads(1)
-            yield max(counts, default=1)
+            _lent.cores = max(counts, default=1)
+            yield _lent.cores
         finally:
+            _lent.cores = 1
             for library, count in zip(libraries, counts, strict=True):
                 library.set_num_threads(count)
     finally:

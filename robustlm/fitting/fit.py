@@ -72,7 +72,8 @@ class Fit:
 
     @staticmethod
     def of(sample: Sample, options: Options) -> Fit:
-        return Fit(Prepared(sample, options), options)
+        with sample.cores():
+            return Fit(Prepared(sample, options), options)
 
     @staticmethod
     def again(sample: Sample, options: Options, params: Array) -> Fit:
@@ -129,9 +130,10 @@ class Fit:
     def rule(self) -> Rule:
         if self.options.penalised:
             raise OptionError(NO_BOUNDS)
-        if self.balance:
-            return self.balance.rule(self.problem, self.estimate, self.options.method, self.default)
-        return self.options.method.rule(self.problem, self.estimate, self.default)
+        with self.sample.cores():
+            if self.balance:
+                return self.balance.rule(self.problem, self.estimate, self.options.method, self.default)
+            return self.options.method.rule(self.problem, self.estimate, self.default)
 
     def excess_risk_bound(self) -> float:
         rule = self.rule if type(self.rule) is DeltaRule else DeltaRule(self.problem, self.estimate, self.default())
@@ -151,7 +153,8 @@ class Fit:
 
         They are taken to be on the scale of the family's link, unless another is given.
         """
-        bounds = self.rule.bounds(working, link or self.problem.family.link)
+        with self.sample.cores():
+            bounds = self.rule.bounds(working, link or self.problem.family.link)
         return bounds if self.certificate is None else self.certificate.bounds(working, bounds.estimate, bounds.se)
 
     @cached_property

@@ -1,0 +1,62 @@
+"""Work on threads gives what it would in turn, and BLAS gets its threads back."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import robustlm
+from robustlm.core import rows, threads
+from robustlm.core.rows import MemoryRows
+from tests.data import mixed
+
+
+def blas_threads():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+@pytest.fixture(autouse=True)
+def three_cores():
+    threads.mapped(abs, [1, 2])  # loads SciPy's BLAS
+    with threadpool_limits(3, "blas"):
+        before = blas_threads()
+        yield
+        assert blas_threads() == before
+
+
+def test_results_come_in_order_also_from_nested_work():
+    def table(i):
+        return threads.mapped(lambda j: (i, j), range(5))
+
+    assert threads.mapped(table, range(40)) == [[(i, j) for j in range(5)] for i in range(40)]
+
+
+@pytest.mark.parametrize("failing", range(4))
+def test_an_error_in_any_item_reaches_the_caller(failing):
+    with pytest.raises(ZeroDivisionError):
+        threads.mapped(lambda i: sum(range(200_000)) / (i - failing), range(4))
+
+
+def test_a_change_is_made_once_for_each_chunk():
+    seen = []
+    doubled = MemoryRows(range(20)).map(lambda i: seen.append(i) or 2 * i)
+    assert doubled.map(lambda i: i + 1).reduce(lambda i: i) == 400
+    assert doubled.chunks == list(range(0, 40, 2))
+    assert sorted(seen) == list(range(20))
+
+
+@pytest.mark.parametrize("options", [{}, {"family": "tweedie", "weights": "w"}, {"cluster": "id"}])
+def test_the_answer_does_not_depend_on_the_threads(options, monkeypatch):
+    monkeypatch.setattr(rows, "CHUNK_ROWS", 70)
+    df = mixed(900)
+
+    def bounds(_=None):
+        return robustlm.fit("cost ~ x + z + g", df, **options).conf_int()
+
+    with ThreadPoolExecutor(3) as callers:
+        found = [bounds(), *callers.map(bounds, range(6))]
+    with threadpool_limits(1, "blas"):
+        alone = bounds()
+    for each in found:
+        assert_array_equal(each, alone)
