@@ -80,6 +80,6 @@ def _protected(chunk: Chunk, usual: float) -> list[Array]:
 
 
 def _limited(chunk: Chunk, usual: float, limit: float) -> Chunk:
-    if chunk.floor is None:
-        return chunk
+    if chunk.floor is None:  # chunks can be stacked only if all have one
+        return replace(chunk, floor=np.zeros(len(chunk.y)))
     return replace(chunk, floor=chunk.floor * limit / np.maximum(np.abs(chunk.y - usual), limit))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import robustlm
-from robustlm.core import iteration, solver
+from robustlm.core import iteration, rows, solver
 from tests import published
 from tests.data import RAND_FORMULA, RESPONSES, design, lognormal, mixed
 
@@ -134,3 +134,16 @@ def test_a_large_sample_stops_within_a_thousandth_of_an_error_of_the_root(kind, 
     root = robustlm.fit_matrix(X, y, **options)
     assert (np.abs(res.params - root.params) < 1e-3 * root.bse).all()
     assert res.n_iter == 1 or kind != "plain"
+
+
+@pytest.mark.parametrize("options", [{"cluster": "id"}, {"serial": "id"}, {"method": "rgd"}])
+@pytest.mark.parametrize("start", [0, 860], ids=["first chunk", "last chunk"])
+def test_rare_events_in_one_chunk_alone_keep_their_floor(options, start, monkeypatch):
+    rng, n = np.random.default_rng(0), 900
+    df = pd.DataFrame({"y": rng.lognormal(size=n) * (rng.random(n) < 0.5), "arm": 0, "id": np.arange(n) // 3})
+    df.loc[start : start + 39, ["y", "arm"]] = 0, 1
+    df.loc[[start, start + 10, start + 20], "y"] = 9
+    whole = robustlm.fit("y ~ arm", df, **options)
+    monkeypatch.setattr(rows, "CHUNK_ROWS", 300)
+    split = robustlm.fit("y ~ arm", df, **options)
+    assert_allclose([split.params, split.bse], [whole.params, whole.bse], rtol=1e-6)
