@@ -27,6 +27,12 @@ class Measures(NamedTuple):
     pull: Array  # in standard errors, on the contrast that the row moves most
 
 
+def kept_of(part: Residuals, share: Share) -> Array:
+    """Only a row that was set aside has a weight of 0, and nothing of it is kept."""
+    weights = part.chunk.weights
+    return times(filled(share(part), len(part.chunk.y)), None if weights is None else weights > 0)
+
+
 @dataclass(frozen=True)
 class Influence:
     """The fit's inverse Hessian and its trimmed residual scale. It holds no rows, so it can travel to workers."""
@@ -69,7 +75,7 @@ class Influence:
             leverage = times(reach, times(family.information(mean), weights))
         if self.of_effects is not None:
             leverage = np.minimum(leverage + self.of_effects(part), 1)
-        kept = filled(self.share(part), len(chunk.y))
+        kept = kept_of(part, self.share)
         free = np.where(leverage * kept < SELF_FITTED, 1 - leverage * kept, np.inf)
         force = times(score * kept, weights) / free
         pull = np.abs(force) * np.sqrt(reach.clip(0)) / self.sigma

@@ -186,7 +186,7 @@ class Results:
 
     @property
     def weights(self) -> PerRow:
-        """Each row's kept share, from 0 to 1. For a block method it is the weight of the row's block."""
+        """Each row's kept share, from 0, as for a row set aside, to 1. For a block method it is its block's weight."""
         return rowwise.kept_shares(self._record)
 
     @property

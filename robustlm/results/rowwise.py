@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from robustlm.core.rows import times
 from robustlm.data.frames import Table
 from robustlm.data.partitions import DaskFrame
 from robustlm.errors import check_choice
-from robustlm.fitting.influence import Influence, Measures
+from robustlm.fitting.influence import Influence, Measures, kept_of
 from robustlm.results.record import Record
 
 PerRow: TypeAlias = Table | DaskFrame
@@ -32,10 +32,7 @@ def residuals(record: Record) -> PerRow:
 
 
 def kept_shares(record: Record) -> PerRow:
-    share = record.fit.estimate.share
-    return record.design.per_row(
-        record.fit.residuals(), lambda part: times(np.ones(len(part.chunk.y)), share(part)), None
-    )
+    return record.design.per_row(record.fit.residuals(), partial(kept_of, share=record.fit.estimate.share), None)
 
 
 def influence(record: Record, terms: Sequence[str]) -> PerRow:
