@@ -81,12 +81,18 @@ class Fit:
         fit = Fit.of(sample, options)
         if sample.absorbed or np.allclose(fit.params, params, rtol=1e-6, atol=0):
             return fit
-        if fit.far.count:
-            fit.prepared.screened = fit.prepared.whole, FarRows()
-            fit = Fit(fit.prepared, options)
+        if fit.far.count:  # the first release kept far rows
+            unscreened = Prepared(sample, options)
+            unscreened.screened = unscreened.whole, FarRows()
+            fit = min(fit, Fit(unscreened, options), key=lambda each: each.distance_from(params))
         fit.estimate = replace(fit.estimate, coef=fit.problem.from_design(params))
         fit.params = params
         return fit
+
+    def distance_from(self, params: Array) -> float:
+        """The root mean square of the difference in the linear predictor, over the rows as they were given."""
+        whole = self.prepared.whole
+        return float(np.linalg.norm(whole.whiten(whole.from_design(self.params - params))))
 
     @property
     def sample(self) -> Sample:

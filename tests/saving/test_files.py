@@ -194,3 +194,17 @@ def test_matrix_penalised_and_aliased_fits_are_saved(tmp_path):
         assert str(loaded.summary(0.2)) == str(res.summary(0.2))
         assert_allclose(loaded.cov_params(), res.cov_params())
         assert_allclose(loaded.predict(df), res.fittedvalues)
+
+
+@pytest.mark.parametrize("method", ["catoni", "adaptive"])
+def test_a_pickle_from_another_solver_still_sets_its_far_row_aside(method, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    data = pd.DataFrame({"x": np.append(9999, x[1:]), "y": 2 * x + rng.lognormal(size=400)})
+    with monkeypatch.context() as earlier, pytest.warns(robustlm.RobustlmWarning, match="set aside"):
+        earlier.setattr("robustlm.core.iteration.TOLERANCE", 1e-2)
+        earlier.setattr("robustlm.methods.adaptive.shift.ROUNDS", 2)
+        res = robustlm.fit("y ~ x", data, method=method)
+    again = pickle.loads(pickle.dumps(res))
+    assert again.weights[0] == again.influence().kept[0] == again.augment()[".weight"][0] == 0
+    pd.testing.assert_frame_equal(again.average(), res.average(), rtol=0.02)
