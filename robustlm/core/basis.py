@@ -59,6 +59,12 @@ class Basis:
         return Basis(self.width, self.kept[inner.kept], self.to_design(inner.transform.T).T, null)
 
 
+def outside_span(X: Matrix, null: Array, floor: float = 0.0) -> Array:
+    """Which rows give some `null` combination more than the rounding of its terms, and than the `floor`."""
+    sizes = X.with_dense(np.abs(X.dense)).dot(np.abs(null))
+    return np.logical_or.reduce(np.abs(X.dot(null)) > 1e-6 * np.abs(sizes) + floor)
+
+
 def gram_of(chunk: Chunk) -> Array:
     return chunk.X.gram(chunk.mass)
 

@@ -16,12 +16,11 @@ from robustlm.core.iteration import TOLERANCE, Iteration
 from robustlm.core.matrix import Array
 from robustlm.core.penalty import Penalty
 from robustlm.core.problem import (
-    Moments,
     Problem,
     Sample,
     Survey,
     check_width,
-    column_sums,
+    column_moments,
     constant_start,
     survey,
     with_leverage,
@@ -34,6 +33,10 @@ PILOT = 1e-2  # the ridge of a fit that is made before the strengths are known
 ROUGH = 3e-4
 
 Strength = float | Mapping[str, float]  # of every column but the intercept, or of named terms
+
+
+def any_strength(*strengths: Strength) -> bool:
+    return any(any(each.values()) if isinstance(each, Mapping) else each for each in strengths)
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ def prepare_penalised(
     sample: Sample, delta: float, seed: int, names: Sequence[str] = (), others_free: bool = False
 ) -> PenalisedProblem:
     """With a pilot ridge, until `at` sets the strengths. `names` are the terms that will have their own."""
-    found, family = survey(sample, _moments, 2), sample.family.under_penalty()
+    found, family = survey(sample, column_moments, 2), sample.family.under_penalty()
     census, n = found.census, found.census.n
     rows, basis, spread, level, named, disjoint = _coordinates(sample, found, names, others_free)
     check_width(sample, basis)
@@ -148,7 +151,7 @@ def _coordinates(sample: Sample, found: Survey, names: Sequence[str], others_fre
     n, recoding = found.census.n, Recoding.of(sample, sample.terms.named(names) if sample.terms else [])
     dense_at, constant = recoding.dense_at(sample), recoding.constant(sample)
     rows = recoding.rows(found.rows, dense_at)
-    sums, squares, _ = found.moments if rows is found.rows else rows.reduce(_moments)
+    sums, squares, _ = found.moments if rows is found.rows else rows.reduce(column_moments)
     rows, basis, spread = standardise(rows, sums / n, dense_at, constant, n, recoding.first_cell)
     for cells in recoding.members:
         if cells.size and cells[0] >= recoding.first_cell:  # one scale, so that a small level is shrunk the most
@@ -166,10 +169,6 @@ def _coordinates(sample: Sample, found: Survey, names: Sequence[str], others_fre
 
 def _others(width: int, members: Sequence[Array]) -> Array:
     return np.setdiff1d(np.arange(width), [column for columns in members for column in columns])
-
-
-def _moments(chunk: Chunk) -> Moments:
-    return Moments(column_sums(chunk), chunk.X.squares(chunk.mass))
 
 
 def _with_diagonal_leverage(chunk: Chunk, scales: Array) -> Chunk:

@@ -205,6 +205,11 @@ def column_sums(chunk: Chunk) -> Array:
     return chunk.X.tdot(filled(chunk.mass, len(chunk.y)))
 
 
+def column_moments(chunk: Chunk) -> Moments:
+    """Without XᵀWX."""
+    return Moments(column_sums(chunk), chunk.X.squares(chunk.mass))
+
+
 def _moment(chunk: Chunk) -> Array:
     return chunk.X.tdot(times(chunk.y_less_offset, chunk.mass))
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from robustlm.core.absorbed.problem import AbsorbedProblem
 from robustlm.core.absorbed.within import WithinProblem, as_ordinary
+from robustlm.core.basis import outside_span
 from robustlm.core.family import Family
 from robustlm.core.fence import Extremes, Fence, find_fence
 from robustlm.core.links import LOG
@@ -162,8 +163,7 @@ class _Judge:
             pulling = squares * reach > PULL**2
         # The mark of a typo: the response is what an ordinary value would have given.
         ordinary = family.squared(pulled.residual) < family.squared(given.residual)
-        sizes = X.with_dense(np.abs(X.dense)).dot(np.abs(self.unseen))
-        needed = (np.abs(X.dot(self.unseen)) > 1e-6 * np.abs(sizes)).any(axis=0) | orphans
+        needed = outside_span(X, self.unseen) | orphans
         return ((surprising & pulling) | ((leverage > OWNING) & (ordinary | self._is_total(suspects)))) & ~needed
 
     def _is_total(self, chunk: Chunk) -> Array:

@@ -84,7 +84,7 @@ class Certificate:
     def __init__(self, problem: Problem, noise_sd: float) -> None:
         n, d = problem.n, problem.width
         k = int(max(1, min(round(math.sqrt(2 * math.log(2 / problem.delta) * n / d)), n // (2 * d), MAX_BLOCKS)))
-        self.plain, self.noise_sd, self.whitener = problem.start, noise_sd, linalg.invert_root(problem.root)
+        self.plain, self.noise_sd, self.whitener = problem.start, noise_sd, problem.whitener
         blocks = problem.rows.map(Dealer(k, problem.seed).split)
         scores, grams, _ = block_sums(blocks, problem.family, np.tile(self.plain, (k, 1)))
         self.inverses, self.blind = linalg.pseudo_inverse(grams, self.whitener)

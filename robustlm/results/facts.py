@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array
+from robustlm.core.penalised import any_strength
 from robustlm.design.dependence import CLUSTER_ROLES
 from robustlm.design.design import Design
 from robustlm.errors import listing
@@ -75,7 +76,7 @@ class Facts:
 
     @property
     def penalised(self) -> bool:
-        return any(any(each.values()) if isinstance(each, dict) else each for each in (self.ridge, self.lasso))
+        return any_strength(self.ridge, self.lasso)
 
     @property
     def groupings(self) -> list[tuple[str, str | None]]:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core import threads
+from robustlm.core.basis import outside_span
 from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import Chunk, times
@@ -53,8 +54,7 @@ class Predictor:
         """Which rows of a design reach in a direction that the training rows cannot tell."""
         if self.null is None or not self.null.size or not X.length:
             return np.zeros(X.length, bool)
-        sizes = X.with_dense(np.abs(X.dense)).dot(np.abs(self.null))
-        return np.logical_or.reduce(np.abs(X.dot(self.null)) > 1e-6 * np.abs(sizes) + 1e-9)
+        return outside_span(X, self.null, 1e-9)
 
     def read(self, new: object, observed: bool = False) -> NewRows:
         """The one way from a table to rows whose `function` is their prediction, and whose X is its gradient in η."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from robustlm.core.links import LINKS
+from robustlm.core.penalised import any_strength
 from robustlm.design.design import Spec
 from robustlm.families import FAMILIES
 from robustlm.inference.observation import LEVELS
@@ -203,7 +204,7 @@ def check_state(state: State, spec: Spec) -> None:
     """Raise ValueError unless every part fits its schema, and they agree with each other."""
     fit, bounds, means, fence = state["fit"], state["bounds"], state["mean_bounds"], state["fence"]
     check(state, parts(spec, len(fit["estimable"])), "the model")
-    penalised = any(any(each.values()) if isinstance(each, dict) else each for each in (fit["ridge"], fit["lasso"]))
+    penalised = any_strength(fit["ridge"], fit["lasso"])
     insist(
         len(fit["estimable"]) and (np.diff(fit["estimable"]) > 0).all(), "the estimable coefficients are not in order"
     )

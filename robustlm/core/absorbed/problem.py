@@ -15,7 +15,7 @@ from robustlm.core.basis import Basis, gram_of, independent_columns
 from robustlm.core.family import Family
 from robustlm.core.links import LOG
 from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Moments, Problem, Sample, column_sums, survey
+from robustlm.core.problem import Problem, Sample, column_moments, survey
 from robustlm.core.rows import Chunk, MemoryRows, Rows, collect, filled, times
 from robustlm.errors import DataError, counted, listing
 
@@ -98,7 +98,7 @@ def effects_leverage(per_weight: Array, groups: Array, weights: Array | None) ->
 
 def prepare_absorbed(sample: Sample, delta: float, seed: int) -> AbsorbedProblem:
     family, k = sample.family, len(sample.names)
-    found = survey(sample, lambda chunk: Moments(column_sums(chunk), chunk.X.squares(chunk.mass)), k + 2)
+    found = survey(sample, column_moments, k + 2)
     census, rows = found.census, found.rows
     factors = Factors(collect(rows, lambda chunk: chunk.groups.T).T.copy(), sample.absorbed)
     equations = Equations(factors, collect(rows, lambda chunk: filled(chunk.mass, len(chunk.y))))

@@ -33,7 +33,7 @@ class AbsorbedNewton(Stepper):
             problem.columns_within,
             np.zeros((problem.equations.factors.levels, problem.slopes)),
         )
-        self.zeros = np.flatnonzero(collect(problem.rows, lambda chunk: chunk.y == 0) * (not problem.family.linear))
+        self.zeros = np.flatnonzero([] if problem.family.linear else collect(problem.rows, lambda chunk: chunk.y == 0))
         self.limits, self.most_vanished = np.full(len(self.zeros), VANISHED), 0
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
