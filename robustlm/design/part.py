@@ -32,7 +32,8 @@ def variables(spec: Spec) -> tuple[str, ...]:
     return tuple(spec.names) if isinstance(spec, MatrixSpec) else spec.columns
 
 
-def part_of(spec: Spec, columns: Collection[str]) -> Part:
+def check_variables(spec: Spec, columns: Collection[str]) -> None:
+    """Refuse a column that cannot be changed."""
     known = variables(spec)
     for column in columns:
         if column not in known:
@@ -40,20 +41,26 @@ def part_of(spec: Spec, columns: Collection[str]) -> Part:
                 f"{column!r} is not a variable of the model.{suggestion(column, known)} "
                 + (f"Name a column of the data that it uses: {listing(known, 20)}." if known else "It has none.")
             )
+    for term in () if isinstance(spec, MatrixSpec) else spec.formula.absorbed:
+        if _uses(term, columns):
+            raise OptionError(
+                f"{term_label(term)!r} is among the absorbed effects, so it cannot vary. Write factor(g) for it."
+            )
+
+
+def _uses(factors: Iterable[Factor], columns: Collection[str]) -> bool:
+    return any(column in columns for factor in factors for column in factor.columns)
+
+
+def part_of(spec: Spec, columns: Collection[str]) -> Part:
+    check_variables(spec, columns)
     if isinstance(spec, MatrixSpec):
         positions = np.flatnonzero([name in columns for name in spec.names])
         names = [spec.names[j] for j in positions]
         return Part(replace(spec, names=names, named=True), positions, tuple(names))
-
-    def moves(factors: Iterable[Factor]) -> bool:
-        return any(column in columns for factor in factors for column in factor.columns)
-
     whole = spec.formula
-    for term in filter(moves, whole.absorbed):
-        raise OptionError(
-            f"{term_label(term)!r} is among the absorbed effects, so it cannot vary. Write factor(g) for it."
-        )
-    terms, offsets = tuple(filter(moves, whole.terms)), tuple(each for each in whole.offsets if moves([each]))
+    terms = tuple(term for term in whole.terms if _uses(term, columns))
+    offsets = tuple(each for each in whole.offsets if _uses([each], columns))
     formula, labels = replace(whole, terms=terms, offsets=offsets, absorbed=()), set(map(term_label, terms))
     before = [whole.predictors.index(factor) for factor in formula.predictors]
     memories = [spec.reader.memories[whole.factors.index(factor)] for factor in formula.factors]

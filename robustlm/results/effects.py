@@ -130,7 +130,9 @@ def effect(population: Population, question: Question, by: Values, at: At, alpha
     labels = _labels(record, settings.crossed("\0", names), None if by is None else grid.labels)
     contrast = labels.pop(len(settings.columns))
     # By position, since a column of the user's may share a name with one of ours.
-    table = pd.DataFrame(dict(enumerate([[question.variable] * len(contrast), contrast, *labels, *numbers.values()])))
+    table = pd.DataFrame(
+        dict(enumerate([[question.variable] * len(contrast), contrast, *labels, *numbers.values()])), copy=False
+    )
     table.columns = ["term", "contrast", *(label.name for label in labels), *numbers]
     return table
 

@@ -68,7 +68,12 @@ def _grid(population: Population, settings: Settings, by: Values, variable: str 
         )
     kept = sums.weight > 0
     totals = Estimands(sums.totals.value[:, kept], sums.totals.gradient[:, kept])
-    return Grid(labels[kept], sums.rows[kept], sums.weight[kept], totals.scaled(1 / sums.weight[kept, None]))
+    return Grid(
+        labels if kept.all() else labels[kept],
+        sums.rows[kept],
+        sums.weight[kept],
+        totals.scaled(1 / sums.weight[kept, None]),
+    )
 
 
 @dataclass(frozen=True)
@@ -183,7 +188,10 @@ def _pooled(
     most = min(len(table) // 4, POOLED_CELLS // rows.chunk.X.width)
     if not mean.poolable or any(table[name][:256].nunique() > 128 for name in partners):
         return rows, table
-    keys = [Coded(rows.groups, pd.RangeIndex(rows.n_groups)), *(Coded.of(table[name]) for name in partners)]
+    keys = [
+        Coded(rows.groups, pd.RangeIndex(rows.n_groups), ordered=True),
+        *(Coded.of(table[name]) for name in partners),
+    ]
     cells, labels = group(keys, ["", *partners])
     if len(labels) > most:
         return rows, table

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from robustlm.core.matrix import Array
 from robustlm.data.groups import group
 from robustlm.data.values import Coded
+from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
-from robustlm.design.part import Part, part_of
+from robustlm.design.part import check_variables
 from robustlm.formula.limits import MAX_COLUMNS
 from robustlm.results.population import Block, Population
 from robustlm.results.record import Record
@@ -31,17 +34,15 @@ class Variable(NamedTuple):
 
     @staticmethod
     def of(record: Record, name: str) -> Variable:
-        part = part_of(record.spec, [name])
-        factors = _factors_using(part, name)
-        found = Population(record).blocks(part.reads)[0].reduce(partial(_examples, name, bool(factors)))
-        examples = pd.concat(found) if len(found) > 1 else found[0]
-        codes, values = group([Coded.of(column := examples[name])], [name])
-        kind, firsts = column.dtype.kind, np.unique(codes, return_index=True)[1]
+        check_variables(record.spec, [name])
+        factors = _factors_using(record.spec, name)
+        found: _Examples = Population(record).blocks([name])[0].reduce(partial(_examples, name, bool(factors)))
+        codes, values = group([Coded.of(found.values)], [name])
+        kind, firsts = found.values.dtype.kind, np.unique(codes, return_index=True)[1]
         for factor in factors:
-            if factor.levels == len(values) and not values.hasnans:
-                places = part.spec.new_rows(examples).chunk.levels[factor.position][firsts]
-                if len(set(places.tolist())) == len(values):
-                    return Variable(name, values[np.argsort(places)].tolist(), factor.reference)
+            places = found.levels[factor.position, firsts]
+            if factor.levels == len(values) == len(set(places.tolist())) and not values.hasnans:
+                return Variable(name, values[np.argsort(places)].tolist(), factor.reference)
         if kind not in "iufmM":
             return Variable(name, values.dropna().tolist())
         if values.dropna().tolist() == [0, 1]:
@@ -64,8 +65,8 @@ class _Factor(NamedTuple):
     reference: int
 
 
-def _factors_using(part: Part, name: str) -> list[_Factor]:
-    spec, factors = part.spec, []
+def _factors_using(spec: Spec, name: str) -> list[_Factor]:
+    factors = []
     if isinstance(spec, MatrixSpec):
         return []
     categorical = [j for j, levels in enumerate(spec.levels) if levels is not None]
@@ -77,19 +78,35 @@ def _factors_using(part: Part, name: str) -> list[_Factor]:
     return factors
 
 
-def _used(block: Block) -> pd.DataFrame:
+def _used(block: Block) -> Array:
     weights = block.rows.chunk.weights
-    return block.table if weights is None or weights.all() else block.table[weights > 0]
+    return np.arange(len(block.table)) if weights is None else np.flatnonzero(weights)
 
 
-def _examples(name: str, is_factor: bool, block: Block) -> list[pd.DataFrame]:
+@dataclass(frozen=True)
+class _Examples:
+    """Some values of a column, with the level that each of the model's factors has in their rows."""
+
+    values: pd.Series
+    levels: Array  # (factors, values)
+
+    def __add__(self, other: _Examples) -> _Examples:
+        return _Examples(pd.concat([self.values, other.values]), np.hstack([self.levels, other.levels]))
+
+
+def _examples(name: str, is_factor: bool, block: Block) -> _Examples:
     """A row for each value. Of a number, a few values are enough to show that it is not 0/1."""
-    column = (table := _used(block))[name]
-    if not is_factor and column.dtype.kind in "iuf" and len(column.array[:100].dropna().unique()) > 2:
-        return [table[:100]]
-    return [table.take(np.flatnonzero(~column.array.duplicated())[: MAX_COLUMNS + 2])]
+    column, rows = block.table[name].array, _used(block)
+    if not is_factor and column.dtype.kind in "iuf" and len(column.take(rows[:100]).dropna().unique()) > 2:
+        rows = rows[:100]
+    else:
+        rows = rows[~(column if len(rows) == len(column) else column.take(rows)).duplicated()][: MAX_COLUMNS + 2]
+    levels = np.array([codes[rows] for codes in block.rows.chunk.levels]).reshape(
+        len(block.rows.chunk.levels), len(rows)
+    )
+    return _Examples(pd.Series(column.take(rows), copy=False), levels)
 
 
 def _thinned(block: Block) -> list[pd.DataFrame]:
-    table = _used(block)
-    return [table[:: len(table) // SAMPLED + 1]]
+    rows = _used(block)
+    return [block.table.take(rows[:: len(rows) // SAMPLED + 1])]
