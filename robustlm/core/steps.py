@@ -16,7 +16,7 @@ from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem, WideProblem
 from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals, Share, keep_all, newton_sums
-from robustlm.core.rows import Rows, times
+from robustlm.core.rows import Rows, times, total
 
 WHOLE = 0.995  # a row that keeps this share is as good as whole in the Hessian
 FEW_OPERATIONS = 1e5  # below this, a Hessian is computed sooner than its trimmed rows are found
@@ -55,10 +55,10 @@ class Stepper(ABC):
         problem = self.problem
         if not (problem.family.linear and self.large) or isinstance(problem, WideProblem):
             return Sums(*residuals.reduce(partial(_sums, family=problem.family, share=share)))
-        score, trimmed, lost = residuals.reduce(partial(_trimmed_sums, share=share))
+        score, trimmed, leverage = residuals.reduce(partial(_trimmed_sums, share=share))
         hessian = problem.gram - trimmed
         hessian.flat[:: len(hessian) + 1] += 1e-13 * problem.gram.diagonal()  # the subtraction's rounding
-        return Sums(score, hessian, lost)
+        return Sums(score, hessian, abs(problem.width - leverage))
 
 
 class Newton(Stepper):
@@ -149,15 +149,15 @@ def _sums(part: Residuals, family: Family, share: Share) -> tuple[Array, Array]:
 
 
 def _trimmed_sums(part: Residuals, share: Share) -> tuple[Array, Array | float, float]:
-    """The score, and what trimming takes from XᵀWX and from the leverage."""
+    """The score, what trimming takes from XᵀWX, and the leverage that it leaves, if that is known."""
     chunk, kept = part.chunk, share(part)
-    score = chunk.X.tdot(times(part.score, times(chunk.mass, kept)))
-    if kept is None:
-        return score, 0.0, math.inf
-    trimmed = (kept < WHOLE).nonzero()[0]
-    taken = times(1 - kept, chunk.mass)
-    lost = math.inf if chunk.leverage is None else np.dot(taken, chunk.leverage)
-    return score, chunk.X.take(trimmed).gram(taken[trimmed]) if trimmed.size else 0.0, lost
+    weights = times(chunk.mass, kept)
+    score = chunk.X.tdot(times(part.score, weights))
+    leverage = math.inf if chunk.leverage is None else total(chunk.leverage, weights)
+    if kept is None or not (trimmed := (kept < WHOLE).nonzero()[0]).size:
+        return score, 0.0, leverage
+    some = chunk.take(trimmed)
+    return score, some.X.gram(times(1 - kept[trimmed], some.mass)), leverage
 
 
 def _column_sums(part: Residuals, family: Family, share: Share, columns: Array) -> tuple[Array, Array]:
