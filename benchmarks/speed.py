@@ -43,6 +43,12 @@ def ols(formula, df):
     return smf.ols(formula, df).fit(cov_type="HC3").conf_int()
 
 
+def absorbing(formula, df):
+    import pyfixest
+
+    return pyfixest.feols(formula.replace("+ g", "| g"), df, vcov="hetero").confint()
+
+
 def label(n, d, levels):
     return f"{n:,} × {d}" + f" + {levels:,} levels" * bool(levels)
 
@@ -66,6 +72,7 @@ def default(shapes, timed):
         row = {"robustlm": timed(partial(ours, formula, df)), "statsmodels OLS": timed(partial(ols, formula, df))}
         row["R lm"], row["R rlm"] = in_r(df)
         row["× statsmodels"], row["× R lm"] = row["statsmodels OLS"] / row["robustlm"], row["R lm"] / row["robustlm"]
+        row["× pyfixest"] = timed(partial(absorbing, formula, df)) / row["robustlm"] if "g" in df else np.nan
         row["× with gaps"] = row["statsmodels OLS"] / timed(partial(ours, formula, gappy))
         row["peak / design"] = peak_bytes(partial(ours, formula, df)) / (8 * shape[0] * (shape[1] + max(shape[2], 1)))
         rows[label(*shape)] = row
