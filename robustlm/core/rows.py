@@ -13,8 +13,7 @@ from robustlm.core import threads
 from robustlm.core.matrix import Array, Matrix
 
 CHUNK_ROWS = 2**17
-# Fewer rows are halved too, if a second thread would have enough to do: so many, and so many cells.
-SHARED_ROWS, SHARED_CELLS, WORK_OF_A_ROW = 45_000, 1_300_000, 8  # the last in columns
+SHARED_ROWS = 80_000  # past this a second thread pays. The width has no say, so that nested models split alike
 # glibc hands freed memory back unless it has seen a larger block freed, and every pass would then fault its pages in
 # again, which doubles the time of a middling fit. This block is never touched, so it costs nothing.
 np.empty(4_000_000)
@@ -64,7 +63,7 @@ class Chunk:
         With `matrix_of`, each is given design rows of its own.
         """
         length = len(self.y)
-        if length <= min(CHUNK_ROWS, max(SHARED_ROWS, SHARED_CELLS / (self.X.width + WORK_OF_A_ROW))):
+        if length <= min(CHUNK_ROWS, SHARED_ROWS):
             return [self if matrix_of is None else replace(self, X=matrix_of(slice(None)))]
         count = 2 * -(-length // (2 * CHUNK_ROWS))
 

@@ -208,7 +208,7 @@ class FormulaSpec:
                 label = formula.predictors[at].label
                 raise FormulaError(f"{label!r} had {counted(width, 'column')} in the fit, but has {given.width} here.")
         room_for(self.pieces, self.dense_at, rows)  # for all the chunks together
-        chunk = Chunk(Matrix(np.empty((0, rows)), len(self.names)), np.empty(rows))
+        chunk = Chunk(Matrix(np.empty((0, rows))), np.empty(rows))
         chunk.levels = tuple(codes for codes in inputs if not isinstance(codes, Numbers))
         for factor, value in zip(formula.offsets, values[count:], strict=False):
             lines = _as_numbers(factor, value).lines()

@@ -179,3 +179,11 @@ def test_fits_that_cannot_be_compared(df, change, message):
     res = robustlm.fit("y ~ x", df)
     with pytest.raises(OptionError, match=message):
         robustlm.anova(res, res.update(**change))
+
+
+@pytest.mark.parametrize("n", [60_000, 100_000])
+def test_large_fits_of_very_different_widths_can_be_compared(n):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"y": rng.lognormal(size=n), "x": rng.normal(size=n), "g": rng.integers(40, size=n)})
+    smaller, larger = robustlm.fit("y ~ x", df), robustlm.fit("y ~ x + C(g)", df)
+    assert robustlm.anova(smaller, larger)["statistic"].item() == pytest.approx(larger.anova()["statistic"].iloc[1])
