@@ -49,9 +49,9 @@ def kept_share(squares: Array, delta: float, scale: float = 1.0, out: Array | No
     uses the cubic where the kinks are out of reach, and quadrature elsewhere.
     """
     cubic, edge, centre, nodes, weights = _smoothing(delta)
-    large = (squares > edge * scale**2).nonzero()
+    large = (squares > edge * scale * scale).nonzero()
     inverse = scale / np.sqrt(squares[large])
-    share = np.multiply(squares, -cubic / scale**2, out=out)
+    share = np.multiply(squares, -cubic / scale / scale, out=out)
     share += 1
     if inverse.size:
         share[large] = np.dot(scipy.special.erf(centre - inverse[:, None] * nodes), weights) * inverse

@@ -133,11 +133,8 @@ class Matrix:
         return reduce(np.add, (self._tile_gram(some, weights) for some in self._tiles()))
 
     def _tile_gram(self, some: slice, weights: Array | None) -> Array:
-        tile = (
-            np.ascontiguousarray(self.dense[:, some])
-            if weights is None
-            else self.dense[:, some] * np.sqrt(weights[some])
-        )
+        tile = self.dense[:, some]
+        tile = np.ascontiguousarray(tile) if weights is None else tile * np.sqrt(weights[some])
         return np.dot(tile, tile.T)
 
     def squares(self, weights: Array | None = None) -> Array:
@@ -162,11 +159,11 @@ class Matrix:
         lines = 2 * form[self.dense_at]
         lines[:, self.dense_at] /= 2
         total = np.einsum("ji,ji->i", self.dot(lines), self.dense)
-        padded = np.pad(form, (0, 1))
+        diagonal = np.append(form.diagonal(), 0)
         for a, factor in enumerate(self._factors):
-            total += factor.times(factor.times(padded.diagonal().take(factor.codes)))
-            for other in self._factors[:a]:
-                total += 2 * factor.times(other.times(padded[factor.codes, other.codes]))
+            total += factor.times(factor.times(diagonal.take(factor.codes)))
+            for b in range(a):
+                total += 2 * form[self.codes[:, a], self.codes[:, b]] * self.values[:, a] * self.values[:, b]
         return total
 
     def _tiles(self) -> list[slice]:

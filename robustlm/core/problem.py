@@ -93,11 +93,7 @@ class Problem:
 
     def whiten(self, coef: Array) -> Array:
         """Coordinates whose length is the root mean square of the linear predictor."""
-        return np.dot(self.family.shape(coef), self._mean_root.T).ravel()
-
-    @cached_property
-    def _mean_root(self) -> Array:
-        return self.root / math.sqrt(self.n)
+        return np.dot(self.family.shape(coef), self.root.T).ravel() / math.sqrt(self.n)
 
     def iteration(self, start: Array, accelerate: bool) -> Iteration:
         return Iteration(start, self.whiten, accelerate, math.inf if self.family.linear else LONGEST_LINK_STEP)
