@@ -188,8 +188,12 @@ class Streamed:
         return self.source.reduce(partial(_streamed, self.pieces, (*self.changes, summarise)))
 
 
+def through(changes: Sequence[Callable[[Any], Any]], item: Any) -> Any:
+    return reduce(lambda value, change: change(value), changes, item)
+
+
 def _streamed(pieces: Callable[[Any], Sequence[Any]], changes: Sequence[Callable[[Any], Any]], chunk: Any) -> Any:
-    return reduce(add, (reduce(lambda item, change: change(item), changes, piece) for piece in pieces(chunk)), None)
+    return reduce(add, (through(changes, piece) for piece in pieces(chunk)), None)
 
 
 def gather(rows: Rows) -> Chunk:

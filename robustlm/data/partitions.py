@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from robustlm.core import threads
-from robustlm.core.rows import add
+from robustlm.core.rows import add, through
 from robustlm.data.frames import Table
 from robustlm.errors import require
 
@@ -66,7 +66,7 @@ class _Tabulation:
         # Merged files repeat their row numbers. Only a result for every row, dropped or not, can be matched to those.
         merged = not partition.index.is_unique and partition.index.names == [None]
         chunks = self.load(partition.reset_index(drop=True) if merged else partition, partition_info["number"])
-        table = pd.concat([_through(self.changes, chunk) for chunk in chunks] or [self.empty])
+        table = pd.concat([through(self.changes, chunk) for chunk in chunks] or [self.empty])
         return table.reindex(range(len(partition))).set_axis(partition.index) if merged else table
 
 
@@ -74,12 +74,8 @@ def _delayed(function: Callable[..., object]) -> Any:
     return require("dask", "dask").delayed(function, name=f"robustlm-{uuid.uuid4().hex}", traverse=False)
 
 
-def _through(changes: Sequence[Step], item: object) -> object:
-    return reduce(lambda value, change: change(value), changes, item)
-
-
 def _summarise(load: Load, changes: Sequence[Step], partition: pd.DataFrame, number: int) -> object:
-    return reduce(add, (_through(changes, chunk) for chunk in load(partition, number)), None)
+    return reduce(add, (through(changes, chunk) for chunk in load(partition, number)), None)
 
 
 def _merge(*summaries: object) -> object:

@@ -21,7 +21,7 @@ from robustlm.inference.bounds import Bounds, NormalBounds
 from robustlm.inference.delta_bounds import DeltaBounds
 from robustlm.inference.moments import Largest
 from robustlm.inference.prediction import DeltaMeanRule, GiantErrors, NormalMeanRule
-from robustlm.inference.rule import MeanRule, Rule
+from robustlm.inference.rule import MeanRule, Rule, with_errors
 from robustlm.inference.sandwich import Covariance, Sandwich
 
 
@@ -67,9 +67,7 @@ class BalancedRule(Rule):
         return Covariance(axes, np.append(slopes.variances, sums.variances))
 
     def covariance_of(self, contrasts: Array, se: Array) -> Array:
-        matrix = self.covariance.of(contrasts)
-        scales = se / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
-        return matrix * np.outer(scales, scales)
+        return with_errors(self.covariance.of(contrasts), se)
 
     def mean_rule(self) -> MeanRule:
         slopes, levels = self.slopes.rule.mean_rule(), self.levels.rule.mean_rule()

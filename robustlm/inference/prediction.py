@@ -10,7 +10,7 @@ import numpy as np
 
 from robustlm.core.links import Link
 from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import filled, times
+from robustlm.core.rows import filled
 from robustlm.inference.bounds import NormalBounds
 from robustlm.inference.delta_bounds import DeltaBounds, borrowing
 from robustlm.inference.moments import Largest
@@ -69,7 +69,7 @@ class Giants:
         at = np.flatnonzero(kept < GIANT)
         at = at[np.argsort(kept[at])[:GIANTS]]
         others[at] = False
-        counts = filled(times(None if units.counts is None else units.counts.repeat(units.size), units.copies), m)
+        counts = filled(units.repeats, m)
         pearson = units.pearson[at]
         errors = [units.errors[at], units.scores[at], units.capped[at], counts[at], pearson**2, pearson**3]
         return Giants(kept[at], units.X.take(at).to_dense().T, np.transpose([*errors, units.trimmed[at]])), others

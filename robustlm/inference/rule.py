@@ -5,11 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Protocol
 
+import numpy as np
+
 from robustlm.core.links import Link
 from robustlm.core.matrix import Array, Matrix
 from robustlm.inference.bounds import Bounds
 from robustlm.inference.dependence import dependence_of
 from robustlm.inference.sandwich import Covariance, Sandwich
+
+
+def with_errors(covariance: Array, se: Array) -> Array:
+    """The same correlations, with these standard errors."""
+    scales = se / np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    return covariance * np.outer(scales, scales)
 
 
 class MeanRule(Protocol):

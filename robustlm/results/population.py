@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from robustlm.core.matrix import Array
-from robustlm.core.rows import Chunk, MemoryRows, Rows, times
+from robustlm.core.rows import Chunk, MemoryRows, Rows, through, times
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.data.groups import Groups, group
 from robustlm.data.partitions import PartitionedRows
@@ -165,7 +165,7 @@ def _warn_of_gaps(count: int) -> None:
 
 
 def _training(load: Callable[..., Sequence[Chunk]], changes: Sequence[Any], data: pd.DataFrame, number: int) -> Reading:
-    chunks = [reduce(lambda item, change: change(item), changes, chunk) for chunk in load(data, number)]
+    chunks = [through(changes, chunk) for chunk in load(data, number)]
     return Reading(chunks, Frame(data))
 
 

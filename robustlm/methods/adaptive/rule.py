@@ -21,7 +21,7 @@ from robustlm.inference.delta import DeltaRule, per_log_mean
 from robustlm.inference.delta_bounds import DeltaBounds
 from robustlm.inference.moments import Largest, Rest
 from robustlm.inference.prediction import DeltaMeanRule
-from robustlm.inference.rule import Rule
+from robustlm.inference.rule import Rule, with_errors
 from robustlm.inference.sandwich import Covariance, Sandwich, hessian_root
 from robustlm.methods.adaptive.level import Level
 from robustlm.methods.adaptive.parts import PerRow, Shifted
@@ -121,8 +121,7 @@ class AdaptiveRule(Rule):
         """The level is kept apart, since its variance could drown the slopes' in rounding."""
         levels = contrasts @ self.constant * self._level_bounds.se[0]
         matrix = contrasts @ self._slope_covariance @ contrasts.T + np.outer(levels, levels)
-        scales = se / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
-        return matrix * np.outer(scales, scales)
+        return with_errors(matrix, se)
 
     def mean_rule(self) -> DeltaMeanRule:
         """The level's own rule, with the slopes as further axes, each as long as gives its variance."""
