@@ -56,7 +56,7 @@ def invert(root: Array) -> Array:
 def well_conditioned(gram: Array) -> bool:
     """Whether the normal equations keep about nine digits, whatever the columns' units."""
     lengths = np.sqrt(gram.diagonal())
-    if np.count_nonzero(lengths) < len(lengths):
+    if not lengths.all():
         return False
     scaled = gram / lengths / lengths[:, None]
     root, failed = _factorise(scipy.linalg.lapack.dpotrf, scaled)

@@ -74,7 +74,7 @@ class Selection:
             missing = missing if missing.ndim == 1 else np.asarray(missing.any(axis=1))
             return missing if missing.any() else None, None
         values = values if isinstance(values, np.ndarray) else as_floats(values)
-        if values.dtype.kind != "f" or np.count_nonzero(np.isfinite(values)) == values.size:
+        if values.dtype.kind != "f" or np.isfinite(values).all():
             return None, None
         missing, infinite = np.isnan(values), np.isinf(values)
         return missing if missing.any() else None, infinite if infinite.any() else None

@@ -83,21 +83,20 @@ class Request:
 
     def check(self, tally: Tally) -> None:
         """Raise if rows are missing and may not be, or if none is left."""
-        if tally.rows and not (tally.dropped and self.missing == "raise"):
-            return
         where = ", ".join(f"{count:,} in {name!r}" for name, count in tally.gaps.most_common(8))
         if tally.dropped and self.missing == "raise":
             raise DataError(
                 f"{counted(tally.dropped, 'row')} with missing values ({where}), and missing='raise'. Fill them, "
                 "or use missing='drop'."
             )
-        causes = [f"{tally.dropped:,} have missing values ({where})"] * bool(tally.dropped)
-        causes += [f"{tally.unweighted:,} have weight 0 or no trials"] * bool(tally.unweighted)
-        empty = "the table is empty" if self.subset is None else "subset= keeps none"
-        raise DataError(
-            f"There are 0 usable rows of {tally.dropped + tally.unweighted:,}, for at least 1 coefficient: "
-            f"{' and '.join(causes) or empty}. Check the columns and any filter."
-        )
+        if not tally.rows:
+            causes = [f"{tally.dropped:,} have missing values ({where})"] * bool(tally.dropped)
+            causes += [f"{tally.unweighted:,} have weight 0 or no trials"] * bool(tally.unweighted)
+            empty = "the table is empty" if self.subset is None else "subset= keeps none"
+            raise DataError(
+                f"There are 0 usable rows of {tally.dropped + tally.unweighted:,}, for at least 1 coefficient: "
+                f"{' and '.join(causes) or empty}. Check the columns and any filter."
+            )
 
 
 def _several(given: PerRow, frame: Frame) -> list[PerRow]:

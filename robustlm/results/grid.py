@@ -68,12 +68,7 @@ def _grid(population: Population, settings: Settings, by: Values, variable: str 
         )
     kept = sums.weight > 0
     totals = Estimands(sums.totals.value[:, kept], sums.totals.gradient[:, kept])
-    return Grid(
-        labels if kept.all() else labels[kept],
-        sums.rows[kept],
-        sums.weight[kept],
-        totals.scaled(1 / sums.weight[kept, None]),
-    )
+    return Grid(labels[kept], sums.rows[kept], sums.weight[kept], totals.scaled(1 / sums.weight[kept, None]))
 
 
 @dataclass(frozen=True)
@@ -124,17 +119,13 @@ class _Mover:
             raise no_slope(variable, "it is missing in some rows")
         step = shrink * _steps(x)
         try:
-            low, high = (self.fence.pull_in(self.build(_with(table, variable, at))) for at in (x - step, x + step))
+            low, high = (self.fence.pull_in(self.build(table.assign(**{variable: at}))) for at in (x - step, x + step))
         except DataError as error:
             raise no_slope(variable, "a term is undefined just beside some of its values") from error
         width, X = (x + step) - (x - step), high.X
         values = None if X.is_dense else (X.values - low.X.values) / width[:, None]
         X = Matrix((X.dense - low.X.dense) / width, X.width, X.dense_at, X.codes, values)
         return Chunk(X, high.y, None if high.offset is None else (high.offset - low.offset) / width)
-
-
-def _with(table: pd.DataFrame, name: str, values: Array) -> pd.DataFrame:
-    return pd.DataFrame({each: values if each == name else table[each].array for each in table}, copy=False)
 
 
 def _steps(x: Array) -> Array:

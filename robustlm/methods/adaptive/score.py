@@ -58,7 +58,7 @@ class Score:
         errors = np.sqrt(np.maximum(spread, 0) / resolution.rows)
         steps -= means[:, None]
         steps *= np.sqrt(noise.shares)
-        covariance = np.dot(steps, steps.T)  # a general product would wake BLAS's threads, which then spin against ours
+        covariance = np.dot(steps, steps.T)
         covariance.flat[:: len(means) + 1] *= 1 + 1e-6  # neighbouring steps can coincide
         root, target = linalg.cholesky(covariance), np.maximum(mean_slopes - DOUBT * errors, 0) * widths[0] / widths
         heights = scipy.optimize.nnls(root, target @ linalg.invert_root(root))[0]
