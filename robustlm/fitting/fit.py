@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -82,7 +83,7 @@ class Fit:
         if sample.absorbed or np.allclose(fit.params, params, rtol=1e-6, atol=0):
             return fit
         if fit.far.count:  # the first release kept far rows
-            unscreened = Prepared(sample, options)
+            unscreened = copy.copy(fit.prepared)
             unscreened.screened = unscreened.whole, FarRows()
             fit = min(fit, Fit(unscreened, options), key=lambda each: each.distance_from(params))
         fit.estimate = replace(fit.estimate, coef=fit.problem.from_design(params))

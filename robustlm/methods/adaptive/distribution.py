@@ -59,8 +59,10 @@ def _even(values: Array) -> Distribution:
 
 
 def _sorted(values: Array) -> Array:
-    """The lower and the upper half are sorted side by side."""
+    """Of many, the lower and the upper half are sorted side by side."""
+    if len(values) <= CHUNK_ROWS:
+        return np.sort(values)
     half = len(values) // 2
     values = np.partition(values, half)
-    threads.mapped(np.ndarray.sort, [values[:half], values[half:]], len(values) > CHUNK_ROWS)
+    threads.mapped(np.ndarray.sort, [values[:half], values[half:]])
     return values
