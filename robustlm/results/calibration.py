@@ -37,7 +37,7 @@ def calibration(record: Record, new: object, by: Values, bins: int) -> pd.DataFr
     population, mean = Population(record, new, observed=True), Predictor.of(record).function
     dependence = {} if new is None else population.columns_for((*CLUSTER_ROLES, "serial"))
     blocks, labels = population.blocks(list(dependence.values()), by)
-    groupings = record.fit.problem.sample.groupings if new is None else {}
+    groupings = record.design.groupings if new is None else {}
     if dependence:
         blocks, groupings = _with_dependence(blocks, dependence)
     size = "exposure" if blocks.reduce(partial(_exposed, mean)) else "weight" if population.weighted else None

@@ -14,13 +14,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import CHUNK_ROWS, Chunk, add, filled
+from robustlm.core.rows import CHUNK_ROWS, Chunk, add
 from robustlm.data.groups import group
 from robustlm.data.values import Coded, as_floats
 from robustlm.design.part import Part, part_of
-from robustlm.errors import DataError, DataWarning, LimitError, OptionError, listing, warn
+from robustlm.errors import DataError, DataWarning, LimitError, OptionError, listing
 from robustlm.fitting.means import Estimands, Grouped, MeanFunction
 from robustlm.results.population import Block, Population, Values, nothing_left
 from robustlm.results.prediction import Predictor
@@ -54,18 +53,13 @@ def slope_grid(population: Population, settings: Settings, by: Values, variable:
 def _grid(population: Population, settings: Settings, by: Values, variable: str | None) -> Grid:
     record = population.record
     predictor, moved = Predictor.of(record), [*settings.columns, *([variable] if variable else [])]
-    mover = _Mover.of(predictor, part_of(record.spec, moved)) if moved else None
+    mover = _Mover(part_of(record.spec, moved)) if moved else None
     blocks, labels = population.blocks(mover.part.reads if mover else (), by)
     if settings.count * len(labels) * (record.spec.family.outputs + 1) * len(predictor.params) > 2 * MOST_CELLS:
         raise LimitError(f"{settings.count:,} settings in {len(labels):,} groups are too many at once. Ask for fewer.")
     sums: _Sums | None = blocks.reduce(partial(_sums, predictor.function, mover, settings, variable))
     if sums is None or not sums.weight.any():
         raise nothing_left()
-    if sums.far:
-        warn(
-            f"Some values of {listing(settings.columns)} are as far out as those that the fit set aside. "
-            "The predictions there are for the nearest value that the fit used."
-        )
     kept = sums.weight > 0
     totals = Estimands(sums.totals.value[:, kept], sums.totals.gradient[:, kept])
     return Grid(labels[kept], sums.rows[kept], sums.weight[kept], totals.scaled(1 / sums.weight[kept, None]))
@@ -76,14 +70,6 @@ class _Mover:
     """Changes design rows as a change in some of the data's columns would."""
 
     part: Part
-    fence: Fence  # on the part's own columns
-
-    @staticmethod
-    def of(predictor: Predictor, part: Part) -> _Mover:
-        fence, dense = predictor.fence, part.positions[part.spec.dense_at]
-        fenced = predictor.spec.dense_at[fence.columns]
-        ours = np.isin(fenced, dense)
-        return _Mover(part, Fence(np.searchsorted(dense, fenced[ours]), fence.limits[:, ours], fence.edges[:, ours]))
 
     def build(self, table: pd.DataFrame) -> Chunk:
         chunk = self.part.spec.new_rows(table).chunk
@@ -102,7 +88,7 @@ class _Mover:
 
     def added(self, chunk: Chunk, own: Chunk, sign: float = 1.0) -> Chunk:
         """The rows plus, or less, the part's `own` columns and offset."""
-        X, D, positions = chunk.X, self.fence.pull_in(own).X, self.part.positions
+        X, D, positions = chunk.X, own.X, self.part.positions
         X = X.with_dense(X.dense.copy())
         lines = zip(positions, D.to_dense(), strict=True) if X.is_dense else _dense_lines(X, D, positions)
         for line, values in lines:
@@ -119,7 +105,7 @@ class _Mover:
             raise no_slope(variable, "it is missing in some rows")
         step = shrink * _steps(x)
         try:
-            low, high = (self.fence.pull_in(self.build(table.assign(**{variable: at}))) for at in (x - step, x + step))
+            low, high = (self.build(table.assign(**{variable: at})) for at in (x - step, x + step))
         except DataError as error:
             raise no_slope(variable, "a term is undefined just beside some of its values") from error
         width, X = (x + step) - (x - step), high.X
@@ -148,28 +134,25 @@ class _Sums(NamedTuple):
     rows: Array
     weight: Array
     totals: Estimands
-    far: int  # rows of the grid that are beyond the fence
 
 
 def _sums(mean: MeanFunction, mover: _Mover | None, settings: Settings, variable: str | None, block: Block) -> _Sums:
     rows, table = block
     sizes = rows.sizes(), rows.total()
     if mover is None:
-        return _Sums(*sizes, Estimands(*(each[None] for each in mean.sums(rows))), 0)
+        return _Sums(*sizes, Estimands(*(each[None] for each in mean.sums(rows))))
     if settings.columns:
         rows = rows._replace(chunk=mover.without(rows.chunk, table))
         rows, table = _pooled(mean, rows, table, [name for name in mover.part.reads if name not in settings.columns])
-    parts, far, step, places = [], 0, max(CHUNK_ROWS // len(table), 1), combinations(settings.shape)
+    parts, step, places = [], max(CHUNK_ROWS // len(table), 1), combinations(settings.shape)
     for start in range(0, settings.count, step):
         grid, values = _crossed(rows, table, settings, places[:, start : start + step])
         if settings.columns:
-            own = mover.build(values)
-            far += int(np.sum(mover.fence.beyond(own) & (filled(grid.chunk.mass, len(values)) > 0)))
-            grid = grid._replace(chunk=mover.added(grid.chunk, own))
+            grid = grid._replace(chunk=mover.added(grid.chunk, mover.build(values)))
         parts.append(mean.sums(grid) if variable is None else _slope_sums(mean, mover, grid, values, variable))
     value, gradient = (np.concatenate(each) for each in zip(*parts, strict=True))
     shape = (settings.count, rows.n_groups, -1)
-    return _Sums(*sizes, Estimands(value.reshape(shape), gradient.reshape(*shape, gradient.shape[-1])), far)
+    return _Sums(*sizes, Estimands(value.reshape(shape), gradient.reshape(*shape, gradient.shape[-1])))
 
 
 def _pooled(

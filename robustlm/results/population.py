@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core.matrix import Array
-from robustlm.core.rows import Chunk, MemoryRows, Rows, through, times
+from robustlm.core.rows import Chunk, MemoryRows, Rows, times
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.data.groups import Groups, group
 from robustlm.data.partitions import PartitionedRows
@@ -44,7 +44,7 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class Population:
-    """Without `new`, the training rows, of which those that the fit set aside have a weight of 0."""
+    """Without `new`, the training rows."""
 
     record: Record
     new: object = None
@@ -66,7 +66,7 @@ class Population:
 
     def in_memory(self) -> Reading:
         if self.new is None:
-            rows = self.record.fit.problem.sample.rows
+            rows = self.record.design.rows
             assert isinstance(rows, MemoryRows)
             reading = Reading(rows.chunks, self.record.design.frame)
         else:
@@ -91,9 +91,9 @@ class Population:
             raise OptionError("On a Dask DataFrame, by= and weights= must name columns. Assign them first.")
         read: Callable[[pd.DataFrame, int], Reading]
         if self.new is None:
-            rows = record.fit.problem.sample.rows
+            rows = record.design.rows
             assert isinstance(rows, PartitionedRows)
-            read, needed = partial(_training, rows.load, rows.changes), list(map(str, rows.data.columns))
+            read, needed = partial(_training, rows.load), list(map(str, rows.data.columns))
         else:
             read, needed = partial(_new, Predictor.of(record), self._needs_response), self._formula_columns
         needed = list(dict.fromkeys([*needed, *getattr(record.spec, "columns", ()), *roles.values(), *(keys or ())]))
@@ -164,9 +164,8 @@ def _warn_of_gaps(count: int) -> None:
         warn(f"Missing values leave {counted(count, 'row')} out of the means and totals. Fill them, or drop the rows.")
 
 
-def _training(load: Callable[..., Sequence[Chunk]], changes: Sequence[Any], data: pd.DataFrame, number: int) -> Reading:
-    chunks = [through(changes, chunk) for chunk in load(data, number)]
-    return Reading(chunks, Frame(data))
+def _training(load: Callable[..., Sequence[Chunk]], data: pd.DataFrame, number: int) -> Reading:
+    return Reading(load(data, number), Frame(data))
 
 
 def _distinct(keys: Sequence[str], partition: pd.DataFrame, number: int) -> list[pd.DataFrame]:
@@ -209,8 +208,7 @@ def _blocks(
         at, length = chunk.labels, chunk.X.length
         at = slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == length else at
         if "weights" in weights:
-            kept = None if chunk.weights is None else chunk.weights > 0
-            chunk = replace(chunk, weights=times(np.nan_to_num(weights["weights"][at]), kept))
+            chunk = replace(chunk, weights=np.nan_to_num(weights["weights"][at]))
         if "freq_weights" in weights:
             chunk = replace(chunk, counts=times(np.nan_to_num(weights["freq_weights"][at]), chunk.counts))
         table = {name: values[name][at] if values else chunk.X.dense[spec.names.index(name)] for name in columns}

@@ -78,11 +78,6 @@ def _factors_using(spec: Spec, name: str) -> list[_Factor]:
     return factors
 
 
-def _used(block: Block) -> Array:
-    weights = block.rows.chunk.weights
-    return np.arange(len(block.table)) if weights is None else np.flatnonzero(weights)
-
-
 @dataclass(frozen=True)
 class _Examples:
     """Some values of a column, with the level that each of the model's factors has in their rows."""
@@ -96,11 +91,11 @@ class _Examples:
 
 def _examples(name: str, is_factor: bool, block: Block) -> _Examples:
     """A row for each value. Of a number, a few values are enough to show that it is not 0/1."""
-    column, rows = block.table[name].array, _used(block)
+    column, rows = block.table[name].array, np.arange(len(block.table))
     if not is_factor and column.dtype.kind in "iuf" and len(column.take(rows[:100]).dropna().unique()) > 2:
         rows = rows[:100]
     else:
-        rows = rows[~(column if len(rows) == len(column) else column.take(rows)).duplicated()][: MAX_COLUMNS + 2]
+        rows = rows[~column.duplicated()][: MAX_COLUMNS + 2]
     levels = np.array([codes[rows] for codes in block.rows.chunk.levels]).reshape(
         len(block.rows.chunk.levels), len(rows)
     )
@@ -108,5 +103,4 @@ def _examples(name: str, is_factor: bool, block: Block) -> _Examples:
 
 
 def _thinned(block: Block) -> list[pd.DataFrame]:
-    rows = _used(block)
-    return [block.table.take(rows[:: len(rows) // SAMPLED + 1])]
+    return [block.table.iloc[:: len(block.table) // SAMPLED + 1]]

@@ -178,15 +178,6 @@ def test_a_penalised_fit_has_effects_without_bounds(df):
     assert res.effect("g")[[*BOUNDS, "p.value"]].isna().all(axis=None)
 
 
-def test_a_row_that_was_set_aside_counts_for_nothing(df):
-    with pytest.warns(DataWarning, match="set aside"):
-        res = robustlm.fit("y ~ g * z", df.assign(z=df.z.mask(df.index == 5, 99999)))
-    clean = robustlm.fit("y ~ g * z", df.drop(5))
-    for name in "gz":
-        assert_allclose(res.effect(name).estimate, clean.effect(name).estimate, atol=0.02)
-    assert res.average().rows.item() == 599
-
-
 @pytest.mark.parametrize(
     ("formula", "call", "message"),
     [
