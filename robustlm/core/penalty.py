@@ -9,6 +9,8 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.matrix import Array
 
+FLAT = 1e-12  # a curvature below this share of the Hessian's diagonal is only rounding
+
 
 @dataclass(frozen=True)
 class Penalty:
@@ -32,7 +34,20 @@ class Penalty:
         hessian, score = self.curvature(hessian, n), score - n * self.ridge * coef
         if not self.lasso.any():
             return _solve(hessian, score, self.disjoint)
-        return _lasso(hessian, score, coef, n * self.lasso, self.disjoint) - coef
+        best = _lasso(hessian, score, coef, n * self.lasso, self.disjoint)
+        return np.zeros_like(coef) if _is_tie(hessian, coef, best) else best - coef
+
+
+def _is_tie(hessian: Array, coef: Array, other: Array) -> bool:
+    """Whether two sets of coefficients have the same signs and, up to rounding, the same fitted values.
+
+    A lasso's minimum need not be unique. If half of a factor's levels are above 0 and half below, they can all shift
+    against the intercept at no cost, and rounding alone would move them to and fro for ever.
+    """
+    move = other - coef
+    return (
+        np.array_equal(np.sign(coef), np.sign(other)) and move @ hessian @ move <= FLAT * hessian.diagonal() @ move**2
+    )
 
 
 def _solve(hessian: Array, right: Array, disjoint: Array) -> Array:
@@ -43,7 +58,7 @@ def _solve(hessian: Array, right: Array, disjoint: Array) -> Array:
     lines, solved = hessian[others], right.copy()
     border = lines[:, disjoint]
     if others.any():
-        corner = lines[:, others] * (1 + 1e-12 * np.eye(len(lines)))  # the subtraction may leave only rounding
+        corner = lines[:, others] * (1 + FLAT * np.eye(len(lines)))  # the subtraction may leave only rounding
         reduced = linalg.cholesky(corner - (border / diagonal) @ border.T)
         solved[others] = linalg.solve(reduced, right[others] - border @ (right[disjoint] / diagonal))
     solved[disjoint] = (right[disjoint] - solved[others] @ border) / diagonal

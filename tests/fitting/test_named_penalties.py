@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -172,6 +172,7 @@ def test_the_descent_takes_a_start_but_no_fixed_step(df):
 
 
 @given(st.integers(0, 10_000), st.floats(0.01, 100), st.sampled_from(["ridge", "lasso"]))
+@example(87, 0.1263081090936762, "lasso")
 def test_renaming_the_levels_changes_no_premium(seed, strength, penalty):
     df = portfolio(150, 8, seed)
     names = df.postcode.unique()
@@ -180,3 +181,13 @@ def test_renaming_the_levels_changes_no_premium(seed, strength, penalty):
     first, other = (robustlm.fit("cost ~ x + postcode", rows, **options).fittedvalues for rows in (df, renamed))
     assert_allclose(first, other, rtol=1e-5)
     assert first.sum() == pytest.approx(df.cost.sum())
+
+
+@pytest.mark.parametrize("method", ["ols", "catoni"])
+@pytest.mark.parametrize("family", ["gaussian", "tweedie"])
+def test_a_lasso_with_many_minima_converges_quickly(method, family):
+    """A weak lasso leaves half of the levels on each side of 0, where a common shift costs nothing."""
+    for seed in range(80, 90):
+        df = portfolio(150, 8, seed)
+        res = robustlm.fit("cost ~ x + postcode", df, family=family, method=method, lasso={"postcode": 0.0025})
+        assert res.converged and res.n_iter < 40
