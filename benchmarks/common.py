@@ -69,5 +69,10 @@ def show(title, frame, digits=3):
     print(f"\n{title}\n", *("| " + " | ".join(line) + " |" for line in lines), sep="\n", flush=True)
 
 
+def show_targets(title, rows, peer):
+    """Print rows of a label, our figure, the peer's figure and the target. A figure that was not measured is NaN."""
+    show(title, pd.DataFrame(rows, columns=["figure", "ours", peer, "target"]).set_index("figure"))
+
+
 def verdict(claim, held):
     print(f"\n{claim}: {'held' if held else 'did not hold'}.", flush=True)

@@ -1,105 +1,122 @@
-"""Effects and term tests on real data, beside least squares with HC3 errors; and what the calls cost."""
-
-import re
-import warnings
+"""Experiments, joint tests and dependent rows, each beside its usual peer and its target. Tests are at the 5% level."""
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
+from scipy import signal, stats
 
 import robustlm
-from benchmarks.common import arguments, milliseconds, show, workload
-from benchmarks.sets import GROUPS, frame, population
+from benchmarks import sets
+from benchmarks.common import milliseconds, show, show_targets, workload
+from benchmarks.estimators import Estimate, covered, package, plain, run, stacked, width
+from benchmarks.panels import panels
 
-METHODS = {"catoni": "ours", "ols": "OLS"}
-SCALES = ("difference", "lift")
-# Each level's share of the rows, how much noisier the last is than the first, the rows, and the clusters.
-DESIGNS = {
-    "3 equal levels": ([1] * 3, 1, 1000, 0),
-    "5 equal levels": ([1] * 5, 1, 2000, 0),
-    "10 equal levels": ([1] * 10, 1, 1000, 0),
-    "80/10/10": ([8, 1, 1], 1, 1000, 0),
-    "small levels noisier": ([8, 4, 1, 1], 3, 600, 0),
-    "4 levels, 40 clusters": ([1] * 4, 1, 800, 40),
-}
+USERS, HOLDOUT = 2000, 100
+DETECTABLE = 2  # a lift's size in standard errors, at which a normal test has about half power
+PERIODS = 100
 
 
-def effect_draws(key, formula, family, size, draws):
-    """Bounds for the formula's first two variables. The truth is the population's plain fit, on the sample's rows."""
-    data, rng = frame(key), np.random.default_rng(0)
-    columns = [word for word in dict.fromkeys(re.findall(r"\w+", formula)) if word in data]
-    data, variables = data[columns].dropna(), [word for word in columns if word in formula.partition("~")[2]][:2]
-    whole, found = robustlm.fit(formula, data, family=family, method="ols"), []
-    for _ in range(draws):
-        rows = data.sample(size, replace=True, random_state=rng)
-        try:
-            fits = robustlm.compare(formula, rows, family=family, methods=list(METHODS)).results
-            # A fit to the true means has the true coefficients, and its effects take no pass over the population.
-            exact = fits["ols"].update("truth ~ .", data=rows.assign(truth=whole.predict(rows).to_numpy()))
-        except robustlm.RobustlmError:  # a level with nothing but zeros
-            continue
-        for variable, scale in ((variable, scale) for variable in variables for scale in SCALES):
-            try:
-                truth, *tables = (each.effect(variable, scale=scale) for each in (exact, *fits.values()))
-            except robustlm.RobustlmError:  # a mean below 0 has no lift
-                continue
-            found.append(_judged(truth, dict(zip(METHODS.values(), tables, strict=True))).assign(scale=scale))
-    return pd.concat(found)
+def responses(args):
+    """The sixteen most skewed responses of the heavy-tailed sets."""
+    chosen = list(sets.ALL.items())[: 1 if args.quick else None]
+    return sorted((sets.population(key, formula)[1] for key, formula in chosen), key=stats.skew)[-16:]
 
 
-def _judged(truth, tables):
-    covered = {
-        name: 100.0 * truth.estimate.between(table["conf.low"], table["conf.high"]) for name, table in tables.items()
+def experiment(y, small, gain, args):
+    """Our estimates and Welch's of the first `small` users' mean less the others', who gain so many standard errors."""
+    rng, arm = np.random.default_rng([len(y), small, gain]), np.arange(USERS) < small
+    lift = gain * y.std() / y.mean() * np.sqrt(1 / small + 1 / (USERS - small))
+    draws = rng.choice(y, (args.repeats, USERS)) * np.where(arm, 1, 1 + lift)
+    ours = stacked([args.default(np.column_stack([np.ones(USERS), arm]), each) for each in draws])
+    first, others = draws[:, arm], draws[:, ~arm]
+    welch = stats.ttest_ind(first, others, axis=1, equal_var=False).confidence_interval()
+    return Estimate(*(each[:, 1] for each in ours)), Estimate(first.mean(axis=1) - others.mean(axis=1), *welch)
+
+
+def experiments(args):
+    ys = responses(args)
+
+    def scenario(small, gain):
+        """Ours and Welch's. Each array has a row for each sample and a column for each response."""
+        return [Estimate(*each) for each in np.transpose([experiment(y, small, gain, args) for y in ys], (1, 2, 3, 0))]
+
+    def below(each):
+        return 100 * np.mean(each.upper < 0)
+
+    def above(each):
+        return 100 * np.mean(each.lower > 0)
+
+    equal, holdout = scenario(USERS // 2, 0), scenario(HOLDOUT, 0)
+    biases = (np.mean(each.coef.mean(axis=0) / each.coef.std(axis=0)) for each in holdout)
+    error, welchs_error = (np.mean(each.coef**2, axis=0) for each in holdout)
+    rows = [
+        ("Equal arms: false positives (%)", *(below(each) + above(each) for each in equal), "Welch's, within 1"),
+        ("Equal arms: power (%)", *map(below, scenario(USERS // 2, DETECTABLE)), "Welch's, within 1"),
+        ("5% holdout, A/A: bias in its own deviations", *biases, "within 0.1"),
+        (
+            "The same: false positives, worse side (%)",
+            *(max(below(each), above(each)) for each in holdout),
+            "at most 3",
+        ),
+        ("The same: Welch's squared error over ours, median", np.median(welchs_error / error), 1, "at least 1.5"),
+        ("Power when the large arm gains (%)", *map(below, scenario(HOLDOUT, DETECTABLE)), "at least 38"),
+    ]
+    show_targets(
+        f"{len(ys)} heavy-tailed responses, resampled {args.repeats} times into {USERS:,} users", rows, "Welch"
+    )
+
+
+def skewed_predictor(args):
+    rng = np.random.default_rng(0)
+    xs, noises = rng.lognormal(0, 2, (10 * args.repeats, 150)), rng.normal(size=(10 * args.repeats, 150))
+    draws = [(sm.add_constant(x), 1 + x + x * noise) for x, noise in zip(xs, noises, strict=True)]
+    fits = (stacked([estimate(X, y) for X, y in draws]) for estimate in (args.default, plain))
+    row = ("The slope's coverage (%)", *(100 * covered(each, 1)[:, 1].mean() for each in fits), "at least HC3's")
+    show_targets("A lognormal(0, 2) predictor with noise in proportion, at 150 rows", [row], "HC3")
+
+
+def rejections(y, levels, n, clusters, repeats):
+    """Whether our test and the plain Wald test reject equal means. A cluster lies in one level and shares a shock."""
+    rng, cluster = np.random.default_rng(len(y)), np.arange(n) % clusters if clusters else None
+    for _ in range(repeats):
+        shocks = np.exp(0.2 * rng.normal(size=clusters))[cluster] if clusters else 1
+        data = {"y": rng.choice(y, n) * shocks, "g": np.arange(n) % levels}
+        fits = (robustlm.fit("y ~ C(g)", data, method=method, cluster=cluster) for method in ("catoni", "ols"))
+        yield [res.anova()["p.value"].item() < 0.05 for res in fits]
+
+
+def joint_tests(args):
+    designs = {  # the levels, the rows and the clusters
+        "3 equal levels": (3, 1000, 0),
+        "5 equal levels": (5, 2000, 0),
+        "10 equal levels": (10, 1000, 0),
+        "4 levels, 40 clusters": (4, 800, 40),
     }
-    ours, plain = (table["conf.high"] - table["conf.low"] for table in tables.values())
-    return pd.DataFrame({"contrast": truth.term + truth.contrast, **covered, "width": np.log(ours / plain)})
+    rows = []
+    for name, design in designs.items():
+        rejected = [each for y in responses(args) for each in rejections(y, *design, max(args.repeats // 2, 1))]
+        rows.append((name, *100 * np.mean(rejected, axis=0), "3.5 to 6"))
+    show_targets("The size of anova() on the heavy-tailed responses (%)", rows, "plain")
 
 
-def coverage(args):
-    sets = dict(list(GROUPS[args.sets].items())[: 1 if args.quick else None])
-    for family, size in (("gaussian", 250), ("gaussian", 1000), ("poisson", 600)):
-        table = {}
-        for key, formula in sets.items():
-            if family == "gaussian" or population(key, formula)[1].min() >= 0:
-                found = effect_draws(key, formula, family, size, 2 if args.quick else args.draws)
-                means = found.groupby(["scale", "contrast"]).mean().groupby("scale").mean().stack()
-                table[key[1]] = means.set_axis([": ".join(pair) for pair in means.index])
-        table = pd.DataFrame(table).T.rename_axis("data")
-        table.loc["mean"] = table.mean()
-        table[table.filter(like="width").columns] = np.exp(table.filter(like="width"))
-        show(f"{family}, {size:,} rows: coverage (%) of 95% bounds, and their width over OLS's", table)
+def autoregression(rng, correlation, count):
+    """Stationary Gaussian series. Their first hundred periods are dropped, so that the start is forgotten."""
+    return signal.lfilter([1], [1, -correlation], rng.normal(size=(count, 100 + PERIODS)))[:, 100:]
 
 
-def rejections(y, design, signal, draws):
-    """The levels' means are equal, or alternately raised and lowered by about `signal` standard errors."""
-    (shares, noisier, n, clusters), rng = design, np.random.default_rng(0)
-    k, cluster = len(shares), np.arange(n) % clusters if clusters else None
-    g = cluster % k if clusters else np.searchsorted(np.cumsum(shares) / sum(shares), (np.arange(n) + 0.5) / n)
-    lift = np.exp(signal * np.sqrt((6 + k / 2) / n) * min(y.std() / y.mean(), 3) * (-1.0) ** g)
-    pvalues = []
-    for _ in range(draws):
-        drawn = y.mean() + (rng.choice(y, n) - y.mean()) * np.geomspace(1, noisier, k)[g]
-        drawn *= lift * (np.exp(0.2 * rng.normal(size=clusters))[cluster] if clusters else 1)
-        fits = robustlm.compare("y ~ C(g)", {"y": drawn, "g": g}, methods=list(METHODS), cluster=cluster).results
-        pvalues.append([res.anova()["p.value"].item() for res in fits.values()])
-    return np.array(pvalues)
-
-
-def tests(args):
-    responses = [population(key, formula)[1] for key, formula in GROUPS[args.sets].items()][: 1 if args.quick else None]
-    draws, table = 2 if args.quick else args.draws, {}
-    for name, design in DESIGNS.items():
-        null, shifted = (np.concatenate([rejections(y, design, signal, draws) for y in responses]) for signal in (0, 1))
-        rates = {
-            "size": null < 0.05,
-            "power": shifted < 0.05,
-            "at a true 5%": shifted < np.quantile(null, 0.05, axis=0),
-        }
-        table[name] = {
-            f"{what}: {method}": 100 * rate
-            for what, rejected in rates.items()
-            for method, rate in zip(METHODS.values(), rejected.mean(axis=0), strict=True)
-        }
-    show("anova() on real responses (%)", pd.DataFrame(table).T.rename_axis("design"))
+def serial(args):
+    rng, rows = np.random.default_rng(0), []
+    for correlation in (0, 0.5, 0.8):
+        xs, ys = (autoregression(rng, correlation, 5 * args.repeats) for _ in range(2))
+        ours, theirs = (
+            stacked([estimate(sm.add_constant(x), y, serial=np.arange(PERIODS)) for x, y in zip(xs, ys, strict=True)])
+            for estimate in (package, plain)
+        )
+        coverages = (100 * covered(each, 0).mean() for each in (ours, theirs))
+        ratio = stats.gmean(width(ours) / width(theirs))
+        rows.append((f"Correlation {correlation}: coverage (%)", *coverages, "near 95"))
+        rows.append((f"Correlation {correlation}: width", ratio, 1, "" if correlation else "at most 1.35"))
+    show_targets(f"serial= on {PERIODS} periods, with an AR(1) predictor and noise", rows, "Newey and West")
 
 
 def speed(args):
@@ -127,18 +144,12 @@ def speed(args):
     show(f"Time over that of a fit with bounds, at {len(df):,} rows", pd.DataFrame(table).T.rename_axis("model"), 2)
 
 
-PARTS = {"coverage": coverage, "tests": tests, "speed": speed}
+PARTS = {"experiments": experiments, "predictor": skewed_predictor}
+PACKAGE_PARTS = {"joint": joint_tests, "serial": serial, "panels": panels, "speed": speed}
 
 
 def main(argv=None):
-    parser = arguments(__doc__, PARTS)
-    parser.add_argument("--sets", choices=list(GROUPS), default="main")
-    parser.add_argument("--draws", type=int, default=200, help="for each set")
-    args = parser.parse_args(argv)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", robustlm.RobustlmWarning)
-        for name in args.only:
-            PARTS[name](args)
+    run(__doc__, PARTS, PACKAGE_PARTS, argv, repeats=400)
 
 
 if __name__ == "__main__":

@@ -49,9 +49,9 @@ def measure(values, family, draws):
     }
 
 
-def panels(draws):
+def panels(args):
     table = {
-        (key[1], family): measure(wide(key, *columns), family, draws)
+        (key[1], family): measure(wide(key, *columns), family, args.repeats)
         for key, columns in PANELS.items()
         for family in ("gaussian", "poisson")
     }
