@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -89,26 +90,27 @@ def table(
 
 
 @public
-def anova(smaller: Results, larger: Results) -> pd.DataFrame:
-    """Test a fit against a larger one on the same rows, whose columns can make all of its own.
+def anova(smaller: Results, larger: Results, *still_larger: Results) -> pd.DataFrame:
+    """Test each fit against the next, a larger one on the same rows whose columns can make all of its own.
 
     It is the joint test of :meth:`Results.anova`, made in the larger fit, of the restrictions that give the smaller.
 
     Returns
     -------
     DataFrame
-        One row, with ``term``, ``statistic``, ``df`` and ``p.value``.
+        A row for each step, with ``term``, ``statistic``, ``df`` and ``p.value``.
 
     Examples
     --------
     >>> robustlm.anova(res, res.update(". ~ ns(xage, 4) + female"))["df"].item()
     3
     """
-    if not (isinstance(smaller, Results) and isinstance(larger, Results)):
+    fits = (smaller, larger, *still_larger)
+    if not all(isinstance(each, Results) for each in fits):
         raise OptionError(
-            "anova() takes two of robustlm's fits, the smaller first. For one fit's terms, use res.anova()."
+            "anova() takes two or more of robustlm's fits, the smallest first. For one fit's terms, use res.anova()."
         )
-    return of_nested(smaller._record, larger._record)
+    return pd.concat([of_nested(*step) for step in pairwise(each._record for each in fits)], ignore_index=True)
 
 
 @public

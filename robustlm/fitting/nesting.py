@@ -8,7 +8,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from robustlm.core.basis import condition, gram_of
 from robustlm.core.matrix import Array, Matrix
@@ -18,6 +17,7 @@ from robustlm.fitting.fit import Fit
 from robustlm.fitting.joint import Restrictions
 
 SHARED = ("y", "weights", "counts", "clusters", "groups")
+ROUNDING = 1e-8  # in a direction of length 1
 
 
 class Pair(NamedTuple):
@@ -25,6 +25,42 @@ class Pair(NamedTuple):
 
     smaller: Chunk
     larger: Chunk
+
+
+class Aliasing(NamedTuple):
+    """Changes in the coefficients that a test must ignore. They are for columns of length 1, so units do not matter."""
+
+    directions: Array
+    lengths: Array  # of the design's columns
+
+    @staticmethod
+    def of(directions: Array, squares: Array) -> Aliasing:
+        lengths = np.sqrt(np.where(squares > 0, squares, 1))
+        scaled = directions * lengths
+        return Aliasing(scaled / np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-300), lengths)
+
+    def dropping(self, columns: Array, given: Array, outputs: int) -> Restrictions | None:
+        """What the model loses without these `columns`, once the `given` ones are gone. It may lose nothing."""
+        gone = _at_right_angles(self.directions, given)
+        lost = _at_right_angles(np.vstack([self.directions, gone]), columns | given)
+        if not len(lost):
+            return None
+        contrasts, assumed = (self._for_coefficients(each, outputs) for each in (lost, gone))
+        return Restrictions(contrasts, np.zeros(len(contrasts)), assumed if len(assumed) else None)
+
+    def _for_coefficients(self, contrasts: Array, outputs: int) -> Array:
+        contrasts = contrasts * self.lengths
+        return np.kron(np.eye(outputs), contrasts / np.abs(contrasts).max(axis=1, keepdims=True))
+
+
+def _at_right_angles(directions: Array, columns: Array) -> Array:
+    """A basis of the contrasts of these columns that no direction changes."""
+    touched = columns & directions.any(axis=0)
+    _, singular, axes = np.linalg.svd(directions[:, touched])
+    free, plain = axes[np.count_nonzero(singular > ROUNDING) :], np.flatnonzero(columns & ~touched)
+    basis = np.zeros((len(plain) + len(free), len(columns)))
+    basis[np.arange(len(plain)), plain], basis[len(plain) :, touched] = 1, free
+    return basis
 
 
 def nesting(pairs: Rows, smaller_names: Sequence[str], larger: Fit) -> Restrictions:
@@ -42,15 +78,11 @@ def nesting(pairs: Rows, smaller_names: Sequence[str], larger: Fit) -> Restricti
         spanned = np.vstack([spanned, *made])
     if larger.problem.basis.null is not None:
         spanned = np.vstack([spanned, larger.problem.basis.null])
-    lengths = np.sqrt(np.where(squares > 0, squares, 1))
-    spanned *= lengths
-    spanned /= np.maximum(np.linalg.norm(spanned, axis=1, keepdims=True), 1e-300)
-    contrasts = scipy.linalg.null_space(np.vstack([spanned, np.zeros(width)]), 1e-8).T * lengths
-    if not len(contrasts):
+    everything = np.ones(width, bool)
+    restrictions = Aliasing.of(spanned, squares).dropping(everything, ~everything, larger.sample.family.outputs)
+    if restrictions is None:
         raise OptionError("The two fits are the same model, so there is nothing to test.")
-    contrasts /= np.abs(contrasts).max(axis=1, keepdims=True)  # on the scale of the coefficients
-    outputs = larger.sample.family.outputs
-    return Restrictions(np.kron(np.eye(outputs), contrasts), np.tile(contrasts @ shift, outputs))
+    return restrictions._replace(null=restrictions.contrasts @ np.tile(shift, larger.sample.family.outputs))
 
 
 def different_rows() -> OptionError:

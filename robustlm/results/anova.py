@@ -13,22 +13,35 @@ from robustlm.data.partitions import PartitionedRows
 from robustlm.design.design import Spec
 from robustlm.design.distributed import PartitionedDesign
 from robustlm.design.matrices import MatrixSpec
-from robustlm.errors import OptionError
-from robustlm.fitting.joint import JointTest, Restrictions
-from robustlm.fitting.nesting import Pair, different_rows, nesting
-from robustlm.results.hypotheses import term_rows, tested
+from robustlm.errors import OptionError, listing, warn
+from robustlm.fitting.fit import NO_BOUNDS
+from robustlm.fitting.joint import JointTest
+from robustlm.fitting.nesting import Aliasing, Pair, different_rows, nesting
+from robustlm.results.hypotheses import tested
 from robustlm.results.record import Record
 
 
 def of_terms(record: Record) -> pd.DataFrame:
-    """Type II: each term given that those which contain it are 0."""
-    rows, factors = term_rows(record), _terms(record.spec)
+    """Type II: each term given that those which contain it are 0, as a comparison of two models."""
+    if record.facts.penalised:
+        raise OptionError(NO_BOUNDS)
+    factors, terms, null = _terms(record.spec), np.array(record.spec.terms), record.facts.null
+    if null is None:
+        aliasing = Aliasing(np.zeros((0, len(terms))), np.ones(len(terms)))
+    else:
+        aliasing = Aliasing.of(null, record.design.rows.reduce(lambda chunk: chunk.X.squares()))
     hypotheses = {}
-    for term in filter(rows.__contains__, factors):
-        containing = [rows[other] for other in factors if factors[other] > factors[term] and other in rows]
-        given = np.concatenate(containing) if containing else None
-        hypotheses[term] = Restrictions(rows[term], np.zeros(len(rows[term])), given)
-    return _table(dict.fromkeys(factors, JointTest(np.nan, np.nan, 0)) | tested(record, hypotheses))
+    for term in factors:
+        containing = np.isin(terms, [other for other in factors if factors[other] > factors[term]])
+        if restrictions := aliasing.dropping(terms == term, containing, record.spec.family.outputs):
+            hypotheses[term] = restrictions
+    tests = tested(record, hypotheses)
+    if untested := [term for term in factors if term not in tests]:
+        warn(
+            f"There is no test of {listing(untested)}: the other terms can make all of its columns, as stores make "
+            "their regions. To test it, leave those terms out; for nested groups, give the inner ones as cluster=."
+        )
+    return _table(dict.fromkeys(factors, JointTest(np.nan, np.nan, 0)) | tests)
 
 
 def _terms(spec: Spec) -> dict[str, frozenset[str]]:

@@ -111,9 +111,46 @@ def test_restrictions_that_are_no_hypothesis(df):
     assert "P>chi2" not in str(res.wald_test_terms())
 
 
+@pytest.mark.filterwarnings("ignore:.*aliased")
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "multinomial"])
+@pytest.mark.parametrize("reference", [0, 3, 5])
+def test_a_factor_that_another_is_nested_in_has_no_test(df, family, reference):
+    df, response = df.assign(store=df.id % 6, region=df.id % 2), RESPONSES[family]
+    smaller = robustlm.fit(f"{response} ~ x + C(region)", df, family=family, method="ols")
+    res = smaller.update(f". ~ . + C(store, Treatment({reference}))")
+    with pytest.warns(DataWarning, match="no test of 'C.region.'"):
+        found = res.anova()
+    assert found["df"][1] == 0
+    assert found["p.value"].isna().tolist() == [False, True, False]
+    assert_allclose(found[NUMBERS][2:], robustlm.anova(smaller, smaller.update(". ~ . + C(store)"))[NUMBERS], 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::robustlm.errors.DataWarning")
+@pytest.mark.parametrize("terms", ["{g} * h + x", "{g} + C(k) + x", "I(1e9 * x) + {g} + I(x + (g == 'a')) + z"])
+def test_with_aliased_columns_the_degrees_of_freedom_are_those_of_two_models(df, terms):
+    df = df[(df.g != "c") | (df.h != "v")].assign(k=lambda rows: np.where(rows.g == "a", 0, 1 + rows.id % 2))
+    plain, other = (robustlm.fit("y ~ " + terms.format(g=g), df).anova() for g in ("g", "C(g, Treatment('c'))"))
+    assert_allclose(plain[NUMBERS], other[NUMBERS], rtol=1e-4)
+
+    def rank(terms):
+        X = smf.ols("y ~ " + " + ".join(terms), df).exog
+        return np.linalg.matrix_rank(X / np.maximum(np.linalg.norm(X, axis=0), 1), 1e-8)
+
+    for term, count in zip(plain.term, plain["df"], strict=True):
+        others = [each for each in plain.term if each != term and term not in each.split(":")]
+        assert count == rank([*others, term]) - rank(others)
+
+
+def test_several_fits_have_a_row_for_each_step(df):
+    a, b, c = (robustlm.fit(f"y ~ {terms}", df) for terms in ("x", "x + g", "x * g + z"))
+    steps = pd.concat([robustlm.anova(a, b), robustlm.anova(b, c)], ignore_index=True)
+    pd.testing.assert_frame_equal(robustlm.anova(a, b, c), steps)
+    assert steps["df"].tolist() == [2, 3]
+
+
 def test_aliased_terms_matrices_and_no_terms(df):
     with pytest.warns(DataWarning):
-        assert robustlm.fit("y ~ x + I(2 * x)", df).anova()["df"].tolist() == [1, 0]
+        assert robustlm.fit("y ~ x + I(2 * x)", df).anova()["df"].tolist() == [0, 0]
     assert robustlm.fit_matrix(df[["x", "z"]].assign(one=1), df.y).anova().term.tolist() == ["x", "z"]
     assert robustlm.fit("y ~ 1", df).anova().empty
 
