@@ -27,6 +27,9 @@ from robustlm.results.settings import Settings, combinations
 
 MOST_CELLS = 2 * 10**8  # of all the gradients together
 POOLED_CELLS = 2**21  # of one block's pooled rows
+LEAST_STEP = 1e-13  # of a value; in a smaller step, rounding would swamp the difference
+MOST_MOVE = 1e-4  # of a column's range; over a longer step, its curvature would show
+MOST_TRIES = 10
 
 
 class Grid(NamedTuple):
@@ -98,28 +101,59 @@ class _Mover:
             X = Matrix(X.dense, X.width, X.dense_at, codes, np.hstack([X.values, sign * D.values]))
         return replace(chunk, X=X, offset=add(chunk.offset, None if own.offset is None else sign * own.offset))
 
-    def rate(self, table: pd.DataFrame, variable: str, shrink: float = 1.0) -> Chunk:
-        """The derivative of the part's columns and offset, by central differences."""
+    def rate(self, table: pd.DataFrame, variable: str, steps: Array) -> tuple[Chunk, Array]:
+        """The derivative of the part's columns and offset, by central differences.
+
+        With it comes how far each row's step moves a column at most, as a share of that column's range.
+        """
+        x = as_floats(table[variable])
+        low, high = (self.build(table.assign(**{variable: at})) for at in (x - steps, x + steps))
+        width, X = (x + steps) - (x - steps), high.X
+        values = None if X.is_dense else (X.values - low.X.values) / width[:, None]
+        X = Matrix((X.dense - low.X.dense) / width, X.width, X.dense_at, X.codes, values)
+        rate = Chunk(X, high.y, None if high.offset is None else (high.offset - low.offset) / width)
+        return rate, _moves(low, high) if self.part.may_jump else np.zeros(len(x))
+
+    def accurate_rate(self, table: pd.DataFrame, variable: str) -> tuple[Chunk, Array]:
+        """The derivative and its steps. They shrink where a term is steep, as log1p(x) is at 0 when x is large."""
         x = as_floats(table[variable])
         if np.isnan(x).any():
             raise no_slope(variable, "it is missing in some rows")
-        step = shrink * _steps(x)
-        try:
-            low, high = (self.build(table.assign(**{variable: at})) for at in (x - step, x + step))
-        except DataError as error:
-            raise no_slope(variable, "a term is undefined just beside some of its values") from error
-        width, X = (x + step) - (x - step), high.X
-        values = None if X.is_dense else (X.values - low.X.values) / width[:, None]
-        X = Matrix((X.dense - low.X.dense) / width, X.width, X.dense_at, X.codes, values)
-        return Chunk(X, high.y, None if high.offset is None else (high.offset - low.offset) / width)
+        steps, least = _first_steps(x), LEAST_STEP * np.abs(x)
+        cramped = np.zeros(len(x), bool)  # rows whose last step left a term's domain
+        for _ in range(MOST_TRIES):
+            try:
+                rate, moves = self.rate(table, variable, steps)
+            except DataError:
+                cause = "a term is undefined just beside some of its values"
+                too_long = cramped = (x - steps < x.min()) | (x + steps > x.max())
+            else:
+                cause = "a term jumps at some of its values"
+                too_long, cramped = (cramped | (moves > MOST_MOVE)) & (steps > least), np.zeros(len(x), bool)
+                if not too_long.any():
+                    return rate, steps
+            steps = np.where(too_long, np.maximum(steps / 1000, least), steps)
+        raise no_slope(variable, cause)
 
 
-def _steps(x: Array) -> Array:
+def _first_steps(x: Array) -> Array:
     """Small beside the column's spread and beside the value, as a logarithm needs, but well above rounding."""
     size, spread = np.abs(x), np.std(x) or np.abs(x).max() or 1.0
     if x.min() > 0:
-        return np.minimum(1e-4 * x, np.maximum(1e-5 * spread, 1e-13 * x))
-    return np.maximum(1e-5 * np.where(size > 0, np.clip(size, 1e-7 * spread, spread), spread), 1e-13 * size)
+        return np.minimum(1e-4 * x, np.maximum(1e-5 * spread, LEAST_STEP * x))
+    return np.maximum(1e-5 * np.where(size > 0, np.clip(size, 1e-7 * spread, spread), spread), LEAST_STEP * size)
+
+
+def _moves(low: Chunk, high: Chunk) -> Array:
+    def columns(chunk: Chunk) -> list[Array]:
+        X = chunk.X
+        return [*X.dense, *(() if X.is_dense else X.values.T), *(() if chunk.offset is None else [chunk.offset])]
+
+    moves = np.zeros(low.X.length)
+    for below, above in zip(columns(low), columns(high), strict=True):
+        middle = (below + above) / 2
+        moves = np.maximum(moves, np.abs(above - below) / (np.ptp(middle) or np.inf))
+    return moves
 
 
 def _dense_lines(X: Matrix, D: Matrix, positions: Array) -> Iterator[tuple[int, Array]]:
@@ -203,17 +237,13 @@ def _like(column: pd.Series, values: pd.Series) -> pd.Series:
 
 
 def _slope_sums(mean: MeanFunction, mover: _Mover, rows: Grouped, table: pd.DataFrame, variable: str) -> Estimands:
-    rate = mover.rate(table, variable)
+    rate, steps = mover.accurate_rate(table, variable)
     if mover.part.may_jump:
-        _refuse_jumps(mean.on_columns(mover.part.positions), mover, rate, table, variable)
-    return mean.slope_sums(rows, rate, mover.part.positions)
-
-
-def _refuse_jumps(own: MeanFunction, mover: _Mover, rate: Chunk, table: pd.DataFrame, variable: str) -> None:
-    """A row on a step would have the step's height over the width of the difference, which grows as that shrinks."""
-    steepness = np.abs(np.atleast_2d(own.eta(rate))).max(axis=0)
-    steepest = np.flatnonzero(steepness > 0.99 * steepness.max())[:1]
-    if steepest.size:
-        wide, narrow = (np.abs(own.eta(mover.rate(table.take(steepest), variable, by))).max() for by in (1, 1 / 8))
-        if narrow > 4 * wide > 0:
+        # A row on a jump has the jump's height over its step for a slope, which grows as the step shrinks.
+        own = mean.on_columns(mover.part.positions)
+        steepness = np.abs(np.atleast_2d(own.eta(rate))).max(axis=0)
+        steepest = steepness.argmax(keepdims=True)
+        closer = mover.rate(table.take(steepest), variable, steps[steepest] / 8)[0]
+        if np.abs(own.eta(closer)).max() > 4 * steepness.max() > 0:
             raise no_slope(variable, "a term jumps at some of its values")
+    return mean.slope_sums(rows, rate, mover.part.positions)
