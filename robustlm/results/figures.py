@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core.matrix import Array
-from robustlm.errors import OptionError, check_choice
+from robustlm.design.part import variables
+from robustlm.errors import OptionError, check_choice, listing, warn
 from robustlm.fitting import refits
 from robustlm.fitting.totals import TRIMMED
 from robustlm.fitting.validation import lorenz
@@ -100,10 +102,9 @@ def calibration_figure(record: Record, new: object, ax: Axes | Sequence[Axes] | 
 def effect_figure(record: Record, name: str, by: Values, ax: Axes | None) -> Figure:
     record.without_absorbed("plot_effect()")
     levels, population = Variable.of(record, name).levels, Population(record)
-    if by is not None and (groups := len(population.blocks((), by)[1])) > MOST_SERIES:
-        raise OptionError(f"by= makes {groups:,} groups, and a plot has room for {MOST_SERIES}. Merge or cut them.")
+    at, by = _series(population, name, by)
     x = levels or curve_values(record, name)
-    table = average(population, by, {name: x}, None)
+    table = average(population, by, {name: x, **at}, None)
     values = table[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy().reshape(len(x), -1, 3)
     keys = table.index.to_frame(index=False).iloc[: values.shape[1], 1:]
     series = {", ".join(map(str, key)): values[:, i].T for i, key in enumerate(keys.to_numpy(object))}
@@ -111,6 +112,27 @@ def effect_figure(record: Record, name: str, by: Values, ax: Axes | None) -> Fig
     mean = "Probability" if record.spec.family.per_class else f"Mean of {record.spec.response}"
     plots.effect(panel, x, series, levels is None, (name, mean, ", ".join(map(str, keys))))
     return panel.figure
+
+
+def _series(population: Population, name: str, by: Values) -> tuple[dict[str, list[object]], Values]:
+    """Split `by` into the model's variables, each value of which is given to all rows, and the groups that are left."""
+    if by is None:
+        return {}, None
+    labels, named = population.blocks((), by)[1], isinstance(by, str | list | tuple)
+    if name in labels.names and named:
+        raise OptionError(f"{name!r} cannot be both along the axis and in by=. Choose one.")
+    adjusted = [each for each in labels.names if named and each in variables(population.record.spec)]
+    at = {each: labels.unique(each).dropna().sort_values().tolist() for each in adjusted}
+    left = [each for each in labels.names if each not in at]
+    count = math.prod(map(len, at.values())) * (len(labels.droplevel(adjusted).unique()) if left else 1)
+    if count > MOST_SERIES:
+        raise OptionError(f"by= makes {count:,} groups, and a plot has room for {MOST_SERIES}. Merge or cut them.")
+    if left:
+        warn(
+            f"The curves are not adjusted across {listing(left)}: each is a mean over its own rows, so the gaps come "
+            "from their other covariates. For adjusted curves, give by= the name of a variable of the model."
+        )
+    return at, (left or None) if at else by
 
 
 class Sensitivity(pd.DataFrame):

@@ -550,7 +550,8 @@ class Results:
     def plot_effect(self, variable: str, *, by: Values = None, ax: Axes | None = None) -> Figure:
         """Draw the adjusted means of :meth:`average` with their bounds, and return the matplotlib figure.
 
-        A factor shows each level, and a number a curve from its 1st to its 99th percentile.
+        A factor shows each level, and a number a curve from its 1st to its 99th percentile. All rows are given each
+        value of `by` in turn, so the gaps between curves are adjusted too, if `by` names variables of the model.
 
         Examples
         --------

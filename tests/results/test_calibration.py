@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustlm
-from robustlm.errors import OptionError
+from robustlm.errors import DataWarning, OptionError
 from tests.data import RESPONSES, mixed
 
 TARIFF = "cost ~ x + g + offset(log(z))"
@@ -130,11 +130,23 @@ def test_the_plots_draw_the_tables(df, family):
     assert len(axes) == (1 if family == "multinomial" else 3)
     assert_allclose(axes[0].lines[0].get_xydata(), table[["fitted", "observed"]][:10])
     line = res.plot_effect("x", by="g").axes[0].lines[0]
-    assert_allclose(line.get_ydata()[0], res.average(by="g", at={"x": line.get_xdata()[0]})["mean"].iloc[0])
+    assert_allclose(line.get_ydata()[0], res.average(at={"x": line.get_xdata()[0], "g": "a"})["mean"].iloc[0])
     ax = plt.subplots()[1]
     assert [tick.get_text() for tick in res.plot_effect("g", ax=ax).axes[0].get_xticklabels()] == ["a", "b", "c"]
     with pytest.raises(OptionError, match="600 groups"):
         res.plot_effect("g", by="x")
+
+
+def test_curves_by_group_are_adjusted(df):
+    df = df.assign(treated=df.z + df.x > 3)
+    res = robustlm.fit("cost ~ x + z + treated", df, family="poisson")
+    control, treated = (line.get_ydata() for line in res.plot_effect("x", by="treated").axes[0].lines)
+    assert_allclose(treated / control, np.exp(res.params["treated[T.True]"]))
+    with pytest.warns(DataWarning, match="not adjusted across 'h'"):
+        lines = [line.get_ydata() for line in res.plot_effect("x", by=["h", "treated"]).axes[0].lines]
+    assert_allclose(np.divide(lines[2:], lines[:2]), np.exp(res.params["treated[T.True]"]))
+    with pytest.warns(DataWarning, match="not adjusted"):
+        assert len(res.plot_effect("x", by=df.z > 3).axes[0].lines) == 2
 
 
 @pytest.mark.parametrize(("weights", "size"), [(None, "rows"), ("w", "weight")])
