@@ -15,6 +15,7 @@ from robustlm.core.rows import filled, times
 from robustlm.errors import OptionError, check_choice, check_number, counted, listing, warn
 from robustlm.fitting.contrasts import Tangents, tangents
 from robustlm.fitting.means import Estimands
+from robustlm.results.cautions import check_ratio, warn_of_no_interaction
 from robustlm.results.grid import Grid, mean_grid, no_slope, slope_grid
 from robustlm.results.population import Population, Values
 from robustlm.results.prediction import MEAN_COLUMNS, Predictor
@@ -114,6 +115,8 @@ def effect(population: Population, question: Question, by: Values, at: At, alpha
     alpha = check_number("alpha", record.alpha(alpha), below=1 if question.alternative == "two-sided" else 0.5)
     if question.relative and record.facts.noise_sd is not None:
         raise OptionError(f"noise_sd= certifies differences, and no {question.scale}. Fit without it for one.")
+    if question.relative:
+        check_ratio(record.spec, question.scale)
     if question.values is None:
         variable = Variable.of(record, question.variable)
     else:
@@ -128,6 +131,7 @@ def effect(population: Population, question: Question, by: Values, at: At, alpha
     if variable.levels is not None and record.spec.family.bounded and not question.relative:
         numbers |= {end: numbers[end].clip(-1, 1) for end in ("conf.low", "conf.high")}
     labels = _labels(record, settings.crossed("\0", names), None if by is None else grid.labels)
+    warn_of_no_interaction(record.spec, question.variable, settings, grid.labels)
     contrast = labels.pop(len(settings.columns))
     # By position, since a column of the user's may share a name with one of ours.
     table = pd.DataFrame(

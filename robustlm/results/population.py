@@ -26,6 +26,7 @@ from robustlm.results.record import Record
 
 Values = Any  # a column's name, or a value for each row
 ALL = pd.Index(["all"])
+UNNAMED = "group"  # heads the labels of a by= that has no name
 
 
 class Block(NamedTuple):
@@ -243,7 +244,7 @@ def _groups(frame: Frame, by: Values) -> Groups | None:
         return None
     if names := _names(frame, by):
         return _grouped({name: frame[name] for name in names})
-    return _grouped({getattr(by, "name", None) or "group": frame.one_column(by, "by=")})
+    return _grouped({getattr(by, "name", None) or UNNAMED: frame.one_column(by, "by=")})
 
 
 def _grouped(keys: Mapping[str, pd.Series]) -> Groups:

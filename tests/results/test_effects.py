@@ -145,6 +145,50 @@ def test_slopes_at_awkward_values(df):
     assert np.isfinite(robustlm.fit("y ~ bs(z, df=5)", df).effect("z").estimate.item())  # and without a warning
 
 
+@pytest.mark.parametrize("size", [1e-3, 2e4, 1e7, 1e12])
+@pytest.mark.parametrize(
+    ("term", "derivative"),
+    [
+        ("log1p(amount)", lambda x: 1 / (1 + x)),
+        ("log(amount + 0.01)", lambda x: 1 / (0.01 + x)),
+        ("sqrt(amount + 1)", lambda x: 0.5 / np.sqrt(1 + x)),
+        ("np.arcsinh(amount)", lambda x: 1 / np.hypot(1, x)),
+        ("I(amount ** 3)", lambda x: 3 * x**2),
+    ],
+)
+def test_a_slope_is_exact_for_amounts_with_zeros(df, size, term, derivative):
+    df = df.assign(amount=size * df.cost)
+    res = robustlm.fit(f"y ~ {term}", df, method="ols")
+    assert_allclose(res.effect("amount").estimate, res.params.iloc[1] * derivative(df.amount).mean(), rtol=1e-5)
+    at = np.array([0, size])
+    found = res.effect("amount", at={"amount": at}).estimate
+    assert_allclose(found, res.params.iloc[1] * derivative(at), rtol=1e-5, atol=1e-9 * found.abs().max())
+
+
+@pytest.mark.parametrize("response", ["log(z)", "np.log1p(z)", "I(z ** 0.5)", "I(1 / z)", "I(2 * sqrt(z))"])
+@pytest.mark.parametrize("scale", ["lift", "ratio"])
+def test_a_transformed_response_has_no_ratio(df, response, scale):
+    with pytest.raises(OptionError, match=r"is transformed.*log link"):
+        robustlm.fit(f"{response} ~ h", df).effect("h", scale=scale)
+
+
+@pytest.mark.parametrize("response", ["I(100 * z)", "I(cost / z)", "I(log(z) > 1)", "pmin(z, 4)", "z.clip(upper=4)"])
+def test_an_amount_that_the_formula_computes_has_a_ratio(df, response):
+    res = robustlm.fit(f"{response} ~ h", df, method="ols")
+    means = pd.Series(res.model.endog).groupby(df.h).mean()
+    assert res.effect("h", scale="ratio").estimate.item() == pytest.approx(means.v / means.u)
+
+
+@pytest.mark.parametrize("terms", ["h + g", "h", "h * x + g"])
+def test_effects_by_group_need_an_interaction(df, terms):
+    res = robustlm.fit(f"y ~ {terms}", df)
+    for groups in [{"by": "g"}, {"by": df.g}, {"by": ["h", "g"]}, *([{"at": {"g": ["a", "b"]}}] * ("g" in terms))]:
+        with pytest.warns(DataWarning, match="no term 'h:g'"):
+            res.effect("h", **groups)
+    for by in ("g", df.g.to_numpy()):
+        assert len(res.update(". ~ . + h * g").effect("h", by=by)) == 3  # and there is no warning
+
+
 def test_one_sided_and_adjusted_tests(df):
     res = robustlm.fit("y ~ g + x", df)
     plain, wide = res.effect("g", pairs="all"), res.effect("g", pairs="all", alpha=0.1)
@@ -269,6 +313,7 @@ def test_the_mean_over_many_levels_is_nearly_unbiased_and_covers():
     assert ((found.mean_ci_lower < truth) & (truth < found.mean_ci_upper)).mean() >= 0.85
 
 
+@pytest.mark.filterwarnings("ignore:The model has no term")
 @pytest.mark.parametrize("family", RESPONSES)
 def test_very_many_groups_are_bounded_as_predictions(df, family):
     res = robustlm.fit(f"{RESPONSES[family]} ~ x + g", df, family=family, cluster="id")
@@ -279,6 +324,7 @@ def test_very_many_groups_are_bounded_as_predictions(df, family):
     assert_allclose(each["std.error"][: len(few)], few["std.error"], rtol=0.2)
 
 
+@pytest.mark.filterwarnings("ignore:The model has no term")
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "multinomial"])
 def test_dask_gives_the_same(df, family):
     dd = pytest.importorskip("dask.dataframe")
