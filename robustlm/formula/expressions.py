@@ -28,6 +28,7 @@ _BINDING = {symbol: rank for rank, symbols in enumerate(_LOOSEST_FIRST, 1) for s
 _PREFIXES = {"!": _BINDING["!"], "-": _BINDING["~"], "+": _BINDING["~"], "~": _BINDING["~"]}
 _SYMBOLS = {"&&": "&", "and": "&", "||": "|", "or": "|", "not": "!"}
 _CONSTANTS = {"True": True, "False": False, "None": None}
+_SYNONYMS = {"**": "^", "factor": "C", "ceiling": "ceil", "asinh": "arcsinh", "atan": "arctan"}
 _R_NAMES = {
     "as.factor": "factor",
     "is.na": "isna",
@@ -51,6 +52,14 @@ class Node:
         """The same for two spellings of one expression."""
         name = "^" if (self.kind, self.name) == ("operator", "**") else self.name
         return f"{self.kind} {name!r}{self.keywords}({','.join(arg.code for arg in self.args)})"
+
+    @cached_property
+    def meaning(self) -> str:
+        """Like `code`, but also the same for R's and Python's names of a function: factor and C, log and np.log."""
+        if self.kind == "name" or (self.kind == "attribute" and self.args[0].name in ("np", "numpy")):
+            return _SYNONYMS.get(self.name, self.name)
+        name = _SYNONYMS.get(self.name, self.name) if self.kind == "operator" else self.name
+        return f"{self.kind} {name!r}{self.keywords}({','.join(arg.meaning for arg in self.args)})"
 
     @cached_property
     def columns(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ patsy's own parser is not used: it recurses once for each term, and expands a fo
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from keyword import iskeyword
@@ -33,6 +33,7 @@ class Formula:
     terms: tuple[Term, ...] = ()
     offsets: tuple[Factor, ...] = ()
     absorbed: tuple[Term, ...] = ()
+    not_removed: tuple[str, ...] = ()  # what follows a '-' but matched no term
 
     @cached_property
     def predictors(self) -> tuple[Factor, ...]:
@@ -73,9 +74,12 @@ def parse(text: str, columns: tuple[str, ...], unlisted: frozenset[str] = frozen
     left, right, after_bar = _parts(text)
     known = dict.fromkeys(columns)
     response = read_factor(text, left, known)
-    absorbed = _absorbed(TermReader(text, after_bar, known, unlisted)) if after_bar else ()
+    absorbed_reader = TermReader(text, after_bar, known, unlisted)
+    absorbed = _absorbed(absorbed_reader) if after_bar else ()
     unlisted = unlisted.union(response.columns, *(factor.columns for term in absorbed for factor in term))
-    return assemble(text, response, *TermReader(text, right, known, unlisted).whole(), absorbed)
+    reader = TermReader(text, right, known, unlisted)
+    formula = assemble(text, response, *reader.whole(), absorbed)
+    return replace(formula, not_removed=(*reader.not_removed, *absorbed_reader.not_removed))
 
 
 def assemble(text: str, response: Factor, terms: Terms, asked: bool | None, absorbed: tuple[Term, ...]) -> Formula:
@@ -136,6 +140,7 @@ class TermReader:
         self.text, self.tokens, self.columns, self.unlisted = text, tokens, columns, unlisted
         self.at = self.products = 0
         self.factors: dict[Factor, Factor] = {}  # the first spelling of each stands
+        self.not_removed: list[str] = []
 
     def peek(self) -> str:
         return self.tokens[self.at].text if self.at < len(self.tokens) else ""
@@ -170,13 +175,24 @@ class TermReader:
                 adding ^= sign == "-"
             more, asked = self.product()
             intercept = intercept if asked is None else asked == adding
-            for key, term in more.items():
-                if adding:
+            if adding:
+                for key, term in more.items():
                     terms.setdefault(key, term)
-                elif terms.pop(key, None) is None and term[0].tree.kind == "name":
-                    raise unknown_name(term[0].label, self.columns)
+            elif more:
+                terms = self.without(terms, more)
             check_columns(len(terms), self.since(first) if len(terms) > 1000 else "")
         return terms, intercept
+
+    def without(self, terms: Terms, unwanted: Terms) -> Terms:
+        """A term is removed in R's spelling or in Python's, whichever it was added in."""
+        for key, term in unwanted.items():
+            if key not in terms and term[0].tree.kind == "name":
+                raise unknown_name(term[0].label, self.columns)
+        meanings = {_meaning(term) for term in unwanted.values()}
+        kept = {key: term for key, term in terms.items() if _meaning(term) not in meanings}
+        if len(kept) == len(terms):
+            self.not_removed += map(term_label, unwanted.values())
+        return kept
 
     def product(self) -> tuple[Terms, bool | None]:
         first = self.at
@@ -296,6 +312,10 @@ class TermReader:
                     f"Expanding {brief(spelled)} takes too many products of terms. Write the terms that you need."
                 )
         return crossed
+
+
+def _meaning(term: Term) -> frozenset[str]:
+    return frozenset(factor.tree.meaning for factor in term)
 
 
 def _together(terms: Terms) -> Terms:

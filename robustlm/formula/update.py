@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from robustlm.errors import FormulaError
+from robustlm.errors import FormulaError, listing
 from robustlm.formula.factors import Factor
+from robustlm.formula.limits import brief
 from robustlm.formula.terms import Formula, parse, term_label
 from robustlm.formula.tokens import Token, split, tokenize
 
@@ -16,18 +17,24 @@ def update_formula(old: Formula, change: object, columns: tuple[str, ...]) -> st
         raise FormulaError(f"Cannot read the change {change!r}. Write it like '. ~ . + z' or '~ . - x'.")
     terms, *absorbed = split(sides[1], "|")
     after = [_filled(change, part, f"({_absorbed(old) or 0})") for part in absorbed]
-    # As in fixest, the absorbed effects stay unless the change has a '|' of its own, or no '.' at all.
-    dotted = any(_is_dot(terms, i) for i in range(len(terms)))
-    if dotted and old.absorbed and not absorbed:
+    # As in fixest, the absorbed effects stay unless the change has a '|' of its own.
+    if old.absorbed and not absorbed:
         after = [_absorbed(old)]
     # The old response is bracketed where an operator could split it.
     lone = old.response.column or all(token.kind != "symbol" or token.text in "()." for token in sides[0])
     response = _filled(change, sides[0], old.response.label if lone else f"({old.response.label})")
     before = _filled(change, terms, f"({_terms(old)})")
     # A leading 0 carries the lack of an intercept, which could not be crossed with other terms.
-    right = " | ".join(["0 + " * (dotted and not old.intercept) + before, *after])
+    if not old.intercept and any(_is_dot(terms, i) for i in range(len(terms))):
+        before = f"0 + {before}"
+    right = " | ".join([before, *after])
     new = parse(f"{response or old.response.label} ~ {right}", tuple(dict.fromkeys((*columns, *old.columns))))
-    text = f"{new.response.label} ~ {_terms(new)}" + " - 1" * (not new.intercept)
+    if new.not_removed:
+        raise FormulaError(
+            f"The change {change!r} cannot remove {listing(new.not_removed)}, which is not among those terms of "
+            f"{brief(old.text)}. Spell the term as it is there; to remove an absorbed effect, write '. ~ . | . - g'."
+        )
+    text = f"{new.response.label} ~ {_terms(new)}" + ("" if new.intercept else " - 1")
     return f"{text} | {_absorbed(new)}" if new.absorbed else text
 
 

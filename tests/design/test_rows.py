@@ -164,6 +164,12 @@ def test_successes_out_of_trials(table):
         ("y ~ x | g", ". ~ . + z", "y ~ x + z | g"),
         ("y ~ x | g", ". ~ . | . + z", "y ~ x | g + z"),
         ("y ~ x | g", ". ~ . | 0", "y ~ x"),
+        ("y ~ x + z | g", ". ~ x", "y ~ x | g"),
+        ("y ~ x + z | g", "y ~ x", "y ~ x | g"),
+        ("y ~ x + C(z)", ". ~ . - factor(z)", "y ~ x"),
+        ("y ~ x * as.factor(z)", ". ~ . - C(z):x", "y ~ x + as.factor(z)"),
+        ("y ~ x + np.log(z)", ". ~ . - log(z)", "y ~ x"),
+        ("y ~ x + I(sqrt(z)^3) + offset(log(z))", ". ~ . - I(np.sqrt(z)**3) - offset(np.log(z))", "y ~ x"),
     ],
 )
 def test_update_syntax(old, change, new):

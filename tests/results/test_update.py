@@ -61,3 +61,9 @@ def test_the_models_arrays_are_statsmodels_and_are_copies():
         ours.exog[:], ours.endog[:] = 0, 0
         assert_allclose(ours.exog, theirs.exog)
         assert_allclose(ours.endog, theirs.endog)
+
+
+@pytest.mark.parametrize("change", [". ~ . - z", ". ~ . - g", ". ~ . - x:h", ". ~ . | . - h", ". ~ . - log10(z)"])
+def test_a_removal_that_removes_nothing_is_refused(change):
+    with pytest.raises(robustlm.RobustlmError, match="cannot remove"):
+        robustlm.fit("y ~ x + log(z) | g", mixed()).update(change)
