@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any
+
+import pandas as pd
 
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.design.design import Design
 from robustlm.design.loadings import read_with_loadings
 from robustlm.design.matrices import MatrixSpec
-from robustlm.design.request import Request
+from robustlm.design.request import PER_ROW_OPTIONS, Request
 from robustlm.errors import OptionError, check_choice, listing
 from robustlm.families import as_family
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options, Setting
+from robustlm.formula.tokens import tokenize
 from robustlm.formula.update import update_formula
 from robustlm.methods import as_method
 from robustlm.results.record import Record
@@ -60,4 +63,46 @@ def updated(record: Record, formula: str | None, changes: Mapping[str, Any]) -> 
     data, old = changes.get("data", design.data), design.spec.formula
     frame = Frame(data._meta if is_partitioned(data) else data)
     text = old.text if formula is None else update_formula(old, formula, frame.names + frame.index_names)
+    if "data" in changes and not _has_the_same_rows(data, design.data):
+        request = replace(request, **_as_names(design, set(PER_ROW_OPTIONS) - changes.keys()))
+        _check_variables(design, f"{text} {request.subset if isinstance(request.subset, str) else ''}", frame)
     return fit_formula(text, data, request, options)
+
+
+def _has_the_same_rows(new: object, old: object) -> bool:
+    """Whether a table is the old one, perhaps with more columns."""
+    if not (isinstance(new, pd.DataFrame) and isinstance(old, pd.DataFrame)):
+        return new is old
+    return all(name in new and column.equals(new[name]) for name, column in old.items())
+
+
+def _as_names(design: Design, options: Iterable[str]) -> dict[str, Any]:
+    """Per-row options as they carry over to other rows. Only names do, and df.w counts as the name of its column."""
+    own = design.request.named_columns(design.frame) if design.rows.in_memory else frozenset()
+
+    def name_of(option: str, given: Any) -> Any:
+        if given is None or isinstance(given, str):
+            return given
+        if option != "subset" and isinstance(given, pd.Series) and str(given.name) in own:
+            return str(given.name)
+        if option == "cluster" and isinstance(given, list | tuple) and len(given) <= 2:
+            return [name_of(option, each) for each in given]
+        if isinstance(given, list | tuple) and len(given) == 1:
+            return name_of(option, given[0])
+        raise OptionError(
+            f"{option}= was given as values for the old rows, so it cannot be applied to other data. "
+            f"Pass {option}= again with data=, or {option}=None to do without it."
+        )
+
+    return {option: name_of(option, getattr(design.request, option)) for option in sorted(options)}
+
+
+def _check_variables(design: Design, text: str, new: Frame) -> None:
+    """A variable of the caller's that held a value for each old row says nothing about other rows."""
+    mentioned = {token.text.partition(".")[0] for token in tokenize(text)}.difference(new.names)
+    for name, value in design.request.variables.items():
+        if name in mentioned and design.rows.in_memory and getattr(value, "shape", ())[:1] == (design.frame.length,):
+            raise OptionError(
+                f"{name!r} holds values for the old rows, so it cannot be applied to other data. "
+                "Make it a column of the new data."
+            )

@@ -67,3 +67,39 @@ def test_the_models_arrays_are_statsmodels_and_are_copies():
 def test_a_removal_that_removes_nothing_is_refused(change):
     with pytest.raises(robustlm.RobustlmError, match="cannot remove"):
         robustlm.fit("y ~ x + log(z) | g", mixed()).update(change)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda df: {"weights": df.w.to_numpy()},
+        lambda df: {"weights": 1 / df.w},
+        lambda df: {"freq_weights": df.f.tolist()},
+        lambda df: {"subset": df.x > 0},
+        lambda df: {"cluster": ["id", df.f.to_numpy()]},
+        lambda df: {"serial": df.id.to_numpy()},
+    ],
+)
+def test_values_for_the_old_rows_are_not_applied_to_others(given):
+    df, other = mixed(), mixed(seed=1)
+    res = robustlm.fit("y ~ x", df, method="ols", **given(df))
+    with pytest.raises(OptionError, match=f"{next(iter(given(df)))}= was given as values for the old rows"):
+        res.update(data=other)
+    direct = robustlm.fit("y ~ x", other, method="ols", **given(other))
+    assert_allclose(res.update(data=other, **given(other)).params, direct.params)
+    assert_allclose(res.update(data=df.assign(more=1)).params, res.params)
+
+
+def test_a_column_given_as_a_series_is_read_from_the_new_rows():
+    df, other = mixed(), mixed(seed=1)
+    found = robustlm.fit("y ~ x", df, weights=df.w, cluster=df.id).update(data=other)
+    assert_allclose(found.bse, robustlm.fit("y ~ x", other, weights="w", cluster="id").bse)
+
+
+def test_a_variable_with_a_value_for_each_old_row_is_not_applied_to_others():
+    df, other = mixed(), mixed(seed=1)
+    outside = df.z.to_numpy()  # noqa: F841 - the formula uses it
+    for res in (robustlm.fit("y ~ x + outside", df), robustlm.fit("y ~ x", df, subset="outside > 2")):
+        with pytest.raises(OptionError, match="'outside' holds values for the old rows"):
+            res.update(data=other)
+    assert res.update(data=other.assign(outside=other.z)).nobs == (other.z > 2).sum()
