@@ -25,7 +25,9 @@ def normalise(series: pd.Series) -> pd.Series:
         return series.dt.to_timestamp()
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "iufbU":
         return normalise(series.array.__arrow_array__().to_pandas())
-    if not isinstance(dtype, np.dtypes.ObjectDType):
+    if isinstance(dtype, pd.CategoricalDtype) and any(isinstance(level, bytes) for level in dtype.categories[:1]):
+        return series.cat.rename_categories(decoded)
+    if not isinstance(dtype, np.dtypes.ObjectDType | np.dtypes.BytesDType):
         return series
     held = pd.api.types.infer_dtype(series, skipna=True)
     if held.startswith(("mixed", "unknown")):  # pd.NA, NaT and Stata's gaps hide a column's type
@@ -34,11 +36,23 @@ def normalise(series: pd.Series) -> pd.Series:
     if held in _NUMBERS or held == "empty":
         whole = held == "integer" and series.dropna().abs().max() < 2**63
         return series.astype("Int64") if whole else series.where(series.notna(), np.nan).astype(float)
+    if held == "bytes":
+        return series.astype(object).map(decoded)
     if held == "boolean":
         return series.astype("boolean")
     if held in ("date", "datetime", "datetime64"):
         return pd.to_datetime(series, utc=getattr(series.dropna().iloc[0], "tzinfo", None) is not None)
     return pd.to_timedelta(series) if held.startswith("timedelta") else series
+
+
+def decoded(value: Any) -> Any:
+    """Bytes, which is how read_sas gives text, as text. What is not UTF-8 is read as Latin-1, SAS's usual encoding."""
+    if not isinstance(value, bytes):
+        return value
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.decode("latin-1")
 
 
 def _is_tagged_gap(value: object) -> bool:
@@ -138,7 +152,7 @@ Value: TypeAlias = Numbers | Coded
 def plain(level: object) -> str | float:
     """A level as something that JSON holds."""
     level = level.item() if isinstance(level, np.generic) else level
-    return level if isinstance(level, str | int | float) else level.decode() if isinstance(level, bytes) else str(level)
+    return level if isinstance(level, str | int | float) else decoded(level) if isinstance(level, bytes) else str(level)
 
 
 def positions_in(levels: Sequence[Hashable], labels: pd.Index) -> Array:

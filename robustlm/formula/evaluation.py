@@ -16,7 +16,7 @@ from robustlm.core.matrix import Array
 from robustlm.core.rows import MemoryRows, Rows
 from robustlm.data.selection import Selection, widened
 from robustlm.data.types import ColumnType
-from robustlm.data.values import Coded, Numbers, Value, as_floats, as_index, as_value, as_written
+from robustlm.data.values import Coded, Numbers, Value, as_floats, as_index, as_value, as_written, decoded
 from robustlm.errors import DataError, FormulaError, LimitError, OptionError, RobustlmError, counted
 from robustlm.formula.expressions import COMPARISONS, Node
 from robustlm.formula.factors import FACTOR_MAKERS, Factor
@@ -154,7 +154,7 @@ class Evaluator:
     def _compute(self, node: Node) -> Operand:
         match node.kind:
             case "constant":
-                return node.value
+                return decoded(node.value)
             case "name":
                 return self.variables[node.name] if node.name in self.variables else _KNOWN[node.name]
             case "column":

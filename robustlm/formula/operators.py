@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from robustlm.core.matrix import Array
-from robustlm.data.values import as_floats
+from robustlm.data.values import as_floats, decoded
 from robustlm.formula.limits import MAX_RANGE
 
 Operand: TypeAlias = Any  # whatever a formula's own code gives: a Series, an array, a scalar, a user's object
@@ -135,6 +135,7 @@ def _compare(operation: Callable[[Operand, Operand], Operand], left: Operand, ri
     if kind(left) in "bif" and kind(right) in "bif":
         a, b = numbers(left), numbers(right)
         return _logical(operation(a, b), np.isnan(a) | np.isnan(b), left, right)
+    left, right = decoded(left), decoded(right)
     _check_comparable(left, right)
     true, unknown = operation(left, right), np.asarray(pd.isna(left)) | np.asarray(pd.isna(right))
     true = true.to_numpy(bool, na_value=False) if isinstance(true, pd.Series) else np.asarray(true)
@@ -143,7 +144,7 @@ def _compare(operation: Callable[[Operand, Operand], Operand], left: Operand, ri
 
 def _among(values: Operand, among: Operand) -> Operand:
     """Never a gap: as in R, a missing level is among those that include NA."""
-    among = pd.Series(list(among) if pd.api.types.is_list_like(among) else [among])
+    among = pd.Series(list(map(decoded, among if pd.api.types.is_list_like(among) else [among])))
     _check_comparable(values, among)
     if among.hasnans and kind(values) in "bif":
         raise TypeError("R tells NA from NaN here, and pandas cannot; write is.na(x) | x %in% ...")

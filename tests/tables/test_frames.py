@@ -267,3 +267,17 @@ def test_a_lazy_column_that_fails_matters_only_if_it_is_used():
     for formula, table in [("y ~ bad", lazy), ("y ~ x", lazy.filter(pl.col("bad") > 0))]:
         with pytest.raises(robustlm.RobustlmError, match=r"cannot be (computed|collected): conversion"):
             ols(formula, table)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+@pytest.mark.parametrize("dtype", [object, "category", pd.ArrowDtype(pa.binary())])
+def test_bytes_are_text(encoding, dtype):
+    text = mixed().replace({"g": {"a": "Ex", "b": "é"}})
+    text.loc[:4, "g"] = None
+    sas = text.assign(g=text.g.astype(object).map(lambda each: each.encode(encoding), "ignore").astype(dtype))
+    unwanted = b"Ex"  # noqa: F841 - a condition uses it
+    expected = ols("y ~ x + g", text[text.g != "Ex"])
+    for subset in ('g != "Ex"', 'g != b"Ex"', "g != unwanted", '!(g %in% c("Ex"))', "g not in [unwanted]"):
+        pd.testing.assert_series_equal(ols("y ~ x + g", sas, subset=subset).params, expected.params)
+    for formula in ('y ~ I(g == "é")', 'y ~ relevel(g, ref="c")', "y ~ x | g"):
+        assert_allclose(ols(formula, sas).predict(text), ols(formula, text).predict(sas))
