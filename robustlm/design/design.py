@@ -24,7 +24,7 @@ from robustlm.design.constant import implied_constant
 from robustlm.design.dependence import read_groupings
 from robustlm.design.matrices import MatrixSpec, find_constant, find_gaps, read_matrix
 from robustlm.design.reader import Reader, Values, make_reader, read_subset, taken
-from robustlm.design.request import Request, drop_unweighted
+from robustlm.design.request import Request, drop_unweighted, warn_of_missing
 from robustlm.design.response import choose_family, encode_response, response_value, trials
 from robustlm.design.spec import FormulaSpec, Unfilled, absorbed_columns, survey, weigh
 from robustlm.design.terms import terms_of
@@ -185,6 +185,7 @@ def _design(
     spec: Spec, unfilled: Unfilled, selection: Selection, extra_columns: dict[str, str], request: Request, **more: Any
 ) -> Design:
     (chunk, matrix_of), groupings = unfilled, read_groupings(selection, extra_columns)
+    warn_of_missing(selection.tally)
     chunk.clusters = groupings.get("cluster", [None])[0]
     rows, counted = MemoryRows(chunk.split(matrix_of)), (selection.dropped, selection.unweighted)
     return Design(spec, rows, selection.frame, selection.rows, *counted, extra_columns, request, groupings, **more)

@@ -18,7 +18,7 @@ from robustlm.data.selection import Selection, Tally
 from robustlm.data.types import ColumnType
 from robustlm.design.design import Design, labelled
 from robustlm.design.reader import Reader, Values, condition, make_reader, read_subset, subset_reader
-from robustlm.design.request import WEIGHT_ROLES, Request
+from robustlm.design.request import WEIGHT_ROLES, Request, warn_of_missing
 from robustlm.design.spec import FormulaSpec, survey
 from robustlm.errors import OptionError, require
 from robustlm.formula.evaluation import Learner, not_on_dask
@@ -77,6 +77,7 @@ def from_partitions(text: str, given: DaskFrame, request: Request) -> Design:
     values = _learn(data, reader)
     tally, repeats, seen = PartitionedRows(data, _whole).reduce(partial(_census, reader))
     request.check(tally)
+    warn_of_missing(tally)
     spec = FormulaSpec.learn(reader, values, seen, tally.rows, repeats)
     request = replace(request, variables={**request.variables, **subset_variables, **reader.variables})
     counts = {

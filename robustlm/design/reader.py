@@ -63,7 +63,7 @@ class Reader:
         self, position: int, selection: Selection, learner: Learner | None = None, counts: Array | None = None
     ) -> Evaluator:
         factor, memory = self.formula.factors[position], self.memories[position]
-        return Evaluator(factor, memory, self.variables, selection, learner, counts)
+        return Evaluator(factor, memory, self.variables, selection, learner, counts, is_response=position == 0)
 
     def checks(self, selection: Selection) -> dict[int, NeedsOtherRows]:
         """For each factor that might look at other rows, lags aside, whether it does on these."""

@@ -15,9 +15,10 @@ from robustlm.data.frames import Frame, PerRow
 from robustlm.data.selection import Selection, Tally
 from robustlm.data.values import as_floats
 from robustlm.design.dependence import CLUSTER_ROLES
-from robustlm.errors import DataError, OptionError, check_choice, counted
+from robustlm.errors import DataError, OptionError, check_choice, counted, warn
 from robustlm.families import FAMILIES
 
+MANY_MISSING = 0.2  # the share of incomplete rows above which a fit warns
 WEIGHT_ROLES = ("weights", "freq_weights")
 ROLES = (*WEIGHT_ROLES, *CLUSTER_ROLES, "serial")
 PER_ROW_OPTIONS = (*WEIGHT_ROLES, "cluster", "serial", "subset")
@@ -83,7 +84,7 @@ class Request:
 
     def check(self, tally: Tally) -> None:
         """Raise if rows are missing and may not be, or if none is left."""
-        where = ", ".join(f"{count:,} in {name!r}" for name, count in tally.gaps.most_common(8))
+        where = _where_missing(tally)
         if tally.dropped and self.missing == "raise":
             raise DataError(
                 f"{counted(tally.dropped, 'row')} with missing values ({where}), and missing='raise'. Fill them, "
@@ -97,6 +98,20 @@ class Request:
                 f"There are 0 usable rows of {tally.dropped + tally.unweighted:,}, for at least 1 coefficient: "
                 f"{' and '.join(causes) or empty}. Check the columns and any filter."
             )
+
+
+def _where_missing(tally: Tally) -> str:
+    return ", ".join(f"{count:,} in {name!r}" for name, count in tally.gaps.most_common(8))
+
+
+def warn_of_missing(tally: Tally) -> None:
+    """The complete rows may be unlike the others, which matters when many are lost."""
+    if tally.dropped > MANY_MISSING * (rows := tally.rows + tally.dropped):
+        warn(
+            f"{tally.dropped:,} of {rows:,} rows are dropped for missing values ({_where_missing(tally)}), so the fit "
+            "describes only the others. To keep them, fill a predictor and mark its gaps, as in "
+            "'x.fillna(0) + is.na(x)'; to accept the loss, drop them before the fit."
+        )
 
 
 def _several(given: PerRow, frame: Frame) -> list[PerRow]:

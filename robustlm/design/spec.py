@@ -25,7 +25,7 @@ from robustlm.formula import layout
 from robustlm.formula.evaluation import not_on_dask
 from robustlm.formula.factors import Factor
 from robustlm.formula.filling import fill, room_for
-from robustlm.formula.levels import Seen, check_text, recode, warn_of_twins
+from robustlm.formula.levels import Seen, check_text, recode, warn_of_numbers, warn_of_twins
 from robustlm.formula.limits import check_columns
 from robustlm.formula.terms import Formula, term_label
 
@@ -94,6 +94,8 @@ class FormulaSpec:
         for factor, value, found in zip(formula.predictors, values[1:], seen[1:], strict=False):
             if found is not None and not found.template.declared:
                 check_text(factor.label, found, int(repeats))
+            elif found is not None and factor.column is not None:
+                warn_of_numbers(factor.label, found)
             levels.append(own := None if found is None else found.levels(factor.label))
             widths.append(value.width if isinstance(value, Numbers) else len(own or ()))
             contrasts.append(None if found is None else found.template.contrast)

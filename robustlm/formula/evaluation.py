@@ -19,7 +19,7 @@ from robustlm.data.types import ColumnType
 from robustlm.data.values import Coded, Numbers, Value, as_floats, as_index, as_value, as_written, decoded
 from robustlm.errors import DataError, FormulaError, LimitError, OptionError, RobustlmError, counted
 from robustlm.formula.expressions import COMPARISONS, Node
-from robustlm.formula.factors import FACTOR_MAKERS, Factor
+from robustlm.formula.factors import FACTOR_MAKERS, Factor, column_factor
 from robustlm.formula.functions import FALLBACKS, FUNCTIONS, ifelse
 from robustlm.formula.levels import Seen, recode, share_of_numbers
 from robustlm.formula.limits import MAX_REPEATS, brief, check_columns
@@ -93,6 +93,7 @@ class Evaluator:
     selection: Selection
     learner: Learner | None = None
     counts: Array | None = None  # the frequency weights, for learning
+    is_response: bool = False
     holed: list[pd.Series] = field(default_factory=list)  # parts whose gaps explain a gap in the result
 
     def result(self, may_vanish: bool = False) -> Value:
@@ -285,9 +286,20 @@ class Evaluator:
             cause = "the log of zero or of a negative number"
             cause = cause if "log" in self.factor.label else "division by zero, overflow or a root of a negative number"
             raise DataError(
-                f"{self.factor.label!r} is infinite or undefined in {counted(count, 'row')}, as from {cause}. Drop "
-                "those rows or change the term; for a response with zeros, family='poisson' gives a log link."
+                f"{self.factor.label!r} is infinite or undefined in {counted(count, 'row')}, as from {cause}. "
+                + self._remedy()
             )
+
+    def _remedy(self) -> str:
+        if self.factor.is_call_of("offset"):
+            column = next(iter(self.factor.columns), "exposure")
+            return (
+                "A row without exposure says nothing about a rate. Correct the exposure, or leave such rows out with "
+                f"subset={column_factor(column).label + ' > 0'!r}."
+            )
+        if self.is_response and "log" in self.factor.label:
+            return "Drop those rows, or fit the response itself with family='poisson', whose log link allows zeros."
+        return "Drop those rows, or change the term."
 
     def _failure(self, error: Exception) -> str:
         cause = str(error).rstrip(".").splitlines()[0] if str(error).strip(".") else type(error).__name__

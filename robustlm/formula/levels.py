@@ -107,6 +107,15 @@ def check_text(label: str, seen: Seen, rows: int) -> None:
         )
 
 
+def warn_of_numbers(label: str, seen: Seen) -> None:
+    """A column of amounts can arrive as a category, as from read_spss when one of its values has a label."""
+    if seen.count > FEW_CODES and share_of_numbers(seen.used[:500]) > 0.5:
+        warn(
+            f"{label!r} is a category whose {seen.count:,} levels look like numbers, such as {examples(seen)}, so each "
+            f"gets an effect of its own. Convert it with pandas.to_numeric, or write factor({label}) if that is meant."
+        )
+
+
 def share_of_numbers(values: Sequence[object]) -> float:
     return sum(bool(_NUMBER.fullmatch(str(value))) for value in values) / max(len(values), 1)
 

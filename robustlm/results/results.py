@@ -411,9 +411,10 @@ class Results:
         ----------
         formula : str, optional
             A ``.`` stands for what the old formula had on that side, as in ``". ~ . + z"``.
+            Absorbed effects stay unless it has a ``|``; ``". ~ . | 0"`` removes them.
         **options
             ``data``, or any option of :func:`robustlm.fit`. The others stay as they were; None removes weights,
-            clusters or a subset.
+            clusters or a subset. With other ``data``, give again any of those that was an array or a mask.
 
         Examples
         --------

@@ -281,3 +281,37 @@ def test_bytes_are_text(encoding, dtype):
         pd.testing.assert_series_equal(ols("y ~ x + g", sas, subset=subset).params, expected.params)
     for formula in ('y ~ I(g == "é")', 'y ~ relevel(g, ref="c")', "y ~ x | g"):
         assert_allclose(ols(formula, sas).predict(text), ols(formula, text).predict(sas))
+
+
+@pytest.mark.parametrize("labelled", [{}, {0: "refused"}])
+def test_amounts_that_became_a_category_get_a_warning(labelled):
+    df = mixed().assign(amount=lambda df: (df.id * 50).astype(object).replace(labelled).astype("category"))
+    with pytest.warns(robustlm.RobustlmWarning, match="'amount' is a category whose 40 levels look like numbers"):
+        res = ols("y ~ amount", df)
+    assert_allclose(ols("y ~ factor(amount)", df).params, res.params)
+    assert len(ols("y ~ f", df.astype({"f": "category"})).params) == 3
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda df: ols("y ~ x + z", df),
+        lambda df: ols("y ~ x + z", pytest.importorskip("dask.dataframe").from_pandas(df, 2)),
+        lambda df: ols("y ~ x", df, weights="z"),
+        lambda df: robustlm.fit_matrix(df[["x", "z"]], df.y, method="ols"),
+    ],
+)
+def test_losing_over_a_fifth_of_the_rows_gets_a_warning(fit):
+    df = mixed()
+    assert fit(df.assign(z=df.z.mask(df.index < 120))).nobs == 480
+    with pytest.warns(robustlm.RobustlmWarning, match=r"121 of 600 rows are dropped .*\(121 in 'z'\)"):
+        fit(df.assign(z=df.z.mask(df.index < 121)))
+
+
+def test_a_zero_exposure_gets_advice_that_works():
+    df = mixed().assign(years=lambda df: df.w * (df.index > 2))
+    with pytest.raises(robustlm.RobustlmError, match=r"in 3 rows.*without exposure.*subset='years > 0'"):
+        ols("cost ~ x + offset(log(years))", df, family="poisson")
+    assert ols("cost ~ x + offset(log(years))", df, family="poisson", subset="years > 0").nobs == 597
+    with pytest.raises(robustlm.RobustlmError, match=r"Drop those rows, or change the term\.$"):
+        ols("cost ~ log(years)", df, family="poisson")
