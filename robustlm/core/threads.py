@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TypeVar
 
@@ -42,18 +42,12 @@ def borrow_cores() -> Iterator[int]:
         yield getattr(_lent, "cores", 1)
         return
     try:
-        libraries = _blas().lib_controllers
-        counts = [library.num_threads for library in libraries]
-        try:
-            for library in libraries:
-                library.set_num_threads(1)
-            _lent.cores = max(counts, default=1)
+        _lent.cores = max((library.num_threads for library in _blas().lib_controllers), default=1)
+        # Only one thread at a time may set OpenBLAS's count, and leaving the block gives that right back too.
+        with _blas().limit(limits=1):
             yield _lent.cores
-        finally:
-            _lent.cores = 1
-            for library, count in zip(libraries, counts, strict=True):
-                library.set_num_threads(count)
     finally:
+        _lent.cores = 1
         _borrowed.release()
 
 
@@ -88,7 +82,10 @@ def _shared(work: Callable[[T], U], items: Sequence[T], helpers: int) -> list[U]
         for position, item in waiting:
             results[position] = work(item)
 
-    futures = [_pool(helpers, os.getpid()).submit(drain) for _ in range(min(helpers, len(items) - 1))]
+    futures = []
+    with suppress(RuntimeError):  # a pool takes no work once the main thread has ended, so the caller does it all
+        for _ in range(min(helpers, len(items) - 1)):
+            futures.append(_pool(helpers, os.getpid()).submit(drain))
     try:
         drain()
     finally:

@@ -1,5 +1,7 @@
 """Work on threads gives what it would in turn, and BLAS gets its threads back."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -60,3 +62,35 @@ def test_the_answer_does_not_depend_on_the_threads(options, monkeypatch):
         alone = bounds()
     for each in found:
         assert_array_equal(each, alone)
+
+
+def output_of(program):
+    """A process of its own, since which thread may limit BLAS is state of the whole process."""
+    opening = """
+import threading, numpy as np, robustlm, scipy.linalg
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info, threadpool_limits
+x = np.linspace(0, 1, 200_000)
+def slope():
+    return round(robustlm.fit("y ~ x", {"x": x, "y": 3 * x}, method="ols").params["x"])
+"""
+    done = subprocess.run([sys.executable, "-c", opening + program], capture_output=True, text=True, timeout=100)
+    return done.stdout.strip() or done.stderr
+
+
+def test_the_main_thread_can_limit_blas_after_a_fit_in_another():
+    program = """
+with ThreadPoolExecutor(1) as pool:
+    pool.submit(slope).result()
+    with threadpool_limits(5, "blas"):
+        print({each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"})
+"""
+    assert output_of(program) == "{5}"
+
+
+def test_a_fit_works_in_a_thread_that_outlives_the_main_one():
+    program = """
+threadpool_limits(2, "blas")
+threading.Thread(target=lambda: (threading.main_thread().join(), print(slope()))).start()
+"""
+    assert output_of(program) == "3"
