@@ -8,6 +8,7 @@ import math
 import os
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,9 @@ def check_version(version: object) -> None:
 def write(state: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     version, model = state["version"], _encode({name: part for name, part in state.items() if name != "version"})
     text = json.dumps({"format": FORMAT, "version": version, "sha256": _digest(model), "model": model})
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     # The old file stays whole until the new one is on disk.
-    partial = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    partial = target.parent / f".{uuid.uuid4().hex}.tmp"
     try:
         with partial.open("x", encoding="utf-8") as file:
             if target.is_file():
@@ -52,7 +53,8 @@ def write(state: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
             f"Cannot save to {str(path)!r}: {error.strerror}. Check the folder and its permissions."
         ) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # it has been renamed, or could never be made
+            partial.unlink()
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:

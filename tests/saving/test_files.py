@@ -208,3 +208,11 @@ def test_a_pickle_from_another_solver_still_sets_its_far_row_aside(method, monke
     again = pickle.loads(pickle.dumps(res))
     assert again.weights[0] == again.influence().kept[0] == again.augment()[".weight"][0] == 0
     pd.testing.assert_frame_equal(again.average(), res.average(), rtol=0.02)
+
+
+@pytest.mark.parametrize("path", ["file/model.json", "file/deeper/model.json", "long" * 100 + "/model.json", "."])
+def test_a_path_that_cannot_be_written_gets_our_own_error(tmp_path, path):
+    (tmp_path / "file").write_text("kept")
+    with pytest.raises(robustlm.errors.SavedModelError, match="Cannot save to"):
+        robustlm.fit("y ~ 1", {"y": [1, 2, 4]}, method="ols").save(tmp_path / path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["kept"]
