@@ -14,7 +14,7 @@ from robustlm.core import linalg
 from robustlm.core.influence import holland_squares, kept_share, smoothed_mean
 from robustlm.core.iteration import Iteration
 from robustlm.core.matrix import Array
-from robustlm.core.penalty import Penalty
+from robustlm.core.penalty import FLAT, Penalty
 from robustlm.core.rows import times, total
 from robustlm.errors import FitError, OptionError, check_count, check_number
 
@@ -106,6 +106,7 @@ def descend(objective: Objective, start: Array, options: DescentOptions, delta: 
     per_step = min(options.batch_size or objective.rows, objective.rows)
     limit = _step_limit(options, per_step, len(start))
     random = per_step < objective.rows or (options.coordinates or len(start)) < len(start)
+    start = projected(options, start)
     stepper = _Stepper(objective, options, start, random)
     iteration, path = Iteration(start, lambda step: stepper.root @ step), [start]
     done, count = False, 0
@@ -125,7 +126,7 @@ def descend(objective: Objective, start: Array, options: DescentOptions, delta: 
             floor = 8 * linalg.ROUNDING * np.linalg.norm(np.abs(stepper.root) @ np.abs(coef))
             done = iteration.advance(step, np.sum((stepper.root @ step) ** 2), spread, floor)
             if options.project is not None:
-                iteration.point = stepper.projected(iteration.point)
+                iteration.point = projected(options, iteration.point)
         if options.keep_path:
             path.append(iteration.point)
     # Given or random steps have no end of their own: running the set number is all that was asked.
@@ -178,6 +179,21 @@ def _principal_axes(rows: Array, counts: Array | None) -> Array:
     return np.linalg.eigh((rows * weights) @ rows.T)[1]
 
 
+class _Flat(NamedTuple):
+    """The directions in which a loss is flat, as columns. The two matrices are dual: movesᵀ gradients = I."""
+
+    moves: Array
+    gradients: Array
+
+
+def _flat_directions(hessian: Array) -> _Flat:
+    """A penalty allows collinear columns, such as the intercept beside a column for every level of a factor."""
+    units = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))[:, None]
+    values, vectors = np.linalg.eigh(hessian / units / units.T)
+    flat = vectors[:, values < FLAT * values[-1]]
+    return _Flat(flat / units, flat * units)
+
+
 def _check_finite(sizes: Array) -> None:
     if not np.isfinite(sizes).all():
         raise FitError("The descent's gradients are not finite. Lower step=, or check the start and the loss.")
@@ -197,7 +213,7 @@ class _Stepper:
 
     def __init__(self, objective: Objective, options: DescentOptions, start: Array, random: bool) -> None:
         self.objective, self.options, self.random = objective, options, random
-        self.whitener = None
+        self.whitener, self.flat = None, None
         if options.scheduled:
             return
         self._measure(start)
@@ -206,6 +222,8 @@ class _Stepper:
             whitener = linalg.invert_root(self.root).T
             axes = _principal_axes(whitener @ objective.gradients(start, None), objective.counts)
             self.whitener, self.unwhitener = axes.T @ whitener, self.root.T @ axes
+        elif options.whitened:
+            self.flat = _flat_directions(self.hessian)
 
     def _measure(self, coef: Array) -> None:
         self.hessian, penalty = self.objective.hessian(coef), self.objective.penalty
@@ -234,6 +252,10 @@ class _Stepper:
         # A few coordinates at a time keep the temporaries small.
         for some in np.array_split(np.asarray(chosen), min(len(chosen), 1 + rows.size // 2**16)):
             mean[some] = smoothed_mean(rows[some], bounds[some], delta, counts, floor)
+        if self.flat is not None:
+            # No row's gradient points along a direction that changes no fitted value, but their coordinatewise robust
+            # mean can. A lasso would follow it without end, so that part is taken out.
+            mean -= self.flat.gradients @ (mean @ self.flat.moves)
         if self.whitener is not None:
             return self.unwhitener @ mean, math.sqrt(second.mean())
         return mean, 0.0 if options.scheduled else math.sqrt(np.mean(second / (self.root**2).sum(axis=0)))
@@ -256,12 +278,13 @@ class _Stepper:
         if penalty is not None:
             moved = moved - size * penalty.ridge * coef
             moved = np.sign(moved) * np.maximum(np.abs(moved) - size * penalty.lasso, 0)
-        return self.projected(moved)
+        return projected(self.options, moved)
 
-    def projected(self, coef: Array) -> Array:
-        if self.options.project is None:
-            return coef
-        projected = np.asarray(self.options.project(coef.copy()), float)
-        if projected.shape != coef.shape:
-            raise OptionError(f"project must return {len(coef)} coefficients, not shape {projected.shape}.")
-        return projected
+
+def projected(options: DescentOptions, coef: Array) -> Array:
+    if options.project is None:
+        return coef
+    inside = np.asarray(options.project(coef.copy()), float)
+    if inside.shape != coef.shape:
+        raise OptionError(f"project must return {len(coef)} coefficients, not shape {inside.shape}.")
+    return inside

@@ -41,7 +41,7 @@ class RobustDescent(DescentOptions, Method):
     variance_multiple : float, optional
         Without `variance`, the bound is this multiple (by default ½) of the sample's second moment.
     project : callable, optional
-        The Euclidean projection of the coefficients on a convex set, applied after each step.
+        The Euclidean projection of the coefficients on a convex set, applied to the start and after each step.
     batch_size : int, optional
         Use a random mini-batch of so many rows in each step.
     coordinates : int, optional

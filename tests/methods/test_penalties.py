@@ -120,3 +120,29 @@ def test_cross_validation_in_other_families(family, response):
     res = robustlm.fit(f"{response} ~ x + z + g + h", mixed(300), family=family, lasso="cv", cluster="id")
     assert res.lasso > 0
     assert np.abs(res.params.loc["x"]).max() > 0.1
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "lasso"),
+    [
+        ("cost ~ x + g", "gaussian", {"g": 0.02}),
+        ("cost ~ x + C(id)", "tweedie", {"id": 0.002}),
+        ("cost ~ x + z + I(x + z)", "gaussian", 0.001),
+        ("kind ~ x + g", "multinomial", {"g": 0.002}),
+    ],
+)
+def test_the_descent_takes_a_lasso_on_collinear_columns(formula, family, lasso):
+    df = mixed()
+    res = robustlm.fit(formula, df, family=family, method="rgd", lasso=lasso)
+    assert res.converged and np.abs(res.params).max(axis=None) < 10
+    assert_allclose(res.predict(df), res.fittedvalues, atol=1e-10)
+    # With a bound so wide that nothing is truncated, the descent must end at the plain lasso.
+    method = robustlm.RobustDescent(variance_multiple=1e12, start=np.zeros(res.params.size))
+    untruncated, plain = (robustlm.fit(formula, df, family=family, method=m, lasso=lasso) for m in (method, "ols"))
+    assert_allclose(untruncated.fittedvalues, plain.fittedvalues, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"step": 0.01, "max_iter": 3}, {"start": [5, 5]}])
+def test_every_iterate_of_a_projected_descent_is_in_the_set(options):
+    method = robustlm.RobustDescent(project=lambda coef: coef.clip(-0.5, 0.5), keep_path=True, **options)
+    assert np.abs(robustlm.fit("y ~ x", mixed(), method=method).path).max(axis=None) <= 0.5 + 1e-12
