@@ -6,6 +6,7 @@ import pandas as pd
 import patsy
 import polars as pl
 import pyarrow as pa
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -92,6 +93,7 @@ def test_the_algebra_of_terms_is_patsys(terms):
     ),
     st.sampled_from(["y ~ x * g", "y ~ scale(x) + I(x^2) + factor(g)", "y ~ I(x > 0) + I(g == 'a')", "y ~ ."]),
 )
+@pytest.mark.filterwarnings("ignore:.*dropped for missing values")
 def test_types_and_containers_do_not_change_a_fit(seed, number_type, text_type, container, formula):
     rng = np.random.default_rng(seed)
     df = pd.DataFrame(

@@ -94,6 +94,7 @@ def test_generated_formulas_have_rs_terms():
         ("Q(2019)", lambda df: df.x),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*dropped for missing values")
 def test_spellings(term, column):
     df = mixed(100)
     df[2019] = df.x

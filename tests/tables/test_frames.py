@@ -140,6 +140,7 @@ def test_the_index_is_kept_and_the_frame_unchanged():
 
 
 @pytest.mark.parametrize("term", ["center(x)", "scale(x)", "bs(x, df=3)", "I(x > 2)", "C(x > 4)", "poly(x, 2)"])
+@pytest.mark.filterwarnings("ignore:.*dropped for missing values")
 def test_gaps_are_dropped_before_transforms(term):
     df = with_gap().assign(unused=np.nan).reindex(range(10))
     assert_allclose(ols(f"y ~ {term}", df).params, ols(f"y ~ {term}", with_gap().dropna()).params)
@@ -172,6 +173,7 @@ def test_a_named_index_serves_as_a_column_but_is_not_in_the_dot():
     assert_allclose(res.predict(df.set_index("g")), expected.fittedvalues)
 
 
+@pytest.mark.filterwarnings("ignore:.*dropped for missing values")
 def test_unused_levels_go():
     df = eight_rows().astype({"g": "category"})
     assert_allclose(ols("y ~ g", df[df.g != "a"]).params, [8.5, 3.5, 19])
@@ -278,7 +280,8 @@ def test_bytes_are_text(encoding, dtype):
     unwanted = b"Ex"  # noqa: F841 - a condition uses it
     expected = ols("y ~ x + g", text[text.g != "Ex"])
     for subset in ('g != "Ex"', 'g != b"Ex"', "g != unwanted", '!(g %in% c("Ex"))', "g not in [unwanted]"):
-        pd.testing.assert_series_equal(ols("y ~ x + g", sas, subset=subset).params, expected.params)
+        found = robustlm.fit("y ~ x + g", sas, method="ols", subset=subset)
+        pd.testing.assert_series_equal(found.params, expected.params)
     for formula in ('y ~ I(g == "é")', 'y ~ relevel(g, ref="c")', "y ~ x | g"):
         assert_allclose(ols(formula, sas).predict(text), ols(formula, text).predict(sas))
 
