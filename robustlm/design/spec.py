@@ -204,7 +204,7 @@ class FormulaSpec:
 
     def _unfilled(self, values: Values, rows: int) -> Unfilled:
         formula, count = self.reader.formula, len(self.levels)
-        inputs = [_as_trained(*each) for each in zip(formula.predictors, values, self.levels, strict=False)]
+        inputs = [as_trained(*each) for each in zip(formula.predictors, values, self.levels, strict=False)]
         for at, width in self.widths.items():
             if isinstance(given := inputs[at], Numbers) and given.width != width:
                 label = formula.predictors[at].label
@@ -229,7 +229,7 @@ def _columns(factors: Iterable[Factor]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(column for factor in factors for column in factor.columns))
 
 
-def _as_trained(factor: Factor, value: Value, levels: layout.LevelList) -> Numbers | Array:
+def as_trained(factor: Factor, value: Value, levels: layout.LevelList) -> Numbers | Array:
     """Level codes or numbers, as in training, even if the column now has another type."""
     if levels is not None:
         return recode(factor.label, value if isinstance(value, Coded) else Coded.of(value.lines()[0]), levels)

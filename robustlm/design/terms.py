@@ -57,7 +57,7 @@ class FormulaTerms:
     _coded: dict[str, Term] = field(default_factory=dict)  # so that the folds of a cross-validation share them
 
     @property
-    def _factors(self) -> dict[str, frozenset[int]]:
+    def term_factors(self) -> dict[str, frozenset[int]]:
         """Each term's positions among the predictors."""
         formula = self.spec.formula
         return {term_label(term): frozenset(map(formula.predictors.index, term)) for term in formula.terms}
@@ -67,7 +67,7 @@ class FormulaTerms:
         return [i for i, levels in enumerate(self.spec.levels) if levels is not None]
 
     def named(self, names: Sequence[str]) -> list[Term]:
-        labels, factors = [self._label(name) for name in names], self._factors
+        labels, factors = [self.label(name) for name in names], self.term_factors
         for label in labels:
             if labels.count(label) > 1:
                 raise OptionError(f"The penalties name {label!r} in two spellings. Use one.")
@@ -79,7 +79,7 @@ class FormulaTerms:
                     )
         return [self._term(label) for label in labels]
 
-    def _label(self, name: str) -> str:
+    def label(self, name: str) -> str:
         """A term's label, in any order of its factors. A column stands for the one term that is made of it alone."""
         formula = self.spec.formula
         terms = [term for term in formula.terms if not term[0].is_call_of(LOADING)]
@@ -93,7 +93,7 @@ class FormulaTerms:
     def _term(self, label: str) -> Term:
         if label not in self._coded:
             columns, categorical = np.flatnonzero(np.array(self.spec.terms) == label), self._categorical
-            factors = tuple(j for j, i in enumerate(categorical) if i in self._factors[label])
+            factors = tuple(j for j, i in enumerate(categorical) if i in self.term_factors[label])
             self._coded[label] = Term(columns, factors, self._in_cells(label) if factors else None)
         return self._coded[label]
 
@@ -102,7 +102,7 @@ class FormulaTerms:
         from scipy.sparse import csc_array
         from scipy.sparse.linalg import splu
 
-        spec, factors = self.spec, self._factors[label]
+        spec, factors = self.spec, self.term_factors[label]
         categorical, numeric = sorted(factors.intersection(self._categorical)), factors.difference(self._categorical)
         within = [numeric <= {coding.factor for coding in piece.codings} <= factors for piece in spec.pieces]
         pieces = [replace(piece, sparse=False) for piece, inside in zip(spec.pieces, within, strict=True) if inside]
@@ -138,7 +138,7 @@ class FormulaTerms:
         predictors, categorical = self.spec.formula.predictors, self._categorical
         found = [
             (len(factors), i, label)
-            for label, factors in self._factors.items()
+            for label, factors in self.term_factors.items()
             for i in factors
             if factors.issubset(categorical) and predictors[i].columns == (column,)
             if predictors[i].keeps_groups

@@ -19,6 +19,7 @@ from robustlm.data.frames import Frame, is_partitioned
 from robustlm.design.design import Spec, labelled
 from robustlm.design.matrices import MatrixSpec
 from robustlm.design.spec import NewRows
+from robustlm.design.unseen import with_overall_levels
 from robustlm.errors import OptionError, counted, warn
 from robustlm.fitting.absorbed import FixedEffects
 from robustlm.fitting.means import ClassGradients, MeanFunction
@@ -44,7 +45,8 @@ class Predictor:
     @staticmethod
     def of(record: Record) -> Predictor:
         facts = record.facts
-        return Predictor(record.spec, facts.params, facts.null, facts.fence, record.fixed_effects)
+        spec = with_overall_levels(record.spec, facts.params, facts.ridge, facts.lasso)
+        return Predictor(spec, facts.params, facts.null, facts.fence, record.fixed_effects)
 
     @property
     def function(self) -> MeanFunction:
