@@ -50,11 +50,11 @@ class Reader:
     def training_rows(self, frame: Frame, subset: Array | None = None) -> Selection:
         return self.select(frame, 0, self.extra_columns, subset)
 
-    def new_rows(self, frame: Frame, first: int) -> Selection:
+    def new_rows(self, frame: Frame, first: int, subset: Array | None = None) -> Selection:
         for factor, memory in zip(self.formula.factors[first:], self.memories[first:], strict=True):
             if memory.needs_other_rows:
                 raise cannot_predict(factor)
-        return self.select(frame, first, {})
+        return self.select(frame, first, {}, subset)
 
     def counts(self, selection: Selection) -> Array | None:
         return read_weights(selection, self.extra_columns, "freq_weights")

@@ -178,13 +178,13 @@ class FormulaSpec:
     def new_rows(self, data: object) -> NewRows:
         return self._read(data, first=1)
 
-    def observed_rows(self, data: object) -> NewRows:
+    def observed_rows(self, data: object, subset: Array | None = None) -> NewRows:
         """New rows with their response."""
-        return self._read(data, first=0)
+        return self._read(data, first=0, subset=subset)
 
-    def _read(self, data: object, first: int) -> NewRows:
+    def _read(self, data: object, first: int, subset: Array | None = None) -> NewRows:
         frame = Frame(data)
-        selection = self.reader.new_rows(frame, first)
+        selection = self.reader.new_rows(frame, first, subset)
         values = self.reader.values(selection, first=first) if selection.length else []
         if not selection.length:  # the columns' types mean nothing
             nowhere = np.zeros(0, np.intp)

@@ -9,40 +9,46 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robustlm.core.family import Family
 from robustlm.core.links import LOG
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Sample
-from robustlm.core.rows import Chunk, Rows, filled, times, total
+from robustlm.core.rows import Chunk, MemoryRows, Rows, collect, filled, times, total
 from robustlm.families.gaussian import Gaussian
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.means import Grouped, MeanFunction
 from robustlm.fitting.options import Options
 from robustlm.methods import Catoni
 
+GROUPS_AT_ONCE = 200  # a fit's time grows with the cube of its columns
+
+Groupings = Mapping[str, Sequence[Array]]  # each row's codes for cluster= and its kin
+
 
 class Outcomes(NamedTuple):
-    """One component of the response beside its prediction, both for each unit of exposure."""
+    """Responses beside their predictions, both for each unit of exposure."""
 
     rows: Grouped  # with the exposure in its weights, and the observed rate for its response
     fitted: Array
 
     @staticmethod
-    def of(rows: Grouped, mean: MeanFunction, component: int = 0) -> Outcomes:
-        chunk, family = rows.chunk, mean.family
-        y, fitted = (np.atleast_2d(each)[component] for each in (family.observed(chunk.y), mean(chunk)))
-        if (exposure := exposure_of(chunk, mean)) is not None:
-            y, fitted = (each / np.maximum(exposure, 1e-150) for each in (y, fitted))
+    def of(rows: Grouped, mean: MeanFunction, exposure: Array | None) -> Outcomes:
+        chunk, fitted = rows.chunk, mean(rows.chunk)
+        if exposure is None:
+            return Outcomes(rows, fitted)
+        y, fitted = (each / np.maximum(exposure, 1e-150) for each in (chunk.y, fitted))
         return Outcomes(rows._replace(chunk=replace(chunk, y=y, weights=times(chunk.weights, exposure))), fitted)
+
+    def of_class(self, code: int) -> Outcomes:
+        """In the multinomial family, whether each row is of one class, beside its probability."""
+        chunk = self.rows.chunk
+        return Outcomes(self.rows._replace(chunk=replace(chunk, y=1.0 * (chunk.y == code))), self.fitted[code])
 
     @property
     def rank(self) -> Array:
         """The fitted rate to 12 digits, so that rounding does not put equal risks in an order."""
         fraction, exponent = np.frexp(self.fitted)
         return np.ldexp(np.rint(fraction * 2.0**40), exponent - 40)
-
-
-def exposure_of(chunk: Chunk, mean: MeanFunction) -> Array | None:
-    return np.exp(chunk.offset) if chunk.offset is not None and mean.family.link is LOG else None
 
 
 class Lorenz(NamedTuple):
@@ -64,8 +70,8 @@ class Lorenz(NamedTuple):
         return float(1 - np.diff(self.exposure) @ (self.response[1:] + self.response[:-1]))
 
 
-def lorenz(chunk: Chunk, mean: MeanFunction) -> Lorenz:
-    outcomes = Outcomes.of(Grouped(chunk, np.zeros(0, np.intp), 1), mean)
+def lorenz(chunk: Chunk, mean: MeanFunction, exposure: Array | None) -> Lorenz:
+    outcomes = Outcomes.of(Grouped(chunk, np.zeros(0, np.intp), 1), mean, exposure)
     return Lorenz.of(outcomes.rank, outcomes.rows.chunk.y, outcomes.rows.chunk.mass)
 
 
@@ -80,7 +86,10 @@ class Score(NamedTuple):
     gini_total: float
 
     @staticmethod
-    def of(chunk: Chunk, mean: MeanFunction) -> Score:
+    def of(chunk: Chunk, mean: MeanFunction, exposure: Array | None = None) -> Score:
+        """Unless an exposure is given, under a log link it is the exponential of the offset."""
+        if exposure is None and chunk.offset is not None and mean.family.link is LOG:
+            exposure = np.exp(chunk.offset)
         family, eta, mass = mean.family, mean.eta(chunk), chunk.mass
         fitted = family.mean(eta)
         squares = family.squared(family.observed(chunk.y) - fitted)
@@ -88,7 +97,7 @@ class Score(NamedTuple):
         if family.per_class:
             return Score(*sums, np.nan, np.nan, np.nan)
         observed = total(chunk.y, mass)
-        return Score(*sums, observed, total(fitted, mass), observed and observed * lorenz(chunk, mean).gini)
+        return Score(*sums, observed, total(fitted, mass), observed and observed * lorenz(chunk, mean, exposure).gini)
 
     @property
     def measures(self) -> dict[str, float]:
@@ -101,21 +110,59 @@ class Score(NamedTuple):
         }
 
 
-def gap_bounds(outcomes: Rows, spread: Array, groupings: Mapping[str, Sequence[Array]], alpha: float) -> Array:
-    """The default method's bounds for the mean of observed less fitted in each group.
+def gap_bounds(outcomes: Rows, family: Family, fitted: Array, groupings: Groupings, alpha: float) -> Array:
+    """The default method's bounds for the mean of observed less fitted in each group, whose `fitted` mean is given.
 
-    The gaps are measured in each group's expected `spread`, since the bounds pool what the groups have in common.
+    The gaps are measured in each group's expected spread, since the bounds pool what the groups have in common.
     """
-    names, rows = list(map(str, range(len(spread)))), outcomes.map(partial(_gaps, spread))
-    sample = Sample(rows, Gaussian(), names, "gap", np.arange(0), np.ones(len(spread)), groupings)
-    fit, bounds = Fit.of(sample, Options(Catoni(), alpha)), np.full((2, len(spread)), np.nan)
-    bounds[:, fit.estimable] = fit.bounds(fit.coefficient_contrasts).interval(alpha)
+    count = len(fitted)
+    spread = np.sqrt(np.maximum(filled(family.variance(fitted), count), 1e-100))
+    gaps, batches = outcomes.map(partial(_gaps, spread, family.bounded)), -(-count // GROUPS_AT_ONCE)
+    if batches == 1 and not groupings:
+        return spread * _mean_bounds(gaps, count, {}, alpha)
+    labels = collect(outcomes, lambda part: part.rows.chunk.labels) if groupings else np.zeros(0)
+    bounds, order = np.empty((2, count)), np.argsort(fitted, kind="stable")
+    for first in range(batches):
+        groups = order[first::batches]  # dealt out by their means, so that each batch is like the whole
+        chunk = Chunk.stack(gaps.reduce(partial(_within, groups, count)))
+        at = np.searchsorted(labels, chunk.labels) if groupings else None
+        own = {
+            role: [np.unique(each[at], return_inverse=True)[1] for each in codes] for role, codes in groupings.items()
+        }
+        chunk.clusters = own.get("cluster", [None])[0]
+        bounds[:, groups] = _mean_bounds(MemoryRows(chunk.split()), len(groups), own, alpha)
     return spread * bounds
 
 
-def _gaps(spread: Array, outcomes: Outcomes) -> Chunk:
-    chunk, groups, count = outcomes.rows
+def _mean_bounds(gaps: Rows, count: int, groupings: Groupings, alpha: float) -> Array:
+    sample = Sample(gaps, Gaussian(), list(map(str, range(count))), "gap", np.arange(0), np.ones(count), groupings)
+    fit, bounds = Fit.of(sample, Options(Catoni(), alpha)), np.full((2, count), np.nan)
+    bounds[:, fit.estimable] = fit.bounds(fit.coefficient_contrasts).interval(alpha)
+    return bounds
+
+
+def _indicators(groups: Array, count: int) -> Matrix:
     codes = groups.astype(np.int32)[:, None]
-    X = Matrix(np.zeros((0, len(groups))), count, np.arange(0), codes, np.ones(codes.shape))
-    gaps = (chunk.y - outcomes.fitted) / spread[groups]
-    return Chunk(X, gaps, None, chunk.weights, chunk.counts, chunk.clusters, labels=chunk.labels, number=chunk.number)
+    return Matrix(np.zeros((0, len(groups))), count, np.arange(0), codes, np.ones(codes.shape))
+
+
+def _gaps(spread: Array, are_shares: bool, outcomes: Outcomes) -> Chunk:
+    """Observed less fitted, as a regression on the groups' indicators."""
+    (chunk, groups, count), fitted = outcomes
+    X, y, counts = _indicators(groups, count), chunk.y, chunk.counts
+    gaps = Chunk(X, y, None, chunk.weights, counts, labels=chunk.labels, number=chunk.number)
+    if are_shares and counts is not None:  # a row of trials is a row of successes and a row of failures
+        repeats = np.column_stack([y * counts, (1 - y) * counts]).ravel().round(6)
+        kept = np.flatnonzero(repeats)
+        gaps = replace(gaps.take(kept // 2), y=1.0 - kept % 2, counts=repeats[kept])
+        fitted, groups = fitted[kept // 2], groups[kept // 2]
+    return replace(gaps, y=(gaps.y - fitted) / spread[groups])
+
+
+def _within(groups: Array, count: int, gaps: Chunk) -> list[Chunk]:
+    """The rows of some of the groups, with indicators for those alone."""
+    places = np.full(count, -1)
+    places[groups] = np.arange(len(groups))
+    places = places[gaps.X.codes[:, 0]]
+    rows = np.flatnonzero((places >= 0) & (filled(gaps.mass, len(places)) > 0))
+    return [replace(gaps.take(rows), X=_indicators(places[rows], len(groups)))]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,80 +13,78 @@ from robustlm.core.quantiles import order_statistics
 from robustlm.core.rows import Chunk, MemoryRows, Rows, filled
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.data.selection import Selection
-from robustlm.design.dependence import CLUSTER_ROLES, read_groupings
+from robustlm.design.dependence import read_groupings
 from robustlm.design.part import part_of, variables
-from robustlm.errors import DataError, LimitError, OptionError, check_count, listing
+from robustlm.errors import DataError, OptionError, check_count, listing, warn
 from robustlm.fitting.means import Grouped, MeanFunction
-from robustlm.fitting.validation import Outcomes, Score, exposure_of, gap_bounds
-from robustlm.formula.limits import MAX_COLUMNS
-from robustlm.results.population import Block, Population, Values, nothing_left
+from robustlm.fitting.validation import Groupings, Outcomes, Score, gap_bounds
+from robustlm.results.population import Block, Population, nothing_left
 from robustlm.results.prediction import Predictor
 from robustlm.results.record import Record
+from robustlm.results.roles import Roles, Values
 from robustlm.results.rowwise import class_columns
 
 FEW_VALUES = 30  # a numeric column with more is cut into bins, unless the model has it as a factor
 
-Groupings = Mapping[str, Sequence[Array]]
 
-
-def calibration(record: Record, new: object, by: Values, bins: int) -> pd.DataFrame:
+def calibration(population: Population, by: Values, bins: int) -> pd.DataFrame:
+    record, roles = population.record, population.roles
     check_count("bins", bins)
     record.without_absorbed("calibration()")
-    population, mean = Population(record, new, observed=True), Predictor.of(record).function
-    dependence = {} if new is None else population.columns_for((*CLUSTER_ROLES, "serial"))
-    blocks, labels = population.blocks(list(dependence.values()), by)
-    groupings = record.design.groupings if new is None else {}
-    if dependence:
-        blocks, groupings = _with_dependence(blocks, dependence)
-    size = "exposure" if blocks.reduce(partial(_exposed, mean)) else "weight" if population.weighted else None
-    tables = []
-    for component in range(len(class_columns(record) or [None])):
-        outcomes = blocks.map(partial(_outcomes, mean, component))
+    blocks, labels = population.blocks(list(roles.dependence.values()), by)
+    groupings = record.design.groupings if population.new is None else _new_groupings(blocks, roles)
+    size = "exposure" if roles.exposure is not None else "weight" if population.weighted else None
+
+    def tabulate(outcomes: Rows) -> pd.DataFrame:
         outcomes, index = _by_prediction(outcomes, bins) if by is None else _by_column(record, outcomes, labels, bins)
-        tables.append(_table(record, outcomes, index, groupings, size))
-    classes = class_columns(record)
-    return pd.concat(tables, keys=classes, names=[record.spec.response]) if classes else tables[0]
+        return _table(record, outcomes, index, groupings, size)
+
+    outcomes = blocks.map(partial(_outcomes, Predictor.of(record).function))
+    if classes := class_columns(record):
+        tables = [tabulate(outcomes.map(partial(Outcomes.of_class, code=code))) for code in range(len(classes))]
+        return pd.concat(tables, keys=classes, names=[record.spec.response])
+    return tabulate(outcomes).rename_axis(columns=roles.heading(record.spec))
 
 
-def score(record: Record, new: object) -> pd.Series:
-    return pd.Series(Score.of(observed_rows(record, new, "score()"), Predictor.of(record).function).measures)
+def score(population: Population) -> pd.Series:
+    record, (chunk, exposure) = population.record, observed_rows(population, "score()")
+    found = Score.of(chunk, Predictor.of(record).function, exposure)
+    return pd.Series(found.measures, name=population.roles.heading(record.spec))
 
 
-def observed_rows(record: Record, new: object, what: str) -> Chunk:
-    """All the rows at once, since a Lorenz curve sorts them."""
-    record.without_absorbed(what)
-    if new is None:
-        record.in_memory(what)
-    elif is_partitioned(new):
+def observed_rows(population: Population, what: str) -> tuple[Chunk, Array]:
+    """All the rows at once, since a Lorenz curve sorts them, and their exposure."""
+    population.record.without_absorbed(what)
+    if population.new is None:
+        population.record.in_memory(what)
+    elif is_partitioned(population.new):
         raise OptionError(f"{what} sorts the rows, so it needs them in memory. Pass a sample, or use calibration().")
-    blocks = Population(record, new, observed=True).blocks()[0]
-    chunk = Chunk.stack(blocks.reduce(lambda block: [block.rows.chunk]))
+    blocks: list[Block] = population.blocks()[0].reduce(lambda block: [block])
+    chunk = Chunk.stack([block.rows.chunk for block in blocks])
     if not filled(chunk.mass, 1).any():
         raise nothing_left()
-    return chunk
+    return chunk, np.concatenate([filled(block.exposure, len(block.table)) for block in blocks])
 
 
-def _exposed(mean: MeanFunction, block: Block) -> bool:
-    return exposure_of(block.rows.chunk.take(slice(1)), mean) is not None
+def _outcomes(mean: MeanFunction, block: Block) -> Outcomes:
+    return Outcomes.of(block.rows, mean, block.exposure)
 
 
-def _outcomes(mean: MeanFunction, component: int, block: Block) -> Outcomes:
-    return Outcomes.of(block.rows, mean, component)
-
-
-def _with_dependence(blocks: Rows, columns: Mapping[str, str]) -> tuple[Rows, Groupings]:
+def _new_groupings(blocks: Rows, roles: Roles) -> Groupings:
     """New rows are dependent as the fit's were, if they have the same columns."""
+    if roles.lost_dependence:
+        warn(
+            f"The fit had {' and '.join(roles.lost_dependence)}, which the new rows lack, so these bounds may be too "
+            "narrow. Name a column in the fit, and keep it in the new rows."
+        )
+    if not (columns := roles.dependence):
+        return {}
     if not isinstance(blocks, MemoryRows):
         raise OptionError(f"Dependence by {listing(columns.values())} needs the new rows in memory. Pass a sample.")
     selection = Selection(Frame(pd.concat(block.table for block in blocks.chunks)), columns.values())
     if selection.dropped:
         raise DataError(f"{listing(selection.gaps)} is missing in some new rows. Fill it, or drop them.")
-    groupings, changed = read_groupings(selection, columns), []
-    edges = np.cumsum([len(block.table) for block in blocks.chunks])[:-1]
-    clusters = np.split(groupings["cluster"][0], edges) if "cluster" in groupings else [None] * len(blocks.chunks)
-    for (rows, table), codes in zip(blocks.chunks, clusters, strict=True):
-        changed.append(Block(rows._replace(chunk=replace(rows.chunk, clusters=codes)), table))
-    return MemoryRows(changed), groupings
+    return read_groupings(selection, columns)
 
 
 def _by_prediction(outcomes: Rows, bins: int) -> tuple[Rows, pd.Index]:
@@ -142,14 +138,12 @@ def _table(record: Record, outcomes: Rows, index: pd.Index, groupings: Groupings
     family, sums = record.spec.family, _sums(outcomes)
     kept = sums.size > 0
     sums, codes = _Sums(*(each[kept] for each in sums)), np.maximum(np.cumsum(kept) - 1, 0)
-    if len(sums.size) > MAX_COLUMNS:
-        raise LimitError(f"calibration() takes up to {MAX_COLUMNS:,} groups, not {len(sums.size):,}. Merge some.")
     observed, fitted = sums.observed / sums.size, sums.fitted / sums.size
     lower = upper = np.full(len(fitted), np.nan)
     if sums.rows.sum() > len(fitted):
         outcomes = outcomes.map(lambda part: _regrouped(part, codes[part.rows.groups], len(fitted)))
-        spread = np.sqrt(np.maximum(filled(family.variance(fitted), len(fitted)), 1e-100))
-        lower, upper = (fitted + gap_bounds(outcomes, spread, groupings, record.facts.delta)).clip(*family.link.means)
+        gaps = gap_bounds(outcomes, family, fitted, groupings, record.facts.delta)
+        lower, upper = (fitted + gaps).clip(*family.link.means)
     columns = {
         "rows": sums.rows,
         **({size: sums.size} if size else {}),

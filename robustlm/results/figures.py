@@ -53,19 +53,20 @@ def forest_label(record: Record) -> str:
 
 
 def diagnostic_figure(
-    record: Record, which: str | None, terms: Sequence[str] | None, new: object, ax: Axes | Sequence[Axes] | None
+    rows: Population, which: str | None, terms: Sequence[str] | None, ax: Axes | Sequence[Axes] | None
 ) -> Figure:
+    record = rows.record
     if which and check_choice("panel", which, (*PANELS, "calibration")) == "calibration":
         if terms is not None:
             raise OptionError("plot('calibration') shows no coefficients, so it takes no terms=.")
-        return calibration_figure(record, new, ax)
-    if new is not None:
-        raise OptionError("Only plot('calibration') takes new rows.")
+        return calibration_figure(rows, ax)
+    if rows.new is not None or rows.weights is not None or rows.exposure is not ...:
+        raise OptionError("Only plot('calibration') takes new rows, weights= or exposure=.")
     panels = [which] if which else PANELS[:1] if hasattr(ax, "scatter") else PANELS
     if panels != ["coefficients"]:
         record.in_memory("This plot")
-        rows = rowwise.influence(record, ())
-        residual, leverage, kept = (rows[name].to_numpy() for name in ("residual", "leverage", "kept"))
+        influence = rowwise.influence(record, ())
+        residual, leverage, kept = (influence[name].to_numpy() for name in ("residual", "leverage", "kept"))
         fitted = rowwise.fitted(record).to_numpy().reshape(len(kept), -1).max(axis=1)
         trimmed = (kept < TRIMMED) & (not record.facts.blocks)
     shown, axes = chosen_terms(record, terms), plots.axes(ax, len(panels), (10, 7.2) if len(panels) > 1 else (6, 4.2))
@@ -82,14 +83,18 @@ def diagnostic_figure(
     return axes[0].figure
 
 
-def calibration_figure(record: Record, new: object, ax: Axes | Sequence[Axes] | None) -> Figure:
+def calibration_figure(rows: Population, ax: Axes | Sequence[Axes] | None) -> Figure:
     """Each class has its own points. Lift and Lorenz curves need a single response, and room to draw them."""
-    table, family = calibration(record, new, None, BINS), record.spec.family
+    record = rows.record
+    table, family = calibration(rows, None, BINS), record.spec.family
     exposed, alone = "exposure" in table, family.per_class or hasattr(ax, "scatter")
     unit = "share" if family.classes else f"{record.spec.response} per unit of exposure" if exposed else "mean"
     parts = table.groupby(level=0, sort=False) if family.per_class else [("", table)]
     series = {str(name): (part["fitted"].to_numpy(), part[OBSERVED].to_numpy().T) for name, part in parts}
-    curve = None if alone else lorenz(observed_rows(record, new, "The Lorenz curve"), Predictor.of(record).function)
+    curve = None
+    if not alone:
+        chunk, exposure = observed_rows(rows, "The Lorenz curve")
+        curve = lorenz(chunk, Predictor.of(record).function, exposure)
     axes = plots.axes(ax, 1 if alone else 3, (6, 4.2) if alone else (12.5, 4))
     plots.calibration(axes[0], series, unit)
     if curve is not None:

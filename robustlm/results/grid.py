@@ -171,7 +171,7 @@ class _Sums(NamedTuple):
 
 
 def _sums(mean: MeanFunction, mover: _Mover | None, settings: Settings, variable: str | None, block: Block) -> _Sums:
-    rows, table = block
+    rows, table = block.rows, block.table
     sizes = rows.sizes(), rows.total()
     if mover is None:
         return _Sums(*sizes, Estimands(*(each[None] for each in mean.sums(rows))))

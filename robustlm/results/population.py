@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,16 +15,15 @@ from robustlm.core.rows import Chunk, MemoryRows, Rows, times
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.data.groups import Groups, group
 from robustlm.data.partitions import PartitionedRows
-from robustlm.data.values import Coded, as_floats, normalise
+from robustlm.data.values import Coded, normalise
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
-from robustlm.design.request import WEIGHT_ROLES
 from robustlm.errors import DataError, OptionError, counted, warn
 from robustlm.fitting.means import Grouped
 from robustlm.results.prediction import Predictor
 from robustlm.results.record import Record
+from robustlm.results.roles import Roles, Values
 
-Values = Any  # a column's name, or a value for each row
 ALL = pd.Index(["all"])
 UNNAMED = "group"  # heads the labels of a by= that has no name
 
@@ -34,6 +33,7 @@ class Block(NamedTuple):
 
     rows: Grouped
     table: pd.DataFrame
+    exposure: Array | None
 
 
 class Reading(NamedTuple):
@@ -51,10 +51,16 @@ class Population:
     new: object = None
     weights: Values = None  # in place of the fit's
     observed: bool = False  # whether new rows must bring their response
+    exposure: Values = None  # or ... for the fit's own
+
+    @cached_property
+    def roles(self) -> Roles:
+        columns = None if self.new is None else self._new_columns
+        return Roles.of(self.record, columns, self.weights, self.exposure, self.observed)
 
     @property
     def weighted(self) -> bool:
-        return "weights" in self._roles or (self.new is None and "weights" in self.record.facts.extra_columns)
+        return "weights" in self.roles.weights or (self.new is None and "weights" in self.record.facts.extra_columns)
 
     def blocks(self, columns: Sequence[str] = (), by: Values = None) -> tuple[Rows, pd.Index]:
         """The blocks, and the labels of their groups. A missing label is a group of its own."""
@@ -62,7 +68,7 @@ class Population:
             return self._partitioned(columns, by)
         reading = self.in_memory()
         groups = _groups(reading.frame, by)
-        blocks = _blocks(reading, self.record.spec, columns, groups, self._roles)
+        blocks = _blocks(reading, self.record.spec, columns, groups, self.roles)
         return MemoryRows(blocks), ALL if groups is None else groups.labels
 
     def in_memory(self) -> Reading:
@@ -74,7 +80,7 @@ class Population:
             predictor = Predictor.of(self.record)
             if predictor.effects is not None:  # `within` adds them below
                 predictor = replace(predictor, effects=None, null=None)
-            reading = _new(predictor, self._needs_response, self.new, 0)
+            reading = _new(predictor, self._needs_response, self.roles, self.new, 0)
         if not reading.chunks:
             raise nothing_left()
         if not self.record.spec.absorbed:
@@ -82,22 +88,22 @@ class Population:
         return reading._replace(chunks=MemoryRows(reading.chunks).map(self.record.fit.within).chunks)
 
     def _partitioned(self, columns: Sequence[str], by: Values) -> tuple[Rows, pd.Index]:
-        record, roles = self.record, self._roles
+        record, roles = self.record, self.roles
         record.without_absorbed("A summary over a Dask DataFrame")
         record.spec.check_partitioned()
         data: Any = getattr(record.design, "source", None) if self.new is None else self.new
         frame = Frame(data._meta)
         keys = _names(frame, by)
-        if (keys is None and by is not None) or not all(isinstance(name, str) for name in roles.values()):
-            raise OptionError("On a Dask DataFrame, by= and weights= must name columns. Assign them first.")
+        if (keys is None and by is not None) or not all(isinstance(name, str) for name in roles.given):
+            raise OptionError("On a Dask DataFrame, by=, weights= and exposure= must name columns. Assign them first.")
         read: Callable[[pd.DataFrame, int], Reading]
         if self.new is None:
             rows = record.design.rows
             assert isinstance(rows, PartitionedRows)
             read, needed = partial(_training, rows.load), list(map(str, rows.data.columns))
         else:
-            read, needed = partial(_new, Predictor.of(record), self._needs_response), self._formula_columns
-        needed = list(dict.fromkeys([*needed, *getattr(record.spec, "columns", ()), *roles.values(), *(keys or ())]))
+            read, needed = partial(_new, Predictor.of(record), self._needs_response, roles), self._formula_columns
+        needed = list(dict.fromkeys([*needed, *getattr(record.spec, "columns", ()), *roles.given, *(keys or ())]))
         for name in needed:
             frame[name]  # names a column that is absent, before any work starts
         data = data[[frame.keys[name] for name in needed if name in frame.keys]]
@@ -130,32 +136,19 @@ class Population:
             return self.observed
         return self.observed or set(spec.formula.response.columns) <= set(self._new_columns)
 
-    @property
-    def _roles(self) -> dict[str, Values]:
-        """The weights that are still to be read. New rows take the fit's, if they have the column."""
-        roles = {} if self.new is None else self.columns_for(WEIGHT_ROLES)
-        return roles if self.weights is None else roles | {"weights": self.weights}
-
-    def columns_for(self, roles: Sequence[str]) -> dict[str, str]:
-        """The new rows' columns that had these roles in the fit. `weights=df.w` counts as naming its column."""
-        named = {role: name for role, name in self.record.facts.extra_columns.items() if role in roles}
-        if any(name.endswith("=") for name in named.values()) and self.record.training is not None:
-            design = self.record.design
-            own = design.request.named_columns(design.frame) if design.rows.in_memory else ()
-            given = {role: getattr(getattr(design.request, role, None), "name", None) for role in named}
-            named |= {role: str(name) for role, name in given.items() if str(name) in own}
-        return {role: name for role, name in named.items() if name in self._new_columns}
-
 
 def nothing_left() -> DataError:
     return DataError("None of the rows is complete and has a weight above 0. Fill the missing values.")
 
 
-def _new(predictor: Predictor, observed: bool, data: object, number: int) -> Reading:
-    rows = predictor.read(data, observed)
+def _new(predictor: Predictor, observed: bool, roles: Roles, data: object, number: int) -> Reading:
+    """As in a fit, a row of weight 0 is left out before its response is checked."""
+    weights = list(roles.read_weights(Frame(data)).values()) if observed else []
+    counting = np.all(np.not_equal(weights, 0), axis=0) if weights else None
+    rows = predictor.read(data, observed, counting)
     length = rows.chunk.X.length
     if length:
-        _warn_of_gaps(rows.frame.length - length)
+        _warn_of_gaps((rows.frame.length if counting is None else int(counting.sum())) - length)
     labels = np.arange(length) if rows.positions is None else rows.positions
     return Reading(replace(rows.chunk, labels=labels).split() if length else [], rows.frame)
 
@@ -186,7 +179,7 @@ def _partition_blocks(
     columns: Sequence[str],
     keys: Sequence[str] | None,
     labels: pd.Index,
-    roles: Mapping[str, Values],
+    roles: Roles,
     partition: pd.DataFrame,
     number: int,
 ) -> list[Block]:
@@ -196,11 +189,9 @@ def _partition_blocks(
     return _blocks(reading, spec, columns, groups, roles)
 
 
-def _blocks(
-    reading: Reading, spec: Spec, columns: Sequence[str], groups: Groups | None, roles: Mapping[str, Values]
-) -> list[Block]:
+def _blocks(reading: Reading, spec: Spec, columns: Sequence[str], groups: Groups | None, roles: Roles) -> list[Block]:
     frame, blocks = reading.frame, []
-    weights = {role: _weights(frame, role, given) for role, given in roles.items()}
+    weights = roles.read_weights(frame)
     if weights and reading.chunks:
         used = np.concatenate([chunk.labels for chunk in reading.chunks])
         _warn_of_gaps(int(np.isnan(np.sum(list(weights.values()), axis=0))[used].sum()))
@@ -214,19 +205,9 @@ def _blocks(
             chunk = replace(chunk, counts=times(np.nan_to_num(weights["freq_weights"][at]), chunk.counts))
         table = {name: values[name][at] if values else chunk.X.dense[spec.names.index(name)] for name in columns}
         codes, count = (np.zeros(length, np.intp), 1) if groups is None else (groups.codes[at], len(groups.labels))
-        blocks.append(Block(Grouped(chunk, codes, count), pd.DataFrame(table, pd.RangeIndex(length), copy=False)))
+        exposure = roles.read_exposure(frame, at, chunk.offset)
+        blocks.append(Block(Grouped(chunk, codes, count), pd.DataFrame(table, range(length), copy=False), exposure))
     return blocks
-
-
-def _weights(frame: Frame, role: str, given: Values) -> Array:
-    column = frame[given] if isinstance(given, str) else frame.one_column(given, f"{role}=")
-    try:
-        weights = as_floats(normalise(column))
-    except (TypeError, ValueError):
-        raise DataError(f"The {role} are not numbers. Convert them with pandas.to_numeric.") from None
-    if count := np.count_nonzero((weights < 0) | np.isinf(weights)):
-        raise DataError(f"The {role} are negative or infinite in {counted(count, 'row')}. Weights must be 0 or more.")
-    return weights
 
 
 def _names(frame: Frame, by: Values) -> list[str] | None:

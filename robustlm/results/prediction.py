@@ -58,14 +58,14 @@ class Predictor:
             return np.zeros(X.length, bool)
         return outside_span(X, self.null, 1e-9)
 
-    def read(self, new: object, observed: bool = False) -> NewRows:
+    def read(self, new: object, observed: bool = False, subset: Array | None = None) -> NewRows:
         """The one way from a table to rows whose `function` is their prediction, and whose X is its gradient in η."""
         if not observed:
             rows = self.spec.new_rows(new)
         elif isinstance(self.spec, MatrixSpec):
             raise OptionError("After fit_matrix, new rows have no response to compare with. Fit with a formula.")
         else:
-            rows = self.spec.observed_rows(new)
+            rows = self.spec.observed_rows(new, subset)
         if self.effects is not None and rows.chunk.X.length:
             rows = rows._replace(chunk=self._with_effects(self.effects, rows.chunk))
         elif doubtful := np.count_nonzero(self.aliased(rows.chunk.X)):

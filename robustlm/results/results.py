@@ -295,7 +295,7 @@ class Results:
         at : dict, optional
             Adjusted means: give every row each of these values in turn, as in ``{"plan": [0, 25]}``.
         weights : str, Series or array, optional
-            By default the fit's; new rows are weighted if they have that column.
+            By default the fit's; if new rows lack that column there is a warning. 1 counts all rows alike.
         alpha : float, optional
             By default the fit's δ.
 
@@ -510,43 +510,51 @@ class Results:
         """
         return figures.sensitivity(self._record)
 
-    def calibration(self, new: object = None, *, by: Values = None, bins: int = 10) -> pd.DataFrame:
+    def calibration(
+        self, new: object = None, *, by: Values = None, bins: int = 10, weights: Values = None, exposure: Values = ...
+    ) -> pd.DataFrame:
         """Observed against fitted means, in bins of the prediction or by a column.
 
-        Under a log link an offset is the log of an exposure: the means are then rates, Σ w·y / Σ w·exposure.
+        With an exposure, which the table's corner names, the means are rates, Σ w·y / Σ w·exposure.
         ``ratio`` is observed over fitted. The observed mean has the default method's bounds, given the rows'
         covariates; a fitted mean outside them is a sign of misfit. In the multinomial family each class has its rows.
 
         Parameters
         ----------
         new : table, optional
-            Rows with their response, by default the training rows. They take the fit's weights and clusters, if they
-            have those columns.
+            Rows with their response, by default the training rows. They take the fit's weights and clusters from the
+            same columns, but not its `subset`. Those of weight 0 are left out.
         by : str, list of str, Series or array, optional
             Groups in place of the bins. A number with over 30 values is cut into bins, unless it is a factor.
         bins : int
             They hold equal weight or exposure, as far as ties allow.
+        weights : str, Series, array or 1, optional
+            In place of the fit's. They are required if the fit had weights and the new rows lack that column.
+        exposure : str, Series, array or None, optional
+            By default, under a log link, the offset is taken for the log of an exposure. None means no exposure.
 
         Examples
         --------
         >>> res.calibration(by="coins").columns[:4].tolist()
         ['rows', 'fitted', 'observed', 'observed_ci_lower']
         """
-        return calibration.calibration(self._record, new, by, bins)
+        return calibration.calibration(
+            Population(self._record, new, weights, observed=True, exposure=exposure), by, bins
+        )
 
-    def score(self, new: object = None) -> pd.Series:
+    def score(self, new: object = None, *, weights: Values = None, exposure: Values = ...) -> pd.Series:
         """How well the model predicts rows that have their response, by default the training rows.
 
         ``deviance`` is the weighted mean of the family's deviance. ``gini`` is twice the area between the diagonal and
         the Lorenz curve, which orders the rows by their predicted rate. ``total_error`` is the predicted total over the
-        observed one, less 1. Weights and exposure are as in :meth:`calibration`.
+        observed one, less 1. Weights and exposure are as in :meth:`calibration`. The Series' name gives the exposure.
 
         Examples
         --------
         >>> res.score().index.tolist()
         ['deviance', 'gini', 'total_error', 'rmse']
         """
-        return calibration.score(self._record, new)
+        return calibration.score(Population(self._record, new, weights, observed=True, exposure=exposure))
 
     def plot_effect(self, variable: str, *, by: Values = None, ax: Axes | None = None) -> Figure:
         """Draw the adjusted means of :meth:`average` with their bounds, and return the matplotlib figure.
@@ -567,6 +575,8 @@ class Results:
         *,
         terms: Sequence[str] | None = None,
         new: object = None,
+        weights: Values = None,
+        exposure: Values = ...,
         ax: Axes | Sequence[Axes] | None = None,
     ) -> Figure:
         """Draw the diagnostics, and return the matplotlib figure.
@@ -578,8 +588,8 @@ class Results:
             chart and the Lorenz curve. A single `ax` takes only the first of several.
         terms : list of str, optional
             The coefficients to show; by default the first 25 after the intercept.
-        new : table, optional
-            The rows for ``"calibration"``.
+        new, weights, exposure
+            The rows for ``"calibration"``, as in :meth:`calibration`.
         ax : axes or array of axes, optional
 
         Examples
@@ -587,7 +597,8 @@ class Results:
         >>> len(res.plot().axes)
         4
         """
-        return figures.diagnostic_figure(self._record, which, terms, new, ax)
+        rows = Population(self._record, new, weights, observed=True, exposure=exposure)
+        return figures.diagnostic_figure(rows, which, terms, ax)
 
     def tidy(self, alpha: float | None = None, *, exponentiate: bool = False) -> pd.DataFrame:
         """A row for each coefficient, with broom's column names.

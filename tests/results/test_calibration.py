@@ -7,10 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustlm
-from robustlm.errors import DataWarning, OptionError
+from robustlm.errors import DataError, DataWarning, OptionError
+from robustlm.fitting import validation
 from tests.data import RESPONSES, mixed
 
 TARIFF = "cost ~ x + g + offset(log(z))"
+BOUNDS = ["observed_ci_lower", "observed_ci_upper"]
 
 
 @pytest.fixture(scope="module")
@@ -77,9 +79,76 @@ def test_the_bounds_cover_a_true_model_and_expose_a_false_one():
 def test_new_rows_keep_the_fits_clusters(df):
     copies = pd.concat([df] * 9).rename_axis("person").reset_index()
     res = robustlm.fit("y ~ x", copies, cluster="person")
-    widths = [np.diff(res.calibration(rows, by="g").iloc[:, 3:5]) for rows in (None, copies, copies[["x", "y", "g"]])]
+    widths = [np.diff(res.calibration(rows, by="g")[BOUNDS]) for rows in (None, copies)]
+    with pytest.warns(DataWarning, match="cluster='person', which the new rows lack"):
+        widths.append(np.diff(res.calibration(copies[["x", "y", "g"]], by="g")[BOUNDS]))
     assert_allclose(widths[0], widths[1])
     assert (widths[1] > 2.5 * widths[2]).all()
+
+
+@pytest.mark.parametrize("cluster", [None, "id"])
+def test_rows_of_trials_have_the_bounds_of_their_single_trials(cluster):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"x": rng.normal(size=40), "id": np.arange(40) % 13, "g": np.arange(40) % 4})
+    df["s"] = rng.binomial(200, 1 / (1 + np.exp(1 - df.x))) * (df.index > 0)
+    single = df.loc[df.index.repeat(200)].assign(y=lambda rows: 1 * (np.arange(8000) % 200 < rows.s))
+    options = {"family": "binomial", "method": "ols", "cluster": cluster}
+    expected = robustlm.fit("y ~ x", single, **options).calibration(by="g")
+    for res in (
+        robustlm.fit("cbind(s, 200 - s) ~ x", df, **options),
+        robustlm.fit("I(s / 200) ~ x", df.assign(n=200), freq_weights="n", **options),
+    ):
+        for rows in (None, df.assign(n=200)):
+            assert_allclose(res.calibration(rows, by="g"), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("cluster", [None, "id"])
+def test_many_groups_are_bounded_a_few_at_a_time(cluster, monkeypatch):
+    df = mixed(9000).assign(shop=lambda rows: (rows.index % 450).astype(str), noise=lambda rows: np.sin(rows.index**2))
+    res = robustlm.fit("noise ~ x", df, cluster=cluster)
+    table, renamed = res.calibration(by="shop"), res.calibration(by=df.shop.str[::-1])
+    assert_allclose(renamed.loc[table.index.str[::-1]], table, rtol=1e-6)
+    monkeypatch.setattr(validation, "GROUPS_AT_ONCE", 450)
+    assert_allclose(np.diff(table[BOUNDS]), np.diff(res.calibration(by="shop")[BOUNDS]), rtol=0.1)
+
+
+@pytest.mark.parametrize(("role", "column"), [("weights", "w"), ("freq_weights", "f")])
+def test_new_rows_need_the_weights_of_a_weighted_fit(df, role, column):
+    named = robustlm.fit(TARIFF, df, family="poisson", **{role: column})
+    by_array = named.update(**{role: df[column].to_numpy()})
+    for res, new in [(by_array, df), (named, df.rename(columns={column: "other"}))]:
+        for call in (res.score, res.calibration, lambda rows, res=res: res.plot("calibration", new=rows)):
+            with pytest.raises(DataError, match=f"{role}=.* lack. Give theirs as weights="):
+                call(new)
+        assert_allclose(res.score(new, weights=df[column]), named.score())
+        assert_allclose(res.calibration(new, weights=df[column]), named.calibration())
+        assert res.score(new, weights=1).total_error == pytest.approx(res.predict(df).sum() / df.cost.sum() - 1)
+        with pytest.warns(DataWarning, match="go without them"):
+            res.average(new)
+
+
+def test_rows_of_weight_0_are_left_out_as_in_the_fit(df):
+    df = df.assign(w=df.w * (df.cost > 0), z=df.z * (df.cost > 0), g=df.g.where(df.cost > 0, "unseen"))
+    res = robustlm.fit(TARIFF, df, family="gamma", weights="w")
+    pd.testing.assert_series_equal(res.score(df), res.score())
+    pd.testing.assert_frame_equal(res.calibration(df), res.calibration())
+    assert_allclose(res.score(df.drop(columns="w"), weights=df.w), res.score())
+
+
+def test_the_exposure_is_named_and_can_be_changed(df):
+    res = robustlm.fit("cost ~ x + offset(log(z)) + offset(f / 3)", df, family="poisson")
+    assert res.score().name == res.calibration().columns.name == "exposure: z * exp(f / 3)"
+    for exposure, values, name in [("z", df.z, "exposure: z"), (None, df.z**0, None), (df.w, df.w, "exposure: w")]:
+        for rows in (None, df):
+            found = res.score(rows, exposure=exposure)
+            assert found.gini == pytest.approx(gini_by_pairs(res.fittedvalues / values, values, df.cost))
+            assert (found.name, found.deviance) == (name, pytest.approx(res.score().deviance))
+            table = res.calibration(rows, by="h", exposure=exposure)
+            assert_allclose(table["observed"], df.cost.groupby(df.h).sum() / values.groupby(df.h).sum())
+    with pytest.raises(DataError, match="exposure is 0 or missing"):
+        res.score(exposure="id")
+    with pytest.raises(OptionError, match="no exposure"):
+        robustlm.fit("yes ~ x", df, family="binomial").score(exposure="z")
 
 
 def test_each_class_has_its_own_rows(df):
@@ -119,6 +188,9 @@ def test_cross_validation_scores_held_out_rows(df):
 def test_dask_gives_the_same_table(df, tariff):
     spread = pytest.importorskip("dask.dataframe").from_pandas(df, 2)
     assert_allclose(tariff.calibration(spread, bins=4), tariff.calibration(df, bins=4), rtol=1e-4)
+    shops = df.assign(shop=(df.index % 210).astype(str)).sort_values("shop")
+    here, there = shops, pytest.importorskip("dask.dataframe").from_pandas(shops, 2, sort=False)
+    assert_allclose(*(tariff.calibration(rows, by="shop", exposure="f") for rows in (here, there)), rtol=1e-4)
     with pytest.raises(OptionError, match="in memory"):
         tariff.score(spread)
 
