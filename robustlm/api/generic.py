@@ -17,7 +17,9 @@ from robustlm.core.descent import Descent, DescentOptions, Objective
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.medians import generalized_median
 from robustlm.core.rows import Chunk
-from robustlm.data.frames import is_partitioned, library
+from robustlm.data.frames import is_partitioned
+from robustlm.data.queries import is_query
+from robustlm.data.series import library
 from robustlm.errors import ConvergenceWarning, DataError, OptionError, check_count, check_number, counted, warn
 
 T = TypeVar("T")
@@ -144,7 +146,7 @@ def _length(data: object) -> int:
         if len(lengths) != 1:
             raise DataError(f"The parts of the data must have one length, but have {sorted(lengths)}.")
         return lengths.pop()
-    if is_partitioned(data) or isinstance(data, str) or not isinstance(data, Sized):
+    if is_partitioned(data) or is_query(data) or isinstance(data, str) or not isinstance(data, Sized):
         raise DataError(f"The data must be a table or an array in memory, not {type(data).__name__}.")
     return data.shape[0] if hasattr(data, "shape") else len(data)
 

@@ -50,7 +50,7 @@ def fit(
         In R's or patsy's spelling, such as ``"y ~ log(x) + factor(g)"``, ``"y ~ x | firm + year"`` for absorbed
         effects, or ``"cbind(successes, failures) ~ x"``. A formula is code: never take one from an untrusted source.
     data : table
-        A pandas, polars, Arrow or Dask table, or a dict of columns. It is not changed.
+        A pandas, polars, Arrow, DuckDB, Ibis or Dask table, or a dict of columns. It is not changed.
     method : str or options object
         ``"catoni"``, ``"adaptive"``, ``"mom"``, ``"geomed"``, ``"rgd"`` or ``"bjl"``; the baselines ``"ols"``,
         ``"lad"`` or ``"huber"``; or an object such as ``MedianOfMeans(blocks=9)``.

@@ -38,11 +38,12 @@ class Selection:
         self, frame: Frame, needed: Iterable[str], tolerant: Iterable[str] = (), subset: Array | None = None
     ) -> None:
         """Rows with a gap in a `needed` column are dropped; `tolerant` columns may have gaps."""
+        needed, tolerant = list(needed), list(tolerant)
+        frame.fetch([*needed, *tolerant])
         self.frame, self.length = frame, frame.length
         self.rows: Array | None = None  # the positions kept, or None for all
         self.gaps: Counter[str] = Counter()
         self.dropped = self.unweighted = 0
-        needed = list(needed)
         self.columns = {name: _cleaned(frame[name]) for name in (*needed, *tolerant)}
         self.arrays = {name: _numeric_array(column) for name, column in self.columns.items()}
         if subset is not None:

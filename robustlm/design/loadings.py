@@ -21,7 +21,9 @@ def read_with_loadings(formula: str, data: object, request: Request, columns: Se
     """Loadings that the formula has from an earlier fit give way to those of `columns`."""
 
     def changed(design: Design, change: str) -> Design:
-        return read_design(update_formula(_spec(design).formula, f". ~ . {change}", tuple(columns)), data, request)
+        return read_design(
+            update_formula(_spec(design).formula, f". ~ . {change}", tuple(columns)), design.data, request
+        )
 
     design = read_design(formula, data, request)
     if earlier := [factor.label for factor in _spec(design).formula.predictors if factor.is_call_of(LOADING)]:
@@ -30,7 +32,7 @@ def read_with_loadings(formula: str, data: object, request: Request, columns: Se
         terms = FormulaTerms(_spec(design))
         if terms.factor_of(column) is not None:
             continue
-        _check(column, data, _spec(design))
+        _check(column, design.data, _spec(design))
         term = f"{LOADING}({column_factor(column).label})"
         loaded = changed(design, f"+ {term}")
         levels = next(levels for label, levels in _spec(loaded).factors if label == term)

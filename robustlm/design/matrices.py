@@ -12,7 +12,9 @@ from robustlm.core import threads
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import CHUNK_ROWS, Chunk
-from robustlm.data.frames import Frame, is_partitioned, library
+from robustlm.data.frames import Frame, is_partitioned
+from robustlm.data.queries import is_query
+from robustlm.data.series import library
 from robustlm.data.values import as_floats, normalise
 from robustlm.design.spec import NewRows
 from robustlm.errors import DataError, counted, listing
@@ -46,7 +48,7 @@ class MatrixSpec:
         """Each row stands alone."""
 
     def new_rows(self, data: Any) -> NewRows:
-        if np.ndim(data) == 1 and len(self.names) > 1:
+        if not is_query(data) and np.ndim(data) == 1 and len(self.names) > 1:
             data = np.asarray(data)[None]
         frame, lines, _ = read_matrix(data, self.names if self.named else None)
         if len(lines) != len(self.names):
@@ -63,9 +65,10 @@ def read_matrix(X: Any, wanted: list[str] | None = None) -> tuple[Frame, Array, 
     if is_partitioned(X):
         raise DataError("fit_matrix needs X in memory. For a Dask DataFrame use fit with a formula, such as 'y ~ .'.")
     X = X.to_frame() if isinstance(X, pd.Series) else X
-    if isinstance(X, pd.DataFrame | dict) or library(X) in ("polars", "pyarrow"):
+    if isinstance(X, pd.DataFrame | dict) or library(X) in ("polars", "pyarrow") or is_query(X):
         frame = Frame(X)
         names = list(wanted or frame.names)
+        frame.fetch(names)
         lines = _space(len(names), frame.length)
         for line, name in zip(lines, names, strict=True):
             line[:] = _numbers(normalise(frame[name]), f"The column {name!r} of X")

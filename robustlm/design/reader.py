@@ -11,9 +11,10 @@ from robustlm.core.family import Family
 from robustlm.core.links import LOG
 from robustlm.core.matrix import Array
 from robustlm.data.frames import Frame
+from robustlm.data.queries import Query
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers, Value, as_value
-from robustlm.design.request import Request, drop_unweighted, read_weights
+from robustlm.design.request import PER_ROW_OPTIONS, Request, drop_unweighted, read_weights
 from robustlm.design.response import response_value, trials
 from robustlm.errors import DataError, FormulaError
 from robustlm.formula import scope
@@ -119,9 +120,21 @@ def make_reader(text: object, frame: Frame, request: Request) -> Reader:
         raise FormulaError(
             f"The formula must be text such as 'y ~ x', not {type(text).__name__}. It comes first, then the data."
         )
+    if isinstance(frame.data, Query):
+        frame.fetch(_mentioned(text, frame.names, request))
     extra_columns, unlisted = request.attach(frame), request.named_columns(frame).union(frame.index_names)
     formula, variables = _resolve(parse, text, frame, unlisted, request)
     return Reader(formula, variables, [Memory() for _ in formula.factors], extra_columns, request.family)
+
+
+def _mentioned(text: str, columns: tuple[str, ...], request: Request) -> list[str]:
+    """All the columns that a fit will read, and perhaps some text that names none."""
+    options = [getattr(request, option) for option in PER_ROW_OPTIONS]
+    items = [item for option in options for item in (option if isinstance(option, list | tuple) else [option])]
+    names = [*parse(text, columns).columns, *(item for item in items if isinstance(item, str))]
+    if isinstance(request.subset, str):
+        names += parse_expression(request.subset, columns, frozenset()).columns
+    return names
 
 
 def subset_reader(text: str, frame: Frame, request: Request) -> Reader:

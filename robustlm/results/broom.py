@@ -59,7 +59,7 @@ def glance(result: Any, record: Record) -> pd.DataFrame:
 
 def augment(record: Record, new: object) -> pd.DataFrame:
     data = record.design.used_rows() if new is None else Frame(new).to_pandas()
-    fitted = rowwise.fitted(record) if new is None else predict(record, new)
+    fitted = rowwise.fitted(record) if new is None else predict(record, data)
     if fitted.ndim == 1:
         added = {".fitted": fitted}
     else:
