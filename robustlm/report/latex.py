@@ -5,12 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from robustlm.report.cells import Cell, Number, on_point, one_line
-
-if TYPE_CHECKING:
-    from robustlm.report.table import Table
+from robustlm.report.contents import Contents
 
 _TEXT = {
     **{special: "\\" + special for special in "&%$#_{}"},
@@ -80,7 +77,7 @@ def _cell(cell: Cell) -> str:
     return _number(str(cell)) if isinstance(cell, Number) else _text(cell)
 
 
-def latex(table: Table) -> str:
+def latex(table: Contents) -> str:
     grid: list[Sequence[Cell]] = [table.header, *table.body, *table.foot]
     rows = [list(map(_cell, row)) for row in grid]
     widths = [min(max(map(len, column)), 32) for column in zip(*rows, strict=True)]

@@ -8,19 +8,18 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 from robustlm.report.cells import Cell, Number, on_point, one_line
-
-if TYPE_CHECKING:
-    from robustlm.report.table import Table
+from robustlm.report.contents import Contents
 
 WIDTH = 80
 
 Lines = list[list[str]]
 
 
-def _lined_up(table: Table, text: Callable[[str], str], number: Callable[[str, int, int], str]) -> tuple[Lines, Lines]:
+def _lined_up(
+    table: Contents, text: Callable[[str], str], number: Callable[[str, int, int], str]
+) -> tuple[Lines, Lines]:
     """The body and foot as strings. `number` gets the characters to add on each side, before the cell is centred."""
 
     def spelled(column: Sequence[Cell], decimal: bool) -> Iterator[str]:
@@ -50,7 +49,7 @@ def _justified(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     return [[row[0].ljust(widths[0]), *map(str.center, row[1:], widths[1:])] for row in rows]
 
 
-def text(table: Table) -> str:
+def text(table: Contents) -> str:
     body, foot = _lined_up(table, one_line, _padded)
     header, *rows = ("  ".join(row) for row in _justified([list(map(one_line, table.header)), *body, *foot]))
     width = max(len(header), WIDTH if table.facts or table.notes else 0)
@@ -73,7 +72,7 @@ def text(table: Table) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def html(table: Table) -> str:
+def html(table: Contents) -> str:
     def line(cells: Sequence[str], tag: str = "td", rule: str = "") -> str:
         style = f"padding:1px 0.6em;white-space:pre;border:0;background:none;{rule}"
         first = f'<th style="{style}text-align:left;font-weight:normal">{cells[0]}</th>'
@@ -106,7 +105,7 @@ def html(table: Table) -> str:
     )
 
 
-def markdown(table: Table) -> str:
+def markdown(table: Contents) -> str:
     def safe(text: str) -> str:
         # Entities for what HTML and pipe tables read; a backslash for the rest of Markdown's markup.
         return re.sub(r"[\\`*_\[\]~$^#!@]|(?<=\w):(?=//)", r"\\\g<0>", escape(one_line(text), quote=False)).replace(
@@ -131,7 +130,7 @@ def markdown(table: Table) -> str:
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def csv(table: Table) -> str:
+def csv(table: Contents) -> str:
     def safe(cell: Cell) -> str:
         runs = isinstance(cell, str) and (
             cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))

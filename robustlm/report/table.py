@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from robustlm.report import latex, render
-from robustlm.report.cells import Cell
+from robustlm.report.contents import Contents
 
 
 @dataclass(frozen=True, repr=False)
-class Table:
+class Table(Contents):
     """A summary or a table of fits. It prints as text, and displays itself in a notebook.
 
     Examples
@@ -23,12 +22,6 @@ class Table:
     True
     """
 
-    title: str
-    header: Sequence[str]
-    body: Sequence[Sequence[Cell]]
-    foot: Sequence[Sequence[Cell]] = ()
-    facts: Sequence[tuple[str, str]] = ()
-    notes: Sequence[str] = ()
     unabridged: Table | None = None  # where the body was cut short to fit a screen
 
     def as_text(self) -> str:
