@@ -18,7 +18,8 @@ from robustlm.results.anova import of_nested
 from robustlm.results.columns import Column, descriptions
 from robustlm.results.foreign import is_statsmodels, statsmodels_column
 from robustlm.results.results import Results
-from robustlm.results.tables import Style, tabulate
+from robustlm.results.scorecard import by_model, frame_column
+from robustlm.results.tables import Style, own_rows, star_levels, tabulate
 
 
 @public
@@ -27,9 +28,11 @@ def table(
     *,
     title: str = "Regression results",
     digits: int = 3,
+    decimals: int | None = None,
     labels: Mapping[str, str] | None = None,
     show: str = "intervals",
-    stars: bool = False,
+    stars: bool | Sequence[float] = False,
+    rows: Mapping[str, Sequence[object]] | None = None,
     exponentiate: bool = False,
     keep: str | Sequence[str] | None = None,
     drop: str | Sequence[str] | None = None,
@@ -42,16 +45,21 @@ def table(
     ----------
     results : list or dict
         Our results, or statsmodels' regressions, which keep their own errors and take the level of our first fit.
+        The frames of ``effect`` and ``average`` give a column each, and that of ``effects`` one for each model.
         A dict's keys head the columns.
     title : str
     digits : int
         Significant digits.
+    decimals : int, optional
+        A fixed number of decimals, in place of `digits`.
     labels : dict, optional
-        Names to show for some terms.
+        Names to show for some coefficients, terms or variables. That of a factor goes before each of its levels.
     show : {"intervals", "errors"}
         What goes under each coefficient.
-    stars : bool
-        Mark p-values below 0.05, 0.01 and 0.001.
+    stars : bool or list of float
+        Mark p-values below 0.05, 0.01 and 0.001, or below your own levels, such as ``(0.1, 0.05, 0.01)``.
+    rows : dict, optional
+        Rows of your own for the foot, each with a value for every column, as in ``{"Mean of y": [3.1, 3.4]}``.
     exponentiate : bool
         Show ratios; see :meth:`Results.tidy`. Standard errors stay on the log scale.
     keep, drop : str or list of str, optional
@@ -68,25 +76,44 @@ def table(
     >>> robustlm.table(fits, show="errors").as_csv().splitlines()[0]
     ',Robust,OLS'
     """
+    style, given = Style(digits, show, star_levels(stars), exponentiate, decimals), _headed(results)
+    alpha = next((each.delta for each in given.values() if isinstance(each, Results)), 0.05)
+    if exponentiate and any(isinstance(each, pd.DataFrame) for each in given.values()):
+        raise OptionError("Effects and averages cannot be exponentiated. For ratios, use effect(scale='ratio').")
+    columns = {name: _column(each, alpha) for name, each in given.items()}
+    foot = [*descriptions(list(columns.values())), *own_rows({} if rows is None else rows, list(columns), style)]
+    return tabulate(columns, Table(title, ["", *columns], [], foot), style, Listing(labels, keep, drop))
+
+
+def _headed(results: object) -> dict[str, object]:
+    """What each column shows, under its heading."""
     if isinstance(results, Mapping):
-        names, fits = list(map(str, results)), list(results.values())
+        given = [(str(name), each) for name, each in results.items()]
     else:
-        fits = list(results) if isinstance(results, Iterable) else [results]
-        names = [f"({i + 1})" for i in range(len(fits))]
-    if not fits or not all(isinstance(each, Results) or is_statsmodels(each) for each in fits):
-        raise OptionError("table() takes a list or dict of one or more fitted regressions, robustlm's or statsmodels'.")
-    if len(set(names)) < len(names):
-        raise OptionError(f"The columns' names must differ as text, but they are {listing(names)}.")
-    alpha = next((each.delta for each in fits if isinstance(each, Results)), 0.05)
-    columns = [
-        Column.of(each._record) if isinstance(each, Results) else statsmodels_column(each, alpha) for each in fits
-    ]
-    return tabulate(
-        dict(zip(names, columns, strict=True)),
-        Table(title, ["", *names], [], descriptions(columns)),
-        Style(digits, show, stars, exponentiate),
-        Listing(labels, keep, drop),
-    )
+        several = results if isinstance(results, Iterable) and not isinstance(results, pd.DataFrame) else [results]
+        given = [(f"({i})", each) for i, each in enumerate(several, 1)]
+    if not given or not all(isinstance(each, Results | pd.DataFrame) or is_statsmodels(each) for _, each in given):
+        raise OptionError(
+            "table() takes a list or dict of one or more fitted regressions, robustlm's or statsmodels', or of the "
+            "frames of effect(), effects() and average()."
+        )
+    headed: list[tuple[str, object]] = []
+    for name, each in given:
+        if isinstance(each, pd.DataFrame) and (models := by_model(each)):
+            headed += [(model if len(given) == 1 else f"{name} {model}", own) for model, own in models.items()]
+        else:
+            headed.append((name, each))
+    if len(dict(headed)) < len(headed):
+        raise OptionError(
+            f"The columns' names must differ as text, but they are {listing(name for name, _ in headed)}."
+        )
+    return dict(headed)
+
+
+def _column(result: object, alpha: float) -> Column:
+    if isinstance(result, Results):
+        return Column.of(result._record)
+    return frame_column(result) if isinstance(result, pd.DataFrame) else statsmodels_column(result, alpha)
 
 
 @public

@@ -10,6 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy
@@ -137,7 +138,8 @@ def _at(table: Array, factors: Factors, inputs: Sequence[Numbers | Array]) -> Ar
     own = [inputs[i] for i in sorted(factors)]
     numbers = [each for each in own if isinstance(each, Numbers)]
     levels_last = 1 + np.argsort([not isinstance(each, Numbers) for each in own], kind="stable")
-    effects = table.transpose(0, *levels_last)[..., *(each for each in own if not isinstance(each, Numbers))]
+    cells: tuple[Any, ...] = (..., *(each for each in own if not isinstance(each, Numbers)))
+    effects = table.transpose(0, *levels_last)[cells]
     for each in reversed(numbers):
         effects = (effects * each.lines()).sum(axis=-2)
     return effects

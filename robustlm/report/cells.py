@@ -58,16 +58,12 @@ def aligned(text: str) -> Number:
     return Number(text[:point], text[point:])
 
 
-def number(value: float, digits: int, pattern: str = "{}") -> Number:
-    return aligned(pattern.format(spell(value, digits)))
+def number(value: float, digits: int) -> Number:
+    return aligned(spell(value, digits))
 
 
 def fixed(value: float, decimals: int) -> Number:
     return aligned(f"{value:z.{decimals}f}".replace("nan", "NA"))
-
-
-def interval(lower: float, upper: float, digits: int) -> Number:
-    return Number(f"[{spell(lower, digits)}, {spell(upper, digits)}]")
 
 
 def pvalue(value: float) -> Number:

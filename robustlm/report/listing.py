@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from robustlm.errors import OptionError, counted, listing, suggestion
 from robustlm.report.cells import Cell
+from robustlm.report.names import Name
 from robustlm.report.table import Table
 
 Patterns = str | Sequence[str] | None
@@ -37,14 +38,14 @@ class Listing:
 
     def fill(self, table: Table, terms: Mapping[str, str], lines: Mapping[str, Lines]) -> Table:
         """Give `table` a body from each coefficient's lines of cells."""
-        labels, names = self._checked_labels(terms), self.chosen(terms)
+        shown, names = self._shown_names(terms), self.chosen(terms)
 
         def rows(name: str) -> list[list[Cell]]:
             first, *rest = lines[name]
-            return [[str(labels.get(name, name)), *first], *(["", *line] for line in rest)]
+            return [[shown[name], *first], *(["", *line] for line in rest)]
 
         whole = replace(table, body=[row for name in names for row in rows(name)])
-        cut = {} if self.keep is not None else _cut(names, terms, labels)
+        cut = {} if self.keep is not None else _cut(names, terms, self.labels or {})
         if not cut:
             return whole
         hidden = {name for rest in cut.values() for name in rest}
@@ -61,16 +62,30 @@ class Listing:
         )
         return replace(table, body=body, notes=[note, *table.notes], unabridged=whole)
 
-    def _checked_labels(self, terms: Mapping[str, str]) -> Mapping[str, str]:
-        if self.labels is not None and not isinstance(self.labels, Mapping):
-            raise OptionError(f"labels must be a dict from terms to the names to show, not {self.labels!r}.")
-        for name in self.labels or ():
-            if name not in terms:
+    def _shown_names(self, terms: Mapping[str, str]) -> dict[str, str]:
+        """A coefficient's own label comes before that of its term, and that before those of its factors."""
+        labels, shown = self.labels, {name: name for name in terms}
+        if labels is None:
+            return shown
+        if not isinstance(labels, Mapping):
+            raise OptionError(f"labels must be a dict from terms to the names to show, not {labels!r}.")
+        known = dict.fromkeys([*terms.values(), *terms])
+        for name, term in terms.items():
+            parsed = Name.of(name, term)
+            known |= dict.fromkeys(parsed.keys())
+            if name in labels:
+                shown[name] = str(labels[name])
+            elif term in labels:
+                shown[name] = parsed.under(labels[term])
+            elif not labels.keys().isdisjoint(parsed.keys()):
+                shown[name] = parsed.labelled(labels)
+        for name in labels:
+            if name not in known:
                 raise OptionError(
-                    f"labels names {name!r}, which is not a term.{suggestion(name, terms)} "
-                    f"The terms are {listing(terms)}."
+                    f"labels names {name!r}, which is not a term.{suggestion(name, known)} "
+                    f"The terms are {_each_once(terms)}."
                 )
-        return self.labels or {}
+        return shown
 
 
 def _each_once(terms: Mapping[str, str]) -> str:

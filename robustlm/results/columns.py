@@ -22,15 +22,15 @@ class Column:
     estimates: Estimates
     bounds: str  # how they were made
     has_bounds: bool
-    response: str
-    method: str
-    family: str  # empty for a linear model
-    link: str
-    rows: int
-    total_error: str
-    rsquared: float | None
-    aims_at_mean: bool
-    converged: bool
+    response: str = ""
+    method: str = ""
+    family: str = ""  # empty for a linear model
+    link: str = ""
+    rows: int | None = None
+    total_error: str = ""
+    rsquared: float | None = None
+    aims_at_mean: bool = True
+    converged: bool = True
     weights: str = ""
     clusters: str = ""
     times: str = ""  # over which rows are serially dependent
@@ -52,7 +52,7 @@ class Column:
             bounds=bounds_line(record, facts.delta),
             has_bounds=not facts.penalised,
             response=record.spec.response,
-            method=facts.method,
+            method="GLM" if facts.method == "ols" and not family.linear else facts.method,
             family="" if family.linear else _family(family),
             link=family.link.name,
             rows=facts.nobs,
@@ -77,24 +77,26 @@ def descriptions(columns: list[Column]) -> list[list[Cell]]:
     """The rows that say what was fitted to what. One that applies to no fit is left out."""
 
     def row(label: str, values: list[Cell], otherwise: str = "") -> list[list[Cell]]:
-        return [[label, *(value or otherwise for value in values)]] if any(values) else []
+        # A frame of effects names no method, and nothing is known of its fit.
+        filled = (value or (otherwise if each.method else "") for value, each in zip(values, columns, strict=True))
+        return [[label, *filled]] if any(values) else []
 
     def share(value: float | None) -> Cell:
         return "" if value is None else cells.fixed(value, 3)
 
     def levels(column: Column, factor: str) -> str:
-        return f"{column.absorbed[factor]:,} levels" if factor in column.absorbed else "no"
+        return f"{column.absorbed[factor]:,} levels" if factor in column.absorbed else ""
 
     factors = dict.fromkeys(factor for each in columns for factor in each.absorbed)
     return [
         *row("Response", [each.response for each in columns]),
         *row("Method", [each.method for each in columns]),
         *row("Family", [each.family for each in columns], "gaussian"),
-        *(line for name in factors for line in row(f"Absorbed: {name}", [levels(each, name) for each in columns])),
+        *(line for by in factors for line in row(f"Absorbed: {by}", [levels(each, by) for each in columns], "no")),
         *row("Weights", [each.weights for each in columns], "none"),
         *row("Clusters", [each.clusters for each in columns], "none"),
         *row("Serial errors: times", [each.times for each in columns], "none"),
-        *row("Rows", [cells.Number(str(each.rows)) for each in columns]),
+        *row("Rows", ["" if each.rows is None else cells.Number(str(each.rows)) for each in columns]),
         *row("R-squared", [share(each.rsquared) for each in columns]),
         *row("Within R-squared", [share(each.within_rsquared) for each in columns]),
     ]

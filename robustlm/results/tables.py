@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustlm.errors import check_choice, check_count, check_flag
+from robustlm.errors import OptionError, check_choice, check_count, check_flag, check_number, listing
 from robustlm.report import cells
 from robustlm.report.cells import Cell
 from robustlm.report.listing import Listing, Patterns
+from robustlm.report.names import Name
 from robustlm.report.table import Table
 from robustlm.results.columns import Column
 from robustlm.results.estimates import meaning_of_exp
@@ -28,13 +30,50 @@ class Style:
 
     digits: int
     show: str
-    stars: bool
+    stars: Sequence[float]  # the level of one star, of two, and so on
     exponentiate: bool
+    decimals: int | None = None  # in place of significant digits
 
     def __post_init__(self) -> None:
         check_count("digits", self.digits)
         check_choice("show", self.show, ("intervals", "errors"))
         check_flag("exponentiate", self.exponentiate)
+        if self.decimals is not None:
+            check_count("decimals", self.decimals, 0)
+
+    def spell(self, value: float, digits: int | None = None) -> str:
+        if self.decimals is None:
+            return cells.spell(value, digits or self.digits)
+        return str(cells.fixed(value, self.decimals))
+
+
+def star_levels(stars: object) -> Sequence[float]:
+    if isinstance(stars, bool | np.bool_):
+        return STARS if stars else ()
+    given = list(stars) if isinstance(stars, Iterable) else [stars]
+    levels = sorted((check_number("Each level in stars", level, below=1) for level in given), reverse=True)
+    if len(set(levels)) < len(levels):
+        raise OptionError(f"stars must be different levels, such as (0.1, 0.05, 0.01), not {stars!r}.")
+    return levels
+
+
+def own_rows(rows: object, names: Sequence[str], style: Style) -> list[list[Cell]]:
+    """The user's rows for the foot of a table. Text stays text, whole numbers stay whole, and None is blank."""
+    if not isinstance(rows, Mapping):
+        raise OptionError(f"rows must be a dict from each row's label to its values, not {rows!r}.")
+
+    def cell(value: object) -> Cell:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            return "" if value is None else str(value)
+        return cells.aligned(str(value) if isinstance(value, numbers.Integral) else style.spell(float(value)))
+
+    for label, values in rows.items():
+        if np.shape(np.array(values, object)) != (len(names),):
+            raise OptionError(
+                f"The row {label!r} needs a list with a value for each of the columns {listing(names)}, "
+                f"not {values!r}. Use None for a blank."
+            )
+    return [[str(label), *map(cell, values)] for label, values in rows.items()]
 
 
 def side_by_side(
@@ -54,12 +93,12 @@ def side_by_side(
 ) -> Table:
     columns = {name: Column.of(record) for name, record in records.items()}
     frame = Table(title, ["", *columns], [], foot, facts, notes)
-    return tabulate(columns, frame, Style(digits, show, stars, exponentiate), Listing(labels, keep, drop))
+    return tabulate(columns, frame, Style(digits, show, star_levels(stars), exponentiate), Listing(labels, keep, drop))
 
 
 def tabulate(columns: Mapping[str, Column], frame: Table, style: Style, shown: Listing) -> Table:
     """Fill `frame` with the coefficients, and put the fits' own foot and notes before those that it has."""
-    spelled = _one_intercept([_spelled(column, style) for column in columns.values()])
+    spelled = _one_order(_one_intercept([_spelled(column, style) for column in columns.values()]))
     terms = {name: entry.term for column in spelled for name, entry in column.items()}
     notes = list(_notes(columns, style, shown.chosen(terms)))
     lines = {}
@@ -86,15 +125,15 @@ def _spelled(column: Column, style: Style) -> dict[str, _Entry]:
     found, entries = column.estimates.exponentiated() if style.exponentiate else column.estimates, {}
     for j, name in enumerate(found.names):
         digits = cells.telling_apart(found.lower[j], found.upper[j], style.digits)
-        stars = "*" * sum(found.p[j] < level for level in STARS) if style.stars else ""
+        stars = "*" * sum(found.p[j] < level for level in style.stars)
         below: Cell
         if not column.has_bounds or math.isnan(found.value[j]):
             below = ""
         elif style.show == "errors":
-            below = cells.number(found.se[j], style.digits, "({})")
+            below = cells.aligned(f"({style.spell(found.se[j])})")
         else:
-            below = cells.interval(found.lower[j], found.upper[j], digits)
-        entries[name] = _Entry(found.terms[j], (cells.number(found.value[j], digits, "{}" + stars), below))
+            below = cells.Number(f"[{style.spell(found.lower[j], digits)}, {style.spell(found.upper[j], digits)}]")
+        entries[name] = _Entry(found.terms[j], (cells.aligned(style.spell(found.value[j], digits) + stars), below))
     return entries
 
 
@@ -109,6 +148,22 @@ def _one_intercept(columns: list[dict[str, _Entry]]) -> list[dict[str, _Entry]]:
         | {k: v for k, v in column.items() if k != "const"}
         for column in columns
     ]
+
+
+def _one_order(columns: list[dict[str, _Entry]]) -> list[dict[str, _Entry]]:
+    """b:a shares a row with an earlier fit's a:b."""
+    first: dict[Name, tuple[str, str]] = {}
+    renamed = []
+    for column in columns:
+        entries = {}
+        for name, entry in column.items():
+            if ":" in entry.term:
+                earlier, term = first.setdefault(Name.of(name, entry.term).unordered, (name, entry.term))
+                if earlier not in column:
+                    name, entry = earlier, replace(entry, term=term)
+            entries[name] = entry
+        renamed.append(entries)
+    return renamed
 
 
 def _by_kind(columns: Mapping[str, Column], describe: Callable[[Column], str]) -> dict[str, str]:
@@ -137,7 +192,7 @@ def _notes(columns: Mapping[str, Column], style: Style, shown: Sequence[str]) ->
         kinds = _by_kind(columns, lambda column: column.bounds)
         yield f"Bounds for {'; '.join(f'{names}: {kind}' for kind, names in kinds.items())}."
     if style.stars:
-        levels = ", ".join(f"{'*' * (i + 1)} p < {level}" for i, level in enumerate(STARS))
+        levels = ", ".join(f"{'*' * (i + 1)} p < {level:g}" for i, level in enumerate(style.stars))
         yield f"Stars, from each fit's own bounds: {levels}."
     remarks: dict[str, Callable[[Column], bool]] = {
         "Some bounds cannot be estimated (NA) in": _lacks_bounds,

@@ -297,3 +297,79 @@ def test_columns_that_balance_adds_are_not_blamed_for_aliasing(df):
     res = robustlm.fit("cost ~ x + I(g == 'b')", df, family="poisson", balance="g")
     assert res.params.isna().any()
     assert "aliased" not in str(res.summary())
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("x * z", "z * x"), ("g * h * x", "x * h * g"), ("cut(z, 1:5) * I(f %in% 1:2)", "I(f %in% 1:2) * cut(z, 1:5)")],
+)
+def test_an_interaction_is_one_row_in_any_order(df, one, other):
+    fits = [robustlm.fit(f"y ~ {terms}", df.replace({"g": {"b": "12:30"}}), method="ols") for terms in (one, other)]
+    found = robustlm.table(fits)
+    assert names(found) == list(fits[0].params.index)
+    assert all(row[1] == row[2] for row in found.body)
+
+
+def test_a_factors_label_goes_before_each_level(df):
+    res = robustlm.fit("y ~ C(g) * x + h", df, method="ols")
+    labels = {"g": "Group", "x": "Age", "C(g)[T.c]": "Ours"}
+    expected = ["Intercept", "Group: b", "Ours", "h[T.v]", "Age", "Group: b × Age", "Group: c × Age"]
+    assert names(robustlm.table([res], labels=labels)) == names(res.summary(labels=labels)) == expected
+    assert names(res.summary(labels={"C(g):x": "Slope", "h": "H"}))[3:] == ["H: v", "x", "Slope: b", "Slope: c"]
+    classes = robustlm.fit("kind ~ h", df, family="multinomial", method="ols")
+    assert names(classes.summary(labels={"h": "H"})) == ["mid: Intercept", "mid: H: v", "top: Intercept", "top: H: v"]
+    with pytest.raises(OptionError, match=r"labels names 'G', which is not a term\. Did you mean 'g'"):
+        res.summary(labels={"G": "Group"})
+
+
+def test_a_glm_is_not_called_ols(df):
+    fits = [robustlm.fit("cost ~ x", df, method="ols", family=family) for family in ("gaussian", "tweedie")]
+    assert rows(robustlm.table(fits))["Method"] == ["ols", "GLM"]
+
+
+def test_a_journals_stars_decimals_and_rows(df):
+    theirs = smf.ols("y ~ x + x2 + g + h + w + f + id", df).fit()
+    own = {"Mean of y": [2.5], "Firms": [40], "Controls": ["=<b>yes"], "Blank": [None]}
+    table = robustlm.table([theirs], stars=(0.01, 0.6, 0.3), decimals=2, show="errors", rows=own)
+    found = rows(table)
+    for name, p in theirs.pvalues.items():
+        stars = "***" if p < 0.01 else "**" if p < 0.3 else "*" if p < 0.6 else ""
+        assert found[name] == [f"{theirs.params[name]:z.2f}{stars}"]
+        assert found[f"{name} below"] == [f"({theirs.bse[name]:.2f})"]
+    assert [found[label][0] for label in own] == ["2.50", "40", "'=<b>yes", ""]
+    assert "* p < 0.6, ** p < 0.3, *** p < 0.01" in str(table) and "<b>" not in table.as_html()
+    assert rows(robustlm.table([theirs], decimals=0))["x below"] == [
+        "[{:.0f}, {:.0f}]".format(*theirs.conf_int().loc["x"])
+    ]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"stars": stars} for stars in ([5], (0.1, 0.1), "yes")),
+        *({"rows": rows} for rows in ([1], {"Mean": [1, 2]}, {"Mean": 1}, {"Mean": "y"})),
+        {"decimals": -1},
+    ],
+)
+def test_bad_stars_rows_and_decimals_are_refused(res, options):
+    with pytest.raises(OptionError, match=next(iter(options))[:3]):
+        robustlm.table([res], **options)
+
+
+def test_effects_and_averages_make_a_scorecard(df):
+    fits = {name: robustlm.fit(f"{name} ~ g * h", df, method="ols") for name in ("y", "cost")}
+    effects = {name: fit.effect("g", by="h") for name, fit in fits.items()}
+    stacked = pd.concat(effects, names=["model"]).reset_index("model")
+    table = robustlm.table(stacked, decimals=4, stars=[0.05], labels={"g": "Arm"})
+    assert str(table) == str(robustlm.table(effects, decimals=4, stars=[0.05], labels={"g": "Arm"}))
+    assert table.header == ["", "y", "cost"] and not table.foot
+    for _, row in stacked.iterrows():
+        label, at = f"Arm: {row.contrast}, h = {row.h}", list(fits).index(row.model)
+        assert rows(table)[label][at] == f"{row.estimate:.4f}" + ("*" if row["p.value"] < 0.05 else "")
+        assert_allclose(ends(rows(table)[f"{label} below"][at]), [row["conf.low"], row["conf.high"]], atol=1e-4)
+    found = rows(robustlm.table([fits["y"].average(by="h"), fits["y"].average(), fits["y"]], decimals=4, stars=True))
+    assert found["mean: h = u"] == [f"{df.y[df.h == 'u'].mean():.4f}", "", ""]
+    assert found["mean: all"] == ["", f"{df.y.mean():.4f}", ""] and found["Rows"] == ["", "", "600"]
+    for frame, options in [(df, {}), (pd.concat([stacked] * 2), {}), (stacked, {"exponentiate": True})]:
+        with pytest.raises(OptionError, match=r"frames of effect|labels all differ|cannot be exponentiated"):
+            robustlm.table(frame, **options)
