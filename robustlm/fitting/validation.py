@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -121,14 +122,16 @@ def gap_bounds(outcomes: Rows, family: Family, fitted: Array, groupings: Groupin
     if batches == 1 and not groupings:
         return spread * _mean_bounds(gaps, count, {}, alpha)
     labels = collect(outcomes, lambda part: part.rows.chunk.labels) if groupings else np.zeros(0)
-    bounds, order = np.empty((2, count)), np.argsort(fitted, kind="stable")
+    bounds, order = np.full((2, count), np.nan), np.lexsort([fitted, outcomes.reduce(lambda part: part.rows.sizes())])
     for first in range(batches):
-        groups = order[first::batches]  # dealt out by their means, so that each batch is like the whole
+        groups = order[first::batches]  # dealt out by size, so that each batch is like the whole
         chunk = Chunk.stack(gaps.reduce(partial(_within, groups, count)))
         at = np.searchsorted(labels, chunk.labels) if groupings else None
         own = {
             role: [np.unique(each[at], return_inverse=True)[1] for each in codes] for role, codes in groupings.items()
         }
+        if filled(chunk.counts, len(chunk.y)).sum() <= len(groups) or not all(map(np.any, chain(*own.values()))):
+            continue  # single rows, or a single cluster, show no spread
         chunk.clusters = own.get("cluster", [None])[0]
         bounds[:, groups] = _mean_bounds(MemoryRows(chunk.split()), len(groups), own, alpha)
     return spread * bounds

@@ -15,7 +15,7 @@ from robustlm.data.frames import Frame, is_partitioned
 from robustlm.data.selection import Selection
 from robustlm.design.dependence import read_groupings
 from robustlm.design.part import part_of, variables
-from robustlm.errors import DataError, OptionError, check_count, listing, warn
+from robustlm.errors import DataError, OptionError, check_count, counted, listing, warn
 from robustlm.fitting.means import Grouped, MeanFunction
 from robustlm.fitting.validation import Groupings, Outcomes, Score, gap_bounds
 from robustlm.results.population import Block, Population, nothing_left
@@ -144,6 +144,10 @@ def _table(record: Record, outcomes: Rows, index: pd.Index, groupings: Groupings
         outcomes = outcomes.map(lambda part: _regrouped(part, codes[part.rows.groups], len(fitted)))
         gaps = gap_bounds(outcomes, family, fitted, groupings, record.facts.delta)
         lower, upper = (fitted + gaps).clip(*family.link.means)
+    if missing := np.count_nonzero(np.isnan(lower)):
+        warn(
+            f"There are too few rows or clusters to bound the means of {counted(missing, 'group')}. Merge some groups."
+        )
     columns = {
         "rows": sums.rows,
         **({size: sums.size} if size else {}),

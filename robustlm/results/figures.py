@@ -123,7 +123,7 @@ def _series(population: Population, name: str, by: Values) -> tuple[dict[str, li
     """Split `by` into the model's variables, each value of which is given to all rows, and the groups that are left."""
     if by is None:
         return {}, None
-    labels, named = population.blocks((), by)[1], isinstance(by, str | list | tuple)
+    labels, named = population.sizes(by).index, isinstance(by, str | list | tuple)
     if name in labels.names and named:
         raise OptionError(f"{name!r} cannot be both along the axis and in by=. Choose one.")
     adjusted = [each for each in labels.names if named and each in variables(population.record.spec)]

@@ -71,6 +71,12 @@ class Population:
         blocks = _blocks(reading, self.record.spec, columns, groups, self.roles)
         return MemoryRows(blocks), ALL if groups is None else groups.labels
 
+    def sizes(self, by: Values) -> pd.Series:
+        """Σ weight · exposure in each group that has a row in use."""
+        blocks, labels = self.blocks((), by)
+        rows, sizes = blocks.reduce(lambda block: (block.rows.sizes(), block.rows.total(block.exposure)))
+        return pd.Series(sizes, labels)[rows > 0]
+
     def in_memory(self) -> Reading:
         if self.new is None:
             rows = self.record.design.rows

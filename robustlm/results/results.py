@@ -39,6 +39,7 @@ from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.model import Model
 from robustlm.results.population import Population, Values
 from robustlm.results.record import Record
+from robustlm.results.relativities import relativities
 from robustlm.results.rowwise import PerRow
 
 if TYPE_CHECKING:
@@ -360,6 +361,33 @@ class Results:
         """
         question = effects.Question(variable, values, scale, pairs, adjust, alternative)
         return effects.effect(Population(self._record, new, weights), question, by, at, alpha)
+
+    def relativities(self, *, exposure: Values = ..., alpha: float | None = None) -> pd.DataFrame:
+        """A model with a log link as a rating table.
+
+        The base rate times a row's relativities is its prediction, for each unit of the offset's exponential. A
+        factor's base is its reference level, and a number's is its median by exposure. A number with over 200 values
+        is shown on a grid, where each value has the exposure from there up to the next. The cells of an interaction
+        have tuples for values, and multiply the relativities of its variables.
+
+        Parameters
+        ----------
+        exposure : str, Series, array or None, optional
+            What the ``exposure`` column adds up, times the weights; as in :meth:`calibration`.
+        alpha : float, optional
+            By default the fit's δ.
+
+        Returns
+        -------
+        DataFrame
+            ``variable``, ``value``, ``relativity``, ``conf.low``, ``conf.high`` and ``exposure``; the base rate first.
+
+        Examples
+        --------
+        >>> res.update(". ~ C(coins)", family="poisson").relativities()["value"].tolist()
+        [None, 0, 25, 50, 95, 100]
+        """
+        return relativities(Population(self._record, exposure=exposure), alpha)
 
     def t_test(self, hypothesis: object) -> hypotheses.TTest:
         """Test each of some linear hypotheses, given as text, as a matrix R or as a pair (R, q).

@@ -59,6 +59,18 @@ def curve_values(record: Record, name: str) -> list[object]:
     return [low + share * (high - low) for share in np.linspace(0, 1, CURVE_POINTS)]
 
 
+def band_starts(record: Record, name: str) -> list[object]:
+    """Where the model cuts a number into levels, the least value in each of them."""
+    positions = [factor.position for factor in _factors_using(record.spec, name)]
+
+    def least(block: Block) -> list[pd.Series]:
+        return [block.table[name].groupby(block.rows.chunk.levels[at]).min() for at in positions]
+
+    found = Population(record).blocks([name])[0].reduce(least)
+    by_factor = (pd.concat(found[first :: len(positions)]) for first in range(len(positions)))
+    return [value for each in by_factor for value in each.groupby(level=0).min()]
+
+
 class _Factor(NamedTuple):
     position: int  # in `Chunk.levels`
     levels: int

@@ -112,6 +112,14 @@ def test_many_groups_are_bounded_a_few_at_a_time(cluster, monkeypatch):
     assert_allclose(np.diff(table[BOUNDS]), np.diff(res.calibration(by="shop")[BOUNDS]), rtol=0.1)
 
 
+def test_groups_of_single_rows_have_no_bounds(df):
+    res = robustlm.fit("y ~ x", df)
+    with pytest.warns(DataWarning, match="too few rows"):
+        table = res.calibration(by=np.minimum(df.index, 590).astype(str))
+    assert table.loc["590", BOUNDS].notna().all()
+    assert_allclose(table["total_observed"].sum(), df.y.sum())
+
+
 @pytest.mark.parametrize(("role", "column"), [("weights", "w"), ("freq_weights", "f")])
 def test_new_rows_need_the_weights_of_a_weighted_fit(df, role, column):
     named = robustlm.fit(TARIFF, df, family="poisson", **{role: column})
