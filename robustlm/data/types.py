@@ -27,8 +27,6 @@ class ColumnType(NamedTuple):
     @staticmethod
     def of(column: pd.Series) -> ColumnType:
         dtype = column.dtype
-        if dtype is _FLOAT:
-            return _DOUBLES
         if isinstance(dtype, pd.CategoricalDtype):
             return ColumnType("categories", levels=tuple(dtype.categories.tolist()), ordered=bool(dtype.ordered))
         if dtype.kind in _KINDS:
@@ -88,9 +86,6 @@ class ColumnType(NamedTuple):
         categories = as_index(levels + coded.levels[unseen].tolist()).infer_objects()
         codes = np.append(positions, -1)[coded.codes]
         return pd.Series(pd.Categorical.from_codes(codes, categories, self.ordered), column.index)
-
-
-_FLOAT, _DOUBLES = np.dtype(float), ColumnType("numbers")
 
 
 def _name(zone: datetime.tzinfo) -> str:

@@ -99,10 +99,7 @@ class Numbers:
 
     def write(self, out: Array) -> None:
         values = self.values if isinstance(self.values, np.ndarray) else as_floats(self.values)
-        if self.rows is not None and values.dtype == out.dtype and values.ndim == out.ndim:
-            np.take(values, self.rows, axis=-1, out=out, mode="clip")
-        else:
-            out[...] = values if self.rows is None else values[..., self.rows]
+        out[...] = values if self.rows is None else values[..., self.rows]
 
     def lines(self) -> Array:
         out = np.empty((self.width, self.values.shape[-1] if self.rows is None else len(self.rows)))

@@ -7,7 +7,7 @@ import scipy
 
 from robustlm.core.basis import ALIASED_BY_GRAM, independent_columns
 from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import MemoryRows, Rows
+from robustlm.core.rows import Rows
 
 EXACT = 1e-9
 
@@ -15,8 +15,6 @@ EXACT = 1e-9
 def implied_constant(rows: Rows) -> Array | None:
     """Coefficients that give 1 on every row, if there are any. With no more rows than columns that says nothing."""
     with np.errstate(all="ignore"):  # the fit reports values that overflow
-        if isinstance(rows, MemoryRows) and not _may_hold_constant(rows.chunks[0].X):
-            return None
         gram, sums, n = rows.reduce(lambda chunk: _moments(chunk.X))
     if n <= len(gram) or not (np.isfinite(gram).all() and gram.any()):
         return None
@@ -40,13 +38,3 @@ def implied_constant(rows: Rows) -> Array | None:
 
 def _moments(X: Matrix) -> tuple[Array, Array, int]:
     return X.gram(), X.tdot(np.ones(X.length)), X.length
-
-
-def _may_hold_constant(X: Matrix) -> bool:
-    """Whether some of the rows do. It spares most designs a pass over all."""
-    if X.length <= X.width:
-        return False
-    gram, sums, n = _moments(X.take(slice(None, None, max(X.length // (2 * X.width + 20), 1))))
-    gram.flat[:: X.width + 1] = gram.diagonal() * (1 + 1e-11) + 1e-300
-    solution, failed = scipy.linalg.lapack.dposv(gram, sums)[1:]
-    return bool(failed or sums @ solution > (1 - 1e-6) * n)

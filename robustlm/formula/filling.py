@@ -18,7 +18,7 @@ from robustlm.formula.limits import allocate
 
 def room_for(pieces: Sequence[Piece], dense_at: Array, rows: int) -> Array:
     """The dense columns, still empty. A design that does not fit in memory is refused."""
-    widest = max(pieces, key=lambda piece: piece.width * (not piece.sparse)).term if len(dense_at) * rows > 1e7 else ""
+    widest = max(pieces, key=lambda piece: piece.width * (not piece.sparse)).term
     return allocate(len(dense_at), rows, widest)
 
 

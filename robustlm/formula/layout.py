@@ -89,8 +89,6 @@ def lay_out(
 ) -> list[Piece]:
     """`widths` holds a numeric factor's columns, or a categorical one's levels."""
     categorical = tuple(each is not None for each in levels)
-    if not any(categorical) and max(widths, default=1) == 1:
-        return _numeric_layout(formula)
     least = {
         factor: (width - is_categorical, is_categorical)
         for factor, width, is_categorical in zip(formula.predictors, widths, categorical, strict=True)
@@ -122,13 +120,6 @@ def lay_out(
                 "Drop the term, or check any filter."
             )
     return [piece for piece in pieces if piece.width]
-
-
-@lru_cache(maxsize=256)
-def _numeric_layout(formula: Formula) -> list[Piece]:
-    check_columns(len(formula.terms) + formula.intercept, formula.text)
-    plan = _plan(formula, (False,) * len(formula.predictors))
-    return [Piece(term, [numeric_coding(i, 1) for i, _ in factors]) for term, factors in plan]
 
 
 def numeric_coding(factor: int, width: int) -> Coding:

@@ -42,8 +42,7 @@ class Seen:
     def of(coded: Coded) -> Seen:
         present = np.flatnonzero(np.bincount(coded.codes.astype(np.intp) + 1)[1:])
         # Past the limit only the number of levels matters, and a sample of them for the message.
-        all_few = len(present) == len(coded.levels) <= MAX_COLUMNS
-        used = (coded.levels if all_few else coded.levels.take(present[: MAX_COLUMNS + 2])).tolist()
+        used = coded.levels.take(present[: MAX_COLUMNS + 2]).tolist()
         template = replace(coded, codes=np.zeros(0, int), levels=coded.levels if coded.ordered else _NO_LEVELS)
         return Seen(template, used, len(present))
 

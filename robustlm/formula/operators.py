@@ -40,8 +40,6 @@ def like(values: Operand, *operands: Operand) -> Operand:
 
 def numbers(value: Operand) -> Array:
     """Whole numbers where the type is whole or logical and has no gaps, and otherwise floats."""
-    if isinstance(value, pd.Series) and isinstance(value.dtype, np.dtype) and value.dtype.kind in "bif":
-        value = value.values  # far quicker than asking NumPy to convert a Series
     if kind(value) in "bi" and np.asarray(value).dtype.kind in "bi":
         return np.asarray(value, np.int64)
     if isinstance(value, str):

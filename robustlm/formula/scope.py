@@ -6,7 +6,6 @@ import builtins
 import copy
 import inspect
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -24,7 +23,6 @@ def caller_variables(formula: Formula) -> dict[str, object]:
     return {name: scope[name] for scope in scopes for name in formula.names if name in scope}
 
 
-@lru_cache(maxsize=256)
 def called_names(formula: Formula) -> frozenset[str]:
     nodes = (node for factor in formula.factors if factor.names for node in factor.tree.walk())
     return frozenset(node.verb for node in nodes if node.kind == "call" and node.args[0].kind == "name")
