@@ -174,7 +174,8 @@ def _principal_axes(rows: Array, counts: Array | None) -> Array:
     """Axes that the whitened gradients choose, so that the coding and the order of the columns cannot matter."""
     lengths = np.sqrt(np.einsum("ji,ji->i", rows, rows))
     _check_finite(lengths)
-    # Dividing by length keeps a giant from drowning the others. The slight tilt parts levels with identical data.
+    # Dividing by length keeps an extreme row from deciding the axes. Weights that rise slightly along the rows break
+    # the tie between levels with identical data.
     weights = times(np.linspace(1, 1 + 1e-6, len(lengths)), counts) / np.where(lengths > 0, lengths, 1)
     return np.linalg.eigh((rows * weights) @ rows.T)[1]
 

@@ -42,7 +42,7 @@ class Iteration:
         """Take `step`. `merit` should fall as the iteration proceeds, as the Newton decrement does.
 
         `pull` is the value of the equations being solved. While it points on along the last plain step, that step did
-        not overshoot, whatever the merit says: it rises too when a far row or a giant stops holding up the Hessian.
+        not overshoot, whatever the merit says: the merit also rises when an extreme row stops dominating the Hessian.
         """
         whitened = self.whiten(step)
         length = scipy.linalg.blas.dnrm2(whitened)

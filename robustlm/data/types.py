@@ -46,7 +46,7 @@ class ColumnType(NamedTuple):
         try:
             return self._convert(column, "nothing" if column.isna().all() else given.kind)
         except (ValueError, TypeError):
-            wanted = self.kind + (" with a time zone" if self.zone else " with no time zone" * bool(given.zone))
+            wanted = self.kind + (" with a time zone" if self.zone else " with no time zone" if given.zone else "")
             raise DataError(
                 f"{name!r} must be {wanted}, as it was in the fit, but holds {listing(column.dropna()[:3], 3)}. "
                 f"Convert it with {_REMEDIES.get(self.kind, 'astype')}."

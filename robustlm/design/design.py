@@ -147,7 +147,7 @@ def _informative(reader: Reader, selection: Selection, response: Numbers | Coded
     if not found.rows.any():
         raise DataError(
             f"The effects absorbed in {reader.formula.text!r} leave no row: {found.singletons:,} are alone in a group"
-            + f", and {found.zero_groups:,} are in groups whose responses are all 0" * bool(found.zero_groups)
+            + (f", and {found.zero_groups:,} are in groups whose responses are all 0" if found.zero_groups else "")
             + ". Absorb coarser factors. (What follows '|' is absorbed; instruments are not offered.)"
         )
     return found

@@ -75,7 +75,7 @@ def from_partitions(text: str, given: DaskFrame, request: Request) -> Design:
     reader.training_rows(frame)  # names a column that is absent, before any work starts
     data = _pruned(source, reader)
     values = _learn(data, reader)
-    tally, repeats, seen = PartitionedRows(data, _whole).reduce(partial(_census, reader))
+    tally, repeats, seen = PartitionedRows(data, _whole).reduce(partial(_count_rows, reader))
     request.check(tally)
     warn_of_missing(tally)
     spec = FormulaSpec.learn(reader, values, seen, tally.rows, repeats)
@@ -179,7 +179,7 @@ def _probe(data: DaskFrame, reader: Reader) -> pd.DataFrame:
     return require("dask.dataframe.dispatch", "dask").concat([rows for rows in found if len(rows)] or found)
 
 
-def _census(reader: Reader, partition: pd.DataFrame) -> tuple[Tally, float, tuple[Seen | None, ...] | None]:
+def _count_rows(reader: Reader, partition: pd.DataFrame) -> tuple[Tally, float, tuple[Seen | None, ...] | None]:
     selection = reader.training_rows(Frame(partition))
     _check_rows(reader, selection)
     seen = survey(reader.formula, reader.values(selection)) if selection.length else None
@@ -205,7 +205,7 @@ def _lessons(reader: Reader, position: int, node: Node, partition: pd.DataFrame,
 
 
 def _types(name: str, partition: pd.DataFrame) -> list[ColumnType]:
-    return [ColumnType.of(Frame(partition)[name])] * bool(len(partition))
+    return [ColumnType.of(Frame(partition)[name])] if len(partition) else []
 
 
 class _PartitionLearner(Learner):

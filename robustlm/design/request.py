@@ -91,8 +91,9 @@ class Request:
                 "or use missing='drop'."
             )
         if not tally.rows:
-            causes = [f"{tally.dropped:,} have missing values ({where})"] * bool(tally.dropped)
-            causes += [f"{tally.unweighted:,} have weight 0 or no trials"] * bool(tally.unweighted)
+            causes = [f"{tally.dropped:,} have missing values ({where})"] if tally.dropped else []
+            if tally.unweighted:
+                causes.append(f"{tally.unweighted:,} have weight 0 or no trials")
             empty = "the table is empty" if self.subset is None else "subset= keeps none"
             raise DataError(
                 f"There are 0 usable rows of {tally.dropped + tally.unweighted:,}, for at least 1 coefficient: "

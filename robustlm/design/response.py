@@ -61,7 +61,7 @@ def choose_family(family: Family, label: str, seen: Seen | None) -> Family:
             f"from 2 to {family.most_classes}" if family.per_class else "exactly 2; for more use family='multinomial'"
         )
         raise DataError(
-            f"The response {label!r} has {seen.count:,} class{'es' * (seen.count > 1)} "
+            f"The response {label!r} has {seen.count:,} class{'es' if seen.count > 1 else ''} "
             f"({listing(seen.used, 5)}), and the {family.name} family needs {needs}."
         )
     classes = seen.levels(label)

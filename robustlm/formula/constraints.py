@@ -27,7 +27,7 @@ def read_constraint(hypothesis: object, names: list[str]) -> tuple[Array, Array,
 
 def _in_words(row: Array, value: float, names: list[str]) -> str:
     parts = [
-        f"{'-' if row[j] < 0 else '+'} {f'{abs(row[j]):g} ' * bool(abs(row[j]) != 1)}{names[j]}"
+        f"{'-' if row[j] < 0 else '+'} {'' if abs(row[j]) == 1 else f'{abs(row[j]):g} '}{names[j]}"
         for j in np.flatnonzero(row)
     ]
     return f"{' '.join(parts).removeprefix('+ ')} = {value + 0:g}"

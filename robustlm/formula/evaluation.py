@@ -94,7 +94,7 @@ class Evaluator:
     learner: Learner | None = None
     counts: Array | None = None  # the frequency weights, for learning
     is_response: bool = False
-    holed: list[pd.Series] = field(default_factory=list)  # parts whose gaps explain a gap in the result
+    with_gaps: list[pd.Series] = field(default_factory=list)  # parts whose gaps explain a gap in the result
 
     def result(self, may_vanish: bool = False) -> Value:
         """Its values. NaN that no gap explains is an error, and so is ±∞, but for −∞ in a log that `may_vanish`."""
@@ -148,8 +148,9 @@ class Evaluator:
             return self._learn_summary(node, value)
         if isinstance(value, pd.Series):
             value = _in_row_order(value, self.selection.length)
-            if node.kind == "column" or isinstance(value.dtype, pd.BooleanDtype | pd.CategoricalDtype):
-                self.holed += [value] * (len(value) == self.selection.length)
+            may_have_gaps = node.kind == "column" or isinstance(value.dtype, pd.BooleanDtype | pd.CategoricalDtype)
+            if may_have_gaps and len(value) == self.selection.length:
+                self.with_gaps.append(value)
         return value
 
     def _compute(self, node: Node) -> Operand:
@@ -189,7 +190,7 @@ class Evaluator:
             levels = self._learned(node, value, lambda source: Levels(source.reduce(Seen.of).levels(node.text, True)))
             codes = recode(node.text, value, levels.levels)
             value = pd.Series(pd.Categorical.from_codes(codes, as_index(levels.levels).infer_objects()))
-            self.holed.append(value)
+            self.with_gaps.append(value)
         compared = (parent.verb or parent.name) in _COMPARING and parent.columns and kind(value) == "f"
         return as_written(value) if compared and all(map(self._is_single, parent.columns)) else value
 
@@ -245,7 +246,7 @@ class Evaluator:
             function, args, _ = self._arguments(node)
             value = self._transformed(function, args)[0] if isinstance(function, Transform) else self.evaluate(node)
         if isinstance(value, Coded):  # as in R, a level keeps its position even if its rows are dropped
-            return replace(self, selection=self.selection.at(None), learner=None, holed=[]).evaluate(node)
+            return replace(self, selection=self.selection.at(None), learner=None, with_gaps=[]).evaluate(node)
         present = np.isfinite(value) if value.ndim == 1 else np.isfinite(value).all(axis=1)
         return value[present], None if self.counts is None else self.counts[present]
 
@@ -280,8 +281,9 @@ class Evaluator:
         if np.isfinite(values).all():
             return
         undefined = np.isnan(values).any(axis=0) & (not self.factor.makes_missing)
-        for part in self.holed * bool(undefined.any()):
-            undefined &= part.notna().to_numpy()
+        if undefined.any():
+            for part in self.with_gaps:
+                undefined &= part.notna().to_numpy()
         if count := np.count_nonzero(undefined | (np.isposinf if may_vanish else np.isinf)(values).any(axis=0)):
             cause = "the log of zero or of a negative number"
             cause = cause if "log" in self.factor.label else "division by zero, overflow or a root of a negative number"

@@ -87,7 +87,7 @@ def unknown_name(name: str, columns: Iterable[str]) -> FormulaError:
     unsplit = any(name in re.split(r"[;\t|,]", column) for column in columns)
     return FormulaError(
         f"{name!r} in the formula is not a column, nor a function or variable of yours.{suggestion(name, columns)} "
-        f"The columns are {listing(columns, 30)}." + " Was the file read with the right sep=?" * unsplit
+        f"The columns are {listing(columns, 30)}." + (" Was the file read with the right sep=?" if unsplit else "")
     )
 
 
@@ -287,7 +287,8 @@ class _Parser:
             if pieces[-1] != "." and (token.kind == "quoted" or column or (token.text, self.peek(1)) == ("Q", "(")):
                 found = self.atom()
                 leaf = list(found.walk())[-1]
-                args += [leaf] * all(arg.name != leaf.name for arg in args)
+                if all(arg.name != leaf.name for arg in args):
+                    args.append(leaf)
                 pieces.append(f"_{[arg.name for arg in args].index(leaf.name)}{found.text[len(leaf.text) :]}")
             else:
                 pieces.append("**" if self.next().text == "^" else _R_NAMES.get(token.text, token.text))

@@ -18,7 +18,7 @@ from robustlm.formula.limits import allocate
 
 def room_for(pieces: Sequence[Piece], dense_at: Array, rows: int) -> Array:
     """The dense columns, still empty. A design that does not fit in memory is refused."""
-    widest = max(pieces, key=lambda piece: piece.width * (not piece.sparse)).term
+    widest = max(pieces, key=lambda piece: 0 if piece.sparse else piece.width).term
     return allocate(len(dense_at), rows, widest)
 
 
@@ -29,7 +29,7 @@ def fill(pieces: Sequence[Piece], dense_at: Array, values: Sequence[Any], rows: 
     for piece in pieces:
         width = piece.width
         jobs.append((piece, start, None if piece.sparse else dense[line : line + width]))
-        start, line = start + width, line + width * (not piece.sparse)
+        start, line = start + width, line if piece.sparse else line + width
     entries: list[tuple[Array, Array]] = []
     threads.each(lambda job: _fill_piece(*job, values=values, rows=rows), jobs, entries.extend, rows > CHUNK_ROWS)
     if not entries:

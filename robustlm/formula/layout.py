@@ -68,7 +68,7 @@ class _Prototype:
 @lru_cache(maxsize=256)
 def _plan(formula: Formula, categorical: tuple[bool, ...]) -> Plan:
     prototypes = {factor: _Prototype(i, categorical[i]) for i, factor in enumerate(formula.predictors)}
-    terms = [()] * formula.intercept + list(formula.terms)
+    terms = ((), *formula.terms) if formula.intercept else formula.terms
     labels = {patsy.Term([prototypes[factor] for factor in term]): term_label(term) for term in terms}
     (design,) = patsy.design_matrix_builders([list(labels)], lambda: iter([{}]), patsy.EvalEnvironment([{}]))
     return tuple(

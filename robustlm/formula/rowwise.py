@@ -67,7 +67,7 @@ class NeedsOtherRows:
             return True
 
     def _on(self, selection: Selection) -> Value:
-        return replace(self.training, selection=selection, holed=[]).result()
+        return replace(self.training, selection=selection, with_gaps=[]).result()
 
 
 def _unlagged(node: Node) -> Node:

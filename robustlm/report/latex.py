@@ -62,7 +62,8 @@ def _text(text: str) -> str:
     escaped = "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
     escaped = re.sub(r"(?<=-)(?=-)", "{}", escaped)  # or it would be a dash
     escaped = escaped.replace(r" \textasciitilde{} ", r" $\sim$ ")
-    return "{}" * escaped.lstrip().startswith(("[", "*")) + escaped  # the line break before it would take these
+    # The line break before a cell would take a leading [ or * as its own argument.
+    return "{}" + escaped if escaped.lstrip().startswith(("[", "*")) else escaped
 
 
 def _number(number: str) -> str:
@@ -89,12 +90,12 @@ def latex(table: Contents) -> str:
     spills = width > _SIZES[size]  # and is then centred over both margins
     content = [
         rf"\caption{{{_text(table.title)}}}",
-        *[r"\makebox[\linewidth]{%"] * spills,
+        *([r"\makebox[\linewidth]{%"] if spills else []),
         rf"\begin{{tabular}}{{l{alignment}}}",
         *(r"\toprule", header, r"\midrule", *body),
         *([r"\midrule", *foot] if foot else []),
         r"\bottomrule",
-        r"\end{tabular}" + "}" * spills,
+        r"\end{tabular}" + ("}" if spills else ""),
         *_below([*(f"{label}: {value}" for label, value in table.facts), *table.notes]),
     ]
     fallback = [_FALLBACK] if any(r"\unicodechar{" in line for line in content) else []

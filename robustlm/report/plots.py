@@ -115,7 +115,7 @@ def _legend(ax: Any, title: str | None = None, **place: Any) -> None:
     legend.get_title().set_parse_math(False)
 
 
-def _without_giant_bounds(ax: Axes, series: Iterable[Array]) -> None:
+def _crop_extreme_bounds(ax: Axes, series: Iterable[Array]) -> None:
     """One huge row may take a bound far beyond everything else, so it is left to run off the panel."""
     points, lower, upper = np.concatenate(list(series), axis=1)
     room = 2 * np.nanmax([np.ptp(points), *np.median([points - lower, upper - points], axis=1)])
@@ -130,7 +130,7 @@ def calibration(ax: Axes, series: Mapping[str, tuple[Array, Array]], unit: str) 
         _points(ax, fitted, observed, i, name or None)
     ends = np.percentile(np.concatenate([fitted for fitted, _ in series.values()]), [0, 100])
     ax.plot(ends, ends, color="0.5", linewidth=0.8, zorder=0)
-    _without_giant_bounds(ax, (observed for _, observed in series.values()))
+    _crop_extreme_bounds(ax, (observed for _, observed in series.values()))
     if len(series) > 1:
         _legend(ax, loc="upper left")
     _label(ax, "Calibration", f"Fitted {unit}", f"Observed {unit}")
@@ -140,7 +140,7 @@ def lift(ax: Axes, fitted: Array, observed: Array, unit: str) -> None:
     bins = np.arange(1, len(fitted) + 1)
     ax.plot(bins, fitted, color=COLOURS[1], marker="_", label="fitted")
     _points(ax, bins, observed, 0, "observed")
-    _without_giant_bounds(ax, [observed, np.array([fitted] * 3)])
+    _crop_extreme_bounds(ax, [observed, np.array([fitted] * 3)])
     ax.set_xticks(bins)
     _legend(ax, loc="upper left")
     _label(ax, "Lift", "Bin, from the least prediction to the greatest", unit[:1].upper() + unit[1:])
@@ -197,7 +197,7 @@ def path(ax: Axes, thresholds: Array, terms: Sequence[str], changes: Array, defa
         for i, change in enumerate(changes.T)
     ]
     ax.set_xticks(
-        steps, ["none", *(f"{value:.2g}" + "\n(default)" * bool(value == default) for value in thresholds[1:])]
+        steps, ["none", *(f"{value:.2g}" + ("\n(default)" if value == default else "") for value in thresholds[1:])]
     )
     for text in ax.legend(
         lines, terms, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small"

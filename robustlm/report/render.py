@@ -66,9 +66,12 @@ def text(table: Contents) -> str:
 
     lines = [*wrapped(table.title), "=" * width]
     lines += [line for label, value in table.facts for line in wrapped(value, f"{label}:".ljust(indent))]
-    lines += ["-" * width] * bool(table.facts) + [header, "-" * width, *rows[: len(body)]]
-    lines += ["-" * width] * bool(foot) + rows[len(body) :] + ["=" * width]
-    lines += [line for note in table.notes for line in wrapped(note)]
+    if table.facts:
+        lines.append("-" * width)
+    lines += [header, "-" * width, *rows[: len(body)]]
+    if foot:
+        lines += ["-" * width, *rows[len(body) :]]
+    lines += ["=" * width, *(line for note in table.notes for line in wrapped(note))]
     return "\n".join(line.rstrip() for line in lines)
 
 
