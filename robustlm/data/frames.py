@@ -81,6 +81,8 @@ class Frame:
         """Per-row values from outside the table: pandas objects by their index, anything else by position."""
         if isinstance(values, pd.Series | pd.DataFrame) and isinstance(self.data, pd.DataFrame):
             return self._by_index(values, what)
+        if is_query(values) or library(values) == "ibis":
+            raise DataError(f"{what} is a lazy column with no order of rows. Add it to the table, and give its name.")
         if not hasattr(values, "__len__") or isinstance(values, str | Mapping | set):
             raise DataError(f"{what} must give a value for each row, as a Series or an array does; it is {values!r}.")
         if len(values) != self.length:

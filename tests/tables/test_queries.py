@@ -94,3 +94,10 @@ def test_a_source_that_changes_or_closes_changes_no_result(df):
     with pytest.raises(robustlm.RobustlmError, match="'h' cannot be computed"):
         res.average(by="h")
     assert_frame_equal(res.average(by="g"), before)
+
+
+@pytest.mark.parametrize("make", [ibis.memtable, lambda df: duckdb.connect().from_df(df)])
+def test_a_lazy_column_is_given_by_name(make):
+    table = make(mixed())
+    with pytest.raises(robustlm.RobustlmError, match=r"weights= is a lazy column.*give its name"):
+        robustlm.fit("y ~ x", table, weights=table["w"])
