@@ -18,8 +18,8 @@ from robustlm.formula.limits import allocate
 
 def room_for(pieces: Sequence[Piece], dense_at: Array, rows: int) -> Array:
     """The dense columns, still empty. A design that does not fit in memory is refused."""
-    widest = max(pieces, key=lambda piece: 0 if piece.sparse else piece.width).term
-    return allocate(len(dense_at), rows, widest)
+    widest = max(pieces, key=lambda piece: 0 if piece.sparse else piece.width, default=None)
+    return allocate(len(dense_at), rows, widest.term if widest else "")
 
 
 def fill(pieces: Sequence[Piece], dense_at: Array, values: Sequence[Any], rows: int) -> Matrix:
