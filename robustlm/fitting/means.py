@@ -13,7 +13,6 @@ from robustlm.core.links import IDENTITY, LOG
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import Chunk, add, filled, times
 
-FEW_GROUPS = 4  # up to here a dense product beats a sparse one
 CELLS = 2**20  # of the Jacobians that are held at a time
 
 
@@ -68,12 +67,9 @@ class Grouped(NamedTuple):
 
     def column_sums(self, X: Matrix, lines: Array) -> Array:
         """Σ mass · line · x, as (groups, lines, columns)."""
-        lines, (k, m) = times(lines, self.chunk.mass), lines.shape
-        if self.n_groups <= FEW_GROUPS:
-            within = lines if self.n_groups == 1 else (self.groups == np.arange(self.n_groups)[:, None, None]) * lines
-            return X.tdot(within.reshape(-1, m)).reshape(self.n_groups, k, X.width)
         from scipy.sparse import csc_array
 
+        lines, (k, m) = times(lines, self.chunk.mass), lines.shape
         entries = lines.T.ravel(), (k * self.groups[:, None] + np.arange(k)).ravel(), k * np.arange(m + 1)
         member = csc_array(entries, shape=(self.n_groups * k, m))
         return X.group_sums(member).toarray().reshape(self.n_groups, k, X.width)
