@@ -123,6 +123,9 @@ def _series(population: Population, name: str, by: Values) -> tuple[dict[str, li
     """Split `by` into the model's variables, each value of which is given to all rows, and the groups that are left."""
     if by is None:
         return {}, None
+    design = population.record.design
+    if isinstance(by, pd.Series) and design.rows.in_memory and by.name in design.frame.names:
+        by = by.name if by.equals(design.frame[by.name]) else by  # df.g names its column, but df.g > 0 does not
     labels, named = population.sizes(by).index, isinstance(by, str | list | tuple)
     if name in labels.names and named:
         raise OptionError(f"{name!r} cannot be both along the axis and in by=. Choose one.")

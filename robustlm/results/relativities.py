@@ -54,6 +54,8 @@ def relativities(rows: Population, alpha: float | None) -> pd.DataFrame:
             "relativities() needs a formula and a log link, under which effects multiply. Use fit() with "
             "family='poisson', 'gamma' or 'tweedie'; for this model, see effect() and average(at=)."
         )
+    if any(factor.lagged for factor in spec.formula.factors[1:]):
+        raise OptionError("A lag reads other rows, so it has no relativities. Compute it as a column, and fit again.")
     alpha, tables = record.alpha(alpha), _tables(spec)
     axes = {names[0]: Axis.of(rows, names[0]) for names in tables if len(names) == 1}
     policy = rows.blocks(spec.columns)[0].reduce(lambda block: [block.table[:1]])[0]

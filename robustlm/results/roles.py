@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ class Roles:
     def given(self) -> list[Values]:
         """All that must be read from the table or aligned with it."""
         exposure = [] if self.exposure is None or self.exposure is ... else [self.exposure]
-        return [each for each in (*self.weights.values(), *exposure) if not isinstance(each, int | float)]
+        return [each for each in (*self.weights.values(), *exposure) if not isinstance(each, Real)]
 
     def read_weights(self, frame: Frame) -> dict[str, Array]:
         weights = {role: _amounts(frame, role, given) for role, given in self.weights.items()}
@@ -117,7 +118,7 @@ def _exposure(spec: Spec, given: Values) -> Values:
 
 
 def _amounts(frame: Frame, role: str, given: Values) -> Array:
-    if isinstance(given, int | float):
+    if isinstance(given, Real):
         given = np.full(frame.length, given)
     column = frame[given] if isinstance(given, str) else frame.one_column(given, f"{role}=")
     try:

@@ -220,8 +220,9 @@ def test_the_plots_draw_the_tables(df, family):
 def test_curves_by_group_are_adjusted(df):
     df = df.assign(treated=df.z + df.x > 3)
     res = robustlm.fit("cost ~ x + z + treated", df, family="poisson")
-    control, treated = (line.get_ydata() for line in res.plot_effect("x", by="treated").axes[0].lines)
-    assert_allclose(treated / control, np.exp(res.params["treated[T.True]"]))
+    for by in ("treated", df.treated):
+        control, treated = (line.get_ydata() for line in res.plot_effect("x", by=by).axes[0].lines)
+        assert_allclose(treated / control, np.exp(res.params["treated[T.True]"]))
     with pytest.warns(DataWarning, match="not adjusted across 'h'"):
         lines = [line.get_ydata() for line in res.plot_effect("x", by=["h", "treated"]).axes[0].lines]
     assert_allclose(np.divide(lines[2:], lines[:2]), np.exp(res.params["treated[T.True]"]))

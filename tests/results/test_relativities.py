@@ -98,6 +98,8 @@ def test_dask_gives_the_same(df):
     pd.testing.assert_frame_equal(*(res.relativities(exposure="w") for res in fits))
 
 
-def test_other_links_are_refused(df):
+def test_other_links_and_lags_are_refused(df):
     with pytest.raises(OptionError, match="log link"):
         robustlm.fit("cost ~ g", df).relativities()
+    with pytest.raises(OptionError, match="A lag"):
+        robustlm.fit("cost ~ x.shift(1)", df, family="poisson").relativities()
