@@ -35,7 +35,7 @@ class Estimands(NamedTuple):
         return Estimands(np.log(self.value), self.gradient / self.value[..., None])
 
     def minus(self, other: Estimands) -> Estimands:
-        """What the two gradients share cancels exactly, whatever the order in which they were summed."""
+        """The difference. A gradient that differs only by rounding is set to exactly 0."""
         gradient = self.gradient - other.gradient
         gradient[np.abs(gradient) < 1e-12 * np.abs(self.gradient)] = 0
         return Estimands(self.value - other.value, gradient)
@@ -55,22 +55,22 @@ class Grouped(NamedTuple):
     def take(self, rows: Array | slice) -> Grouped:
         return Grouped(self.chunk.take(rows), self.groups[rows], self.n_groups)
 
-    def total(self, lines: Array | None = None) -> Array:
-        """Σ mass · line in each group."""
-        return np.bincount(self.groups, times(lines, self.chunk.mass), self.n_groups).astype(float)
+    def total(self, values: Array | None = None) -> Array:
+        """The weighted sum of the values in each group, or without values the sum of the weights."""
+        return np.bincount(self.groups, times(values, self.chunk.mass), self.n_groups).astype(float)
 
     def sizes(self) -> Array:
-        """The rows in each group, with repeats, that have some weight."""
+        """The number of rows in each group, counting repeats and leaving out those of weight 0."""
         chunk = self.chunk
         counted = times(None if chunk.weights is None else chunk.weights > 0, chunk.counts)
         return np.bincount(self.groups, counted, self.n_groups).astype(float)
 
-    def column_sums(self, X: Matrix, lines: Array) -> Array:
-        """Σ mass · line · x, as (groups, lines, columns)."""
+    def column_sums(self, X: Matrix, values: Array) -> Array:
+        """Each group's Σ weight · value · x for several values of each row, as (groups, values, columns)."""
         from scipy.sparse import csc_array
 
-        lines, (k, m) = times(lines, self.chunk.mass), lines.shape
-        entries = lines.T.ravel(), (k * self.groups[:, None] + np.arange(k)).ravel(), k * np.arange(m + 1)
+        values, (k, m) = times(values, self.chunk.mass), values.shape
+        entries = values.T.ravel(), (k * self.groups[:, None] + np.arange(k)).ravel(), k * np.arange(m + 1)
         member = csc_array(entries, shape=(self.n_groups * k, m))
         return X.group_sums(member).toarray().reshape(self.n_groups, k, X.width)
 
@@ -98,11 +98,11 @@ class MeanFunction:
         return filled(self.family.link.slope(mean), mean.size).reshape(1, 1, -1)
 
     def sums(self, rows: Grouped) -> Estimands:
-        """Σ mass · μ."""
+        """Σ weight · μ."""
         return reduce(add, (self._sums(rows.take(some)) for some in self._slices(rows)))
 
     def slope_sums(self, rows: Grouped, rate: Chunk, positions: Array) -> Estimands:
-        """Σ mass · dμ/dt, where the columns at `positions` and the offset change with t at this `rate`."""
+        """Σ weight · dμ/dt, where the columns at `positions` and the offset change with t at this `rate`."""
         return reduce(add, (self._slopes(rows.take(some), rate.take(some), positions) for some in self._slices(rows)))
 
     def _slices(self, rows: Grouped) -> list[slice]:
@@ -111,7 +111,7 @@ class MeanFunction:
 
     def _sums(self, rows: Grouped) -> Estimands:
         mean = np.atleast_2d(self(rows.chunk))
-        gradient = _chained(rows, rows.chunk.X, self.jacobian(mean))
+        gradient = _chain_rule(rows, rows.chunk.X, self.jacobian(mean))
         return _estimands(rows, mean, gradient)
 
     def _slopes(self, rows: Grouped, rate: Chunk, positions: Array) -> Estimands:
@@ -120,8 +120,8 @@ class MeanFunction:
         jacobian = self.jacobian(mean)
         slope, step = np.einsum("kji,ji->ki", jacobian, eta_rate), 1e-4 / np.maximum(np.abs(eta_rate).max(0), 1e-200)
         bending = (self.jacobian(mean + step * slope) - self.jacobian(mean - step * slope)) / (2 * step)
-        gradient = _chained(rows, rows.chunk.X, bending)
-        gradient[..., positions] += _chained(rows, rate.X, jacobian)
+        gradient = _chain_rule(rows, rows.chunk.X, bending)
+        gradient[..., positions] += _chain_rule(rows, rate.X, jacobian)
         return _estimands(rows, slope, gradient)
 
     @property
@@ -129,7 +129,7 @@ class MeanFunction:
         return self.family.link in (IDENTITY, LOG)
 
     def pooled(self, rows: Grouped) -> Chunk:
-        """One row for each group, with the group's sum and gradient, also after any change common to its rows."""
+        """One row that stands for each group: it keeps the group's sum and gradient under any common shift in η."""
         eta, mass = self.eta(rows.chunk), rows.total()
         weights = np.maximum(mass, 1e-300)
         if self.family.link is LOG:
@@ -143,14 +143,14 @@ class MeanFunction:
         return Chunk(X, np.empty(rows.n_groups), level - X.dot(self.params), mass)
 
 
-def _chained(rows: Grouped, X: Matrix, jacobian: Array) -> Array:
-    """Σ mass · J ⊗ x, as (groups, components, linear predictors, columns)."""
+def _chain_rule(rows: Grouped, X: Matrix, jacobian: Array) -> Array:
+    """Σ weight · J ⊗ x, as (groups, components, linear predictors, columns)."""
     sums = rows.column_sums(X, jacobian.reshape(-1, X.length))
     return sums.reshape(rows.n_groups, *jacobian.shape[:2], X.width)
 
 
-def _estimands(rows: Grouped, lines: Array, gradient: Array) -> Estimands:
-    return Estimands(np.transpose([rows.total(line) for line in lines]), gradient.reshape(*gradient.shape[:2], -1))
+def _estimands(rows: Grouped, values: Array, gradient: Array) -> Estimands:
+    return Estimands(np.transpose([rows.total(each) for each in values]), gradient.reshape(*gradient.shape[:2], -1))
 
 
 class ClassGradients(Matrix):
@@ -167,9 +167,9 @@ class ClassGradients(Matrix):
         eta /= np.maximum(1 - self.mean.T, 1e-16)
         return eta.reshape(len(coef), self.length)
 
-    def slices(self, lines: int, cells: int = 2**17, least: int = 256) -> list[slice]:
+    def slices(self, values: int, cells: int = 2**17, least: int = 256) -> list[slice]:
         """Of whole rows."""
-        step = len(self.mean) * max(cells // max(lines * len(self.mean), 1), 16)
+        step = len(self.mean) * max(cells // max(values * len(self.mean), 1), 16)
         return [slice(start, start + step) for start in range(0, self.length, step)]
 
     def take(self, rows: Array | slice) -> ClassGradients:

@@ -67,7 +67,7 @@ def nesting(pairs: Rows, smaller_names: Sequence[str], larger: Fit) -> Restricti
     names, place = larger.sample.names, {name: j for j, name in enumerate(larger.sample.names)}
     ours = np.array([j for j, name in enumerate(smaller_names) if name in place], np.intp)
     theirs, width = np.array([place[smaller_names[j]] for j in ours], np.intp), len(names)
-    differences, shifted, squares = pairs.reduce(partial(_survey, ours, theirs))
+    differences, shifted, squares = pairs.reduce(partial(_differences, ours, theirs))
     if differences:
         raise different_rows()
     others = np.delete(np.arange(len(smaller_names)), ours)
@@ -97,8 +97,11 @@ def _shift(pair: Pair) -> Array:
     return smaller - larger
 
 
-def _survey(ours: Array, theirs: Array, pair: Pair) -> tuple[int, int, Array]:
-    """Counts of differences in the rows and in the offsets. Columns of one name are compared through a random mix."""
+def _differences(ours: Array, theirs: Array, pair: Pair) -> tuple[int, int, Array]:
+    """Whether the rows differ, how many offsets do, and each column's sum of squares.
+
+    Columns that share a name are compared all at once, through one random linear combination.
+    """
     smaller, larger = pair
     squares = larger.X.squares()
     if not all(np.array_equal(getattr(smaller, name), getattr(larger, name)) for name in SHARED):

@@ -79,7 +79,7 @@ def lorenz(chunk: Chunk, mean: MeanFunction, exposure: Array | None) -> Lorenz:
 class Score(NamedTuple):
     """Sums over rows. Those of several folds add, and their Gini indices are then averaged by their totals."""
 
-    mass: float
+    weight: float
     deviance: float
     squares: float
     observed: float
@@ -104,10 +104,10 @@ class Score(NamedTuple):
     def measures(self) -> dict[str, float]:
         size = abs(self.observed) or np.nan
         return {
-            "deviance": self.deviance / self.mass,
+            "deviance": self.deviance / self.weight,
             "gini": self.gini_total / size,
             "total_error": (self.fitted - self.observed) / size,
-            "rmse": np.sqrt(self.squares / self.mass),
+            "rmse": np.sqrt(self.squares / self.weight),
         }
 
 

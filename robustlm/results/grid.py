@@ -33,7 +33,7 @@ MOST_TRIES = 10
 
 
 class Grid(NamedTuple):
-    """Estimands are (settings, groups, components). Groups without weight are left out."""
+    """Means, with an axis for the settings, the groups and the classes. Groups without weight are left out."""
 
     labels: pd.Index
     rows: Array  # in each group, with repeats
@@ -55,12 +55,12 @@ def slope_grid(population: Population, settings: Settings, by: Values, variable:
 
 def _grid(population: Population, settings: Settings, by: Values, variable: str | None) -> Grid:
     record = population.record
-    predictor, moved = Predictor.of(record), [*settings.columns, *([variable] if variable else [])]
-    mover = _Mover(part_of(record.spec, moved)) if moved else None
-    blocks, labels = population.blocks(mover.part.reads if mover else (), by)
+    predictor, changed = Predictor.of(record), [*settings.columns, *([variable] if variable else [])]
+    editor = _Editor(part_of(record.spec, changed)) if changed else None
+    blocks, labels = population.blocks(editor.part.reads if editor else (), by)
     if settings.count * len(labels) * (record.spec.family.outputs + 1) * len(predictor.params) > 2 * MOST_CELLS:
         raise LimitError(f"{settings.count:,} settings in {len(labels):,} groups are too many at once. Ask for fewer.")
-    sums: _Sums | None = blocks.reduce(partial(_sums, predictor.function, mover, settings, variable))
+    sums: _Sums | None = blocks.reduce(partial(_sums, predictor.function, editor, settings, variable))
     if sums is None or not sums.weight.any():
         raise nothing_left()
     kept = sums.weight > 0
@@ -69,7 +69,7 @@ def _grid(population: Population, settings: Settings, by: Values, variable: str 
 
 
 @dataclass(frozen=True)
-class _Mover:
+class _Editor:
     """Changes design rows as a change in some of the data's columns would."""
 
     part: Part
@@ -84,18 +84,19 @@ class _Mover:
         return chunk
 
     def without(self, chunk: Chunk, table: pd.DataFrame) -> Chunk:
+        """The rows with the part's columns and offset at 0, ready for new values to be added."""
         own = self.build(table)
         if own.offset is not None and np.isinf(own.offset).any():
             raise DataError(f"An exposure of 0 in {listing(self.part.reads)} cannot be changed. Drop those rows.")
         return self.added(chunk, own, -1)
 
     def added(self, chunk: Chunk, own: Chunk, sign: float = 1.0) -> Chunk:
-        """The rows plus, or less, the part's `own` columns and offset."""
+        """Add the part's `own` columns and offset to the rows, or with a `sign` of −1 subtract them."""
         X, D, positions = chunk.X, own.X, self.part.positions
         X = X.with_dense(X.dense.copy())
-        lines = zip(positions, D.to_dense(), strict=True) if X.is_dense else _dense_lines(X, D, positions)
-        for line, values in lines:
-            X.dense[line] += values if sign > 0 else -values
+        columns = zip(positions, D.to_dense(), strict=True) if X.is_dense else _dense_columns(X, D, positions)
+        for column, values in columns:
+            X.dense[column] += values if sign > 0 else -values
         if not (X.is_dense or D.is_dense):
             codes = np.hstack([X.codes, positions.astype(X.codes.dtype)[D.codes]])
             X = Matrix(X.dense, X.width, X.dense_at, codes, np.hstack([X.values, sign * D.values]))
@@ -104,7 +105,7 @@ class _Mover:
     def rate(self, table: pd.DataFrame, variable: str, steps: Array) -> tuple[Chunk, Array]:
         """The derivative of the part's columns and offset, by central differences.
 
-        With it comes how far each row's step moves a column at most, as a share of that column's range.
+        With it comes how far each row's step moves the columns.
         """
         x = as_floats(table[variable])
         low, high = (self.build(table.assign(**{variable: at})) for at in (x - steps, x + steps))
@@ -145,6 +146,8 @@ def _first_steps(x: Array) -> Array:
 
 
 def _moves(low: Chunk, high: Chunk) -> Array:
+    """For each row, the greatest change in any column, as a share of that column's range."""
+
     def columns(chunk: Chunk) -> list[Array]:
         X = chunk.X
         return [*X.dense, *(() if X.is_dense else X.values.T), *(() if chunk.offset is None else [chunk.offset])]
@@ -156,7 +159,7 @@ def _moves(low: Chunk, high: Chunk) -> Array:
     return moves
 
 
-def _dense_lines(X: Matrix, D: Matrix, positions: Array) -> Iterator[tuple[int, Array]]:
+def _dense_columns(X: Matrix, D: Matrix, positions: Array) -> Iterator[tuple[int, Array]]:
     return zip(np.searchsorted(X.dense_at, positions[D.dense_at]).tolist(), D.dense, strict=True)
 
 
@@ -170,20 +173,20 @@ class _Sums(NamedTuple):
     totals: Estimands
 
 
-def _sums(mean: MeanFunction, mover: _Mover | None, settings: Settings, variable: str | None, block: Block) -> _Sums:
+def _sums(mean: MeanFunction, editor: _Editor | None, settings: Settings, variable: str | None, block: Block) -> _Sums:
     rows, table = block.rows, block.table
     sizes = rows.sizes(), rows.total()
-    if mover is None:
+    if editor is None:
         return _Sums(*sizes, Estimands(*(each[None] for each in mean.sums(rows))))
     if settings.columns:
-        rows = rows._replace(chunk=mover.without(rows.chunk, table))
-        rows, table = _pooled(mean, rows, table, [name for name in mover.part.reads if name not in settings.columns])
+        rows = rows._replace(chunk=editor.without(rows.chunk, table))
+        rows, table = _pooled(mean, rows, table, [name for name in editor.part.reads if name not in settings.columns])
     parts, step, places = [], max(CHUNK_ROWS // len(table), 1), combinations(settings.shape)
     for start in range(0, settings.count, step):
         grid, values = _crossed(rows, table, settings, places[:, start : start + step])
         if settings.columns:
-            grid = grid._replace(chunk=mover.added(grid.chunk, mover.build(values)))
-        parts.append(mean.sums(grid) if variable is None else _slope_sums(mean, mover, grid, values, variable))
+            grid = grid._replace(chunk=editor.added(grid.chunk, editor.build(values)))
+        parts.append(mean.sums(grid) if variable is None else _slope_sums(mean, editor, grid, values, variable))
     value, gradient = (np.concatenate(each) for each in zip(*parts, strict=True))
     shape = (settings.count, rows.n_groups, -1)
     return _Sums(*sizes, Estimands(value.reshape(shape), gradient.reshape(*shape, gradient.shape[-1])))
@@ -236,14 +239,14 @@ def _like(column: pd.Series, values: pd.Series) -> pd.Series:
     return values.astype(bool) if column.dtype.kind == "b" and values.isin([0, 1]).all() else values
 
 
-def _slope_sums(mean: MeanFunction, mover: _Mover, rows: Grouped, table: pd.DataFrame, variable: str) -> Estimands:
-    rate, steps = mover.accurate_rate(table, variable)
-    if mover.part.may_jump:
+def _slope_sums(mean: MeanFunction, editor: _Editor, rows: Grouped, table: pd.DataFrame, variable: str) -> Estimands:
+    rate, steps = editor.accurate_rate(table, variable)
+    if editor.part.may_jump:
         # A row on a jump has the jump's height over its step for a slope, which grows as the step shrinks.
-        own = mean.on_columns(mover.part.positions)
+        own = mean.on_columns(editor.part.positions)
         steepness = np.abs(np.atleast_2d(own.eta(rate))).max(axis=0)
         steepest = steepness.argmax(keepdims=True)
-        closer = mover.rate(table.take(steepest), variable, steps[steepest] / 8)[0]
+        closer = editor.rate(table.take(steepest), variable, steps[steepest] / 8)[0]
         if np.abs(own.eta(closer)).max() > 4 * steepness.max() > 0:
             raise no_slope(variable, "a term jumps at some of its values")
-    return mean.slope_sums(rows, rate, mover.part.positions)
+    return mean.slope_sums(rows, rate, editor.part.positions)

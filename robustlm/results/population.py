@@ -37,7 +37,7 @@ class Block(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """The chunks' labels are positions in the frame."""
+    """Design rows and the table that they came from. The chunks' labels are positions in that table."""
 
     chunks: Sequence[Chunk]
     frame: Frame
@@ -45,7 +45,7 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class Population:
-    """Without `new`, the training rows."""
+    """The rows of `new`, or without it the training rows."""
 
     record: Record
     new: object = None

@@ -102,7 +102,7 @@ class _Examples:
 
 
 def _examples(name: str, is_factor: bool, block: Block) -> _Examples:
-    """A row for each value. Of a number, a few values are enough to show that it is not 0/1."""
+    """One row for each distinct value. For a number, a few values are enough to show that it is not 0/1."""
     column, rows = block.table[name].array, np.arange(len(block.table))
     if not is_factor and column.dtype.kind in "iuf" and len(column.take(rows[:100]).dropna().unique()) > 2:
         rows = rows[:100]
