@@ -73,7 +73,7 @@ def robust_mean(x, v, delta):
 
 
 def robust_descent(gradients, w, steps, delta, variance=None, project=lambda w: w):
-    path = [w]
+    path = [w := project(w)]  # the algorithm starts inside the set
     for step in steps:
         G = gradients(w)
         bounds = np.mean(G**2, axis=0) / 2 if variance is None else [variance] * len(w)
