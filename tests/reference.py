@@ -21,7 +21,7 @@ SELF_SUFFICIENT = 100  # a contrast that so many units inform borrows none of th
 TAIL = 0.5  # the tail starts at this share of the cap
 LEAN = 0.8  # a bound leans by t times this share of the tail's load
 FREEDOM = 3  # degrees of freedom for each unit that informs a contrast
-LOAD_GRID = np.geomspace(1e-3, 1, 40)  # the caps at which the loads are found, as shares of the top cap
+LOAD_GRID = np.geomspace(2**-10, 1, 41)  # the caps at which the loads are found, as shares of the top cap
 
 
 def smoothed(a, delta):
@@ -99,9 +99,9 @@ class Model:
                 break
         return coef
 
-    def left_out(self, score, curvature, clusters):
+    def left_out(self, score, curvature, clusters, leaving=None):
         """A row for each unit: how the coefficients would change without it (HC3, or CR3 with clusters)."""
-        whole = self.gram(curvature)
+        whole, curvature = self.gram(curvature), curvature if leaving is None else leaving
         if clusters is None:
             directions = self.X @ np.linalg.inv(whole)
             hat = self.w * curvature * (directions * self.X).sum(1)
@@ -156,7 +156,7 @@ class Fit:
         def excess(over):
             return portion * np.interp(np.log(w * over), np.log(grid), sums[-1] - sums)
 
-        total = np.maximum(model.share(scores, top), self.kept) @ scores  # the loads must add up to this
+        total = np.maximum(model.share(scores, top) - self.kept, 0) @ scores  # the loads must add up to this
         self.load = excess(cap) + portion * (total - w @ excess(cap))
         if power is not None:
             self.load = self.load.clip(0)  # so that no adjusted response is negative
@@ -172,20 +172,36 @@ class Fit:
         self.covariance, self.units = changes.T @ changes, len(changes)
         self.inverse, self.dispersion = np.linalg.inv(model.gram(self.curvature)), np.mean(w * score**2 / info)
         self.tail = self.inverse @ (X.T @ (w * excess(TAIL * cap)))
-        _, score, _, curvature = model.at(y, self.plain)
-        changes = model.left_out(score, curvature, clusters)
+        self.pooled = self.dispersion * self.inverse
+        if clusters is not None:  # the rows of a cluster are pooled with their average correlation
+            member = clusters == np.unique(clusters)[:, None]
+            pearson, sizes = score * np.sqrt(w / info), member.sum(axis=1)
+            products = np.sum((member @ pearson) ** 2) - pearson @ pearson
+            correlation = np.clip(products / (sizes @ (sizes - 1)) / self.dispersion, 0, 1)
+            shared = (member * np.sqrt(w * self.curvature)) @ X @ self.inverse
+            self.pooled = (1 - correlation) * self.pooled + correlation * self.dispersion * shared.T @ shared
+        _, score, info, curvature = model.at(y, self.plain)
+        changes = model.left_out(score, curvature, clusters, np.minimum(curvature, info + score.clip(0) / 2))
         self.plain_covariance = changes.T @ changes
 
     def informing(self, contrast):
         """The effective number of units that inform a contrast."""
         parts = self.model.w * self.curvature * (self.model.X @ (self.inverse @ contrast)) ** 2
+        hats = self.model.w * self.curvature * ((self.model.X @ self.inverse) * self.model.X).sum(axis=1)
         if self.clusters is not None:
-            parts = np.bincount(np.unique(self.clusters, return_inverse=True)[1], parts)
-        return parts.sum() ** 2 / (parts @ parts)
+            codes = np.unique(self.clusters, return_inverse=True)[1]
+            parts, hats = np.bincount(codes, parts), np.minimum(np.bincount(codes, hats), 1)
+        # Past the point where nothing is borrowed, a lower limit that needs no pass over the rows will do.
+        return max(min(parts.sum() ** 2 / (parts @ parts), SELF_SUFFICIENT), parts.sum() / (parts @ hats))
+
+    def degrees_of_freedom(self, informing):
+        if self.clusters is None:
+            return min(FREEDOM * informing, self.units - len(self.coef))
+        return np.clip((informing - 1) * min(informing - 1, FREEDOM), 1, self.units - 1)
 
     def bounds(self, contrast):
         informing, variance = self.informing(contrast), contrast @ self.covariance @ contrast
-        pooled = self.dispersion * contrast @ self.inverse @ contrast
+        pooled = contrast @ self.pooled @ contrast
         borrowed = PRIOR_UNITS / (PRIOR_UNITS + informing) * max(1 - informing / SELF_SUFFICIENT, 0)
         return Bounds(
             estimate=contrast @ self.coef,
@@ -193,7 +209,7 @@ class Fit:
             plain=contrast @ self.plain,
             plain_se=np.sqrt(contrast @ self.plain_covariance @ contrast),
             tail=contrast @ self.tail,
-            df=min(self.units - (len(contrast) if self.clusters is None else 1), FREEDOM * informing),
+            df=self.degrees_of_freedom(informing),
         )
 
 

@@ -86,14 +86,12 @@ def mean(
     default = Fit.of(mean_sample(values), options)
     estimate, half = _ESTIMATORS[method](values, default, limit)
     if half is None:
-        bounds = (
-            default.bounds(default.coefficient_contrasts) if limit is None else certified_mean(values, limit, estimate)
-        )
+        bounds = default.coefficient_bounds() if limit is None else certified_mean(values, limit, estimate)
         lower, upper = (edge.item() for edge in bounds.interval(delta))
     else:
         lower, upper = estimate - half, estimate + half
-    # Both papers' estimators would take rare events for outliers.
-    events = Events.of(default.problem)
+    # Both papers' estimators would take rare events for outliers. A theorem is about the estimator as it is, though.
+    events = Events.of(default.problem) if limit is None else None
     if events is not None and events.rare(default_count(delta), gather(default.problem.rows)).size:
         estimate = default.params.item()
     return Mean(estimate, min(lower, estimate), max(upper, estimate), limit is not None)

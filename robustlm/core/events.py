@@ -53,7 +53,7 @@ class Events:
 
 @dataclass(frozen=True)
 class RareShares:
-    """Finds a chunk's rare events, and the share of each that the default fit kept. It holds no rows."""
+    """Finds a chunk's rare events, and the share of each that the default fit counts. It holds no rows."""
 
     events: Events
     blocks: int

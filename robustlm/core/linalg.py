@@ -53,14 +53,25 @@ def invert(root: Array) -> Array:
     return inverse @ inverse.T
 
 
+def square_root(matrix: Array) -> Array:
+    """An R with RᵀR = matrix, which may be singular. Negative eigenvalues count as 0."""
+    root, failed = _factorise(scipy.linalg.lapack.dpotrf, matrix)
+    if not failed:
+        return root
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.sqrt(values.clip(0))).T
+
+
+def reciprocal_condition(matrix: Array) -> float:
+    """About the least eigenvalue over the greatest, or 0 if the matrix is not positive definite."""
+    root, failed = _factorise(scipy.linalg.lapack.dpotrf, matrix)
+    return 0.0 if failed else scipy.linalg.lapack.dpocon(root, scipy.linalg.lapack.dlange("1", matrix))[0]
+
+
 def well_conditioned(gram: Array) -> bool:
     """Whether the normal equations keep about nine digits, whatever the columns' units."""
     lengths = np.sqrt(gram.diagonal())
-    if not lengths.all():
-        return False
-    scaled = gram / lengths / lengths[:, None]
-    root, failed = _factorise(scipy.linalg.lapack.dpotrf, scaled)
-    return not failed and scipy.linalg.lapack.dpocon(root, scipy.linalg.lapack.dlange("1", scaled))[0] > 1e-7
+    return bool(lengths.all()) and reciprocal_condition(gram / lengths / lengths[:, None]) > 1e-7
 
 
 def pseudo_inverse(matrices: Array, whitener: Array) -> tuple[Array, Array]:

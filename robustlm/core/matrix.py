@@ -194,6 +194,11 @@ class Matrix:
     def with_dense(self, dense: Array) -> Matrix:
         return Matrix(dense, self.width, self.dense_at, self.codes, self.values)
 
+    def scaled(self, factors: Array) -> Matrix:
+        """Each row times its factor."""
+        values = None if self.is_dense else self.values * factors[:, None]
+        return Matrix(self.dense * factors, self.width, self.dense_at, self.codes, values)
+
     def to_dense(self) -> Array:
         """All columns, as a (d, m) array."""
         if self.is_dense:
@@ -208,6 +213,16 @@ class Matrix:
             return [slice(None)]
         step = max(cells // max(lines, 10), least)  # BLAS would share out a longer narrow product, at a loss
         return [slice(start, start + step) for start in range(0, self.length, step)]
+
+    @staticmethod
+    def side_by_side(parts: Sequence[Matrix]) -> Matrix:
+        """The columns of all the parts, which have the same rows."""
+        *starts, width = np.cumsum([0, *(part.width for part in parts)]).tolist()
+        placed = list(zip(parts, starts, strict=True))
+        dense_at = np.concatenate([part.dense_at + start for part, start in placed])
+        sparse = [(part.codes + start, part.values) for part, start in placed if not part.is_dense]
+        entries = (np.hstack(each) for each in zip(*sparse, strict=True))
+        return Matrix(np.vstack([part.dense for part in parts]), width, dense_at, *entries)
 
     @staticmethod
     def stack(parts: Sequence[Matrix]) -> Matrix:

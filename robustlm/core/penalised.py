@@ -105,6 +105,9 @@ class WideProblem(PenalisedProblem):
     def whiten(self, coef: Array) -> Array:
         return (self.family.shape(coef) * self.lengths).ravel()
 
+    def regression(self, values: Rows) -> None:
+        return None
+
 
 def prepare_penalised(
     sample: Sample, delta: float, seed: int, names: Sequence[str] = (), others_free: bool = False

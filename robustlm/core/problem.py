@@ -18,6 +18,7 @@ from robustlm.core.census import Census, Columns, Usual
 from robustlm.core.family import Family
 from robustlm.core.iteration import LONGEST_LINK_STEP, Iteration
 from robustlm.core.matrix import Array
+from robustlm.core.residuals import Curvature
 from robustlm.core.rows import Chunk, MemoryRows, Rows, filled, times
 from robustlm.core.terms import Terms
 from robustlm.errors import DataError, FitError, counted, listing
@@ -110,6 +111,30 @@ class Problem:
     def leveraged(self) -> Rows:
         """The rows with their leverage."""
         return with_leverage(self.rows, self.whitener)
+
+    def regression(self, values: Rows) -> Array | None:
+        """The least-squares coefficients for a source of (chunk, a value for each row). None if too dear."""
+        return linalg.solve(self.root, values.reduce(lambda pair: pair[0].X.tdot(times(pair[1], pair[0].mass))))
+
+    def swept(self, rows: Rows, coef: Array, curvature: Curvature | None) -> tuple[Problem, Rows, Array]:
+        """The problem, these rows of it and these coefficients, with any absorbed effects swept out of the columns.
+
+        The sweep weights the rows by their `curvature`, where None stands for that of least squares.
+        """
+        return self, rows, coef
+
+    def within(self, chunk: Chunk) -> Chunk:
+        """Other rows of the design, swept as the problem's own were."""
+        return chunk
+
+    def crossing_factors(self, clusterings: Sequence[Array]) -> list[int]:
+        """The absorbed factors that are nested in none of the clusterings."""
+        return []
+
+    @property
+    def per_level_weight(self) -> Array:
+        """1 over the total weight of each absorbed level."""
+        return np.zeros(0)
 
     def to_design(self, coef: Array) -> Array:
         """Working coefficients as those of the design, with 0 for aliased columns."""

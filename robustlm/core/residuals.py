@@ -19,19 +19,11 @@ class Residuals(NamedTuple):
 
 
 Share = Callable[[Residuals], Array | None]  # each row's kept share, or None for all of it
+Curvature = Callable[[Residuals], Array | None]  # each row's second derivative of a loss in η, or None for ones
 
 
 def keep_all(residuals: Residuals) -> None:
     return None
-
-
-def observed(part: Residuals) -> Array:
-    """The responses at which a Hessian is the observed one."""
-    return part.chunk.y
-
-
-def expected(part: Residuals) -> Array:
-    return part.mean
 
 
 def evaluate(chunk: Chunk, family: Family, coef: Array) -> Residuals:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -17,12 +17,16 @@ SHARED_ROWS = 80_000  # past this a second thread pays. The width has no say, so
 # glibc hands freed memory back unless it has seen a larger block freed, and every pass would then fault its pages in
 # again, which doubles the time of a middling fit. This block is never touched, so it costs nothing.
 np.empty(4_000_000)
-PER_ROW = ("y", "offset", "weights", "counts", "clusters", "leverage", "floor", "kept", "labels", "groups")
+PER_ROW = ("y", "offset", "weights", "counts", "clusters", "labels", "groups")
+
+Extended = TypeVar("Extended", bound="Chunk")
 
 
 @dataclass(slots=True)
 class Chunk:
     """Consecutive rows of a regression. A per-row field that does not apply is None."""
+
+    per_row: ClassVar[tuple[str, ...]] = (*PER_ROW, "leverage")
 
     X: Matrix
     y: Array
@@ -31,8 +35,6 @@ class Chunk:
     counts: Any = None  # how many times the row is repeated
     clusters: Any = None  # codes 0, 1, ...
     leverage: Any = None  # xᵀ(XᵀWX)⁻¹x, once it is known
-    floor: Any = None  # the least share of the row that the default method keeps
-    kept: Any = None  # the share that a finished fit kept
     levels: tuple[Array, ...] = ()  # each factor's codes, so that blocks can share out rare levels
     labels: Any = None  # positions in the user's frame; over partitions, its index
     groups: Any = None  # (rows, absorbed factors): positions among all their levels, one factor's after another's
@@ -48,14 +50,15 @@ class Chunk:
         """What the columns are left to explain, under the identity link."""
         return self.y if self.offset is None else self.y - self.offset
 
-    def take(self, rows: Array | slice, number: tuple[int, ...] | None = None) -> Chunk:
-        fields = {name: values[rows] for name in PER_ROW if (values := getattr(self, name)) is not None}
-        return Chunk(
-            self.X.take(rows),
-            levels=tuple(codes[rows] for codes in self.levels),
-            number=number or self.number,
-            **fields,
-        )
+    def take(self, rows: Array | slice, number: tuple[int, ...] | None = None) -> Self:
+        fields = {name: values[rows] for name in self.per_row if (values := getattr(self, name)) is not None}
+        levels = tuple(codes[rows] for codes in self.levels)
+        return type(self)(self.X.take(rows), levels=levels, number=number or self.number, **fields)
+
+    def extended(self, kind: type[Extended], **more: Array) -> Extended:
+        """The same rows, as a subclass with `more` fields."""
+        own = {name: getattr(self, name) for name in Chunk.per_row}
+        return kind(self.X, levels=self.levels, number=self.number, **own, **more)
 
     def split(self, matrix_of: Callable[[slice], Matrix] | None = None) -> list[Chunk]:
         """Views small enough for the cache, of nearly equal length, and an even number for the threads to share.
@@ -78,10 +81,10 @@ class Chunk:
     def stack(parts: Sequence[Chunk]) -> Chunk:
         if len(parts) == 1:
             return parts[0]
-        present = [name for name in PER_ROW if getattr(parts[0], name) is not None]
+        present = [name for name in parts[0].per_row if getattr(parts[0], name) is not None]
         fields: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in present}
         levels = tuple(np.concatenate(codes) for codes in zip(*(part.levels for part in parts), strict=True))
-        return Chunk(Matrix.stack([part.X for part in parts]), levels=levels, **fields)
+        return type(parts[0])(Matrix.stack([part.X for part in parts]), levels=levels, **fields)
 
 
 def times(left: Any, right: Any) -> Any:
@@ -123,6 +126,9 @@ class Rows(Protocol):
     def reduce(self, summarise: Callable[[Any], Any]) -> Any:
         """One pass: summarise each chunk and `add` the summaries."""
 
+    def paired(self, other: Any) -> Rows:
+        """A source of pairs, with the chunks of another source that was made from the same rows."""
+
 
 class MemoryRows:
     """Chunks held in memory. Passes over them run on threads."""
@@ -150,6 +156,9 @@ class MemoryRows:
         if len(self._chunks) == 1:
             return MemoryRows([change(self._chunks[0])])
         return MemoryRows([_Later(self, change)] * len(self._chunks))
+
+    def paired(self, other: MemoryRows) -> MemoryRows:
+        return MemoryRows(list(zip(self.chunks, other.chunks, strict=True)))
 
     def reduce(self, summarise: Callable[[Any], Any]) -> Any:
         if len(self._chunks) == 1:
@@ -184,12 +193,19 @@ class Streamed:
     def map(self, change: Callable[[Any], Any]) -> Streamed:
         return replace(self, changes=(*self.changes, change))
 
+    def paired(self, other: Streamed) -> Streamed:
+        return replace(self, changes=(partial(through_both, self.changes, other.changes),))
+
     def reduce(self, summarise: Callable[[Any], Any]) -> Any:
         return self.source.reduce(partial(_streamed, self.pieces, (*self.changes, summarise)))
 
 
 def through(changes: Sequence[Callable[[Any], Any]], item: Any) -> Any:
     return reduce(lambda value, change: change(value), changes, item)
+
+
+def through_both(first: Sequence[Callable[[Any], Any]], second: Sequence[Callable[[Any], Any]], item: Any) -> Any:
+    return through(first, item), through(second, item)
 
 
 def _streamed(pieces: Callable[[Any], Sequence[Any]], changes: Sequence[Callable[[Any], Any]], chunk: Any) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from robustlm.core.fence import find_fence
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem, Sample
@@ -13,7 +12,6 @@ from robustlm.errors import FitError, listing
 
 SUSPECT_AFTER = 8  # Newton steps; most finite estimates are found by then
 SATURATED_AFTER = 80  # by then separated probabilities have rounded to 0 and 1
-ABSURD = 1e4  # inner ranges of a column
 FLAT = 1e-8  # a row resists a direction if it goes against it by more than this share of the typical move
 
 
@@ -35,17 +33,23 @@ def refuse_separation(problem: Problem, steps: int, move: Array, coef: Array) ->
         return [np.array([(family.resistance(chunk.y, change), np.abs(change).max()) for change in changes])]
 
     for direction, (against, furthest) in zip((move, coef), np.max(problem.rows.reduce(reach), axis=0), strict=True):
-        if against < FLAT * furthest and against <= FLAT * _furthest_ordinary(problem, direction):
+        if against < FLAT * furthest and against <= FLAT * _ordinary_move(problem, direction):
             raise FitError(_message(problem, direction))
     if family.bounded and steps > SATURATED_AFTER:
         raise FitError(_message(problem, coef))
 
 
-def _furthest_ordinary(problem: Problem, direction: Array) -> float:
-    """Beside the move of a row with a code such as 999,999,999, all the others would seem not to resist."""
-    sample, fence = problem.sample, find_fence(problem, ABSURD, 0.0)
-    shaped = sample.family.shape(problem.to_design(direction))
-    return max(sample.rows.reduce(lambda chunk: [np.abs(fence.pull_in(chunk).X.dot(shaped)).max()]))
+def _ordinary_move(problem: Problem, direction: Array) -> float:
+    """The move of a row with typical values. Beside that of a code such as 999,999,999, no row would seem to resist."""
+
+    def logs(chunk: Chunk) -> Array:
+        sizes = np.abs(chunk.X.dense)
+        return np.array([np.log(np.where(sizes > 0, sizes, 1)).sum(axis=1), np.count_nonzero(sizes, axis=1)])
+
+    sample = problem.sample
+    typical, (sums, counts) = np.ones(len(sample.names)), sample.rows.reduce(logs)
+    typical[sample.dense_at] = np.exp(sums / np.maximum(counts, 1))
+    return float((np.abs(problem.to_design(direction)).reshape(-1, len(typical)) @ typical).max())
 
 
 def _message(problem: Problem, direction: Array) -> str:

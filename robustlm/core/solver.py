@@ -41,12 +41,17 @@ class Estimate:
     details: dict[str, Any] = field(default_factory=dict)  # for the summary
     remarks: tuple[str, ...] = ()  # what the user should be warned of
 
+    @property
+    def counted(self) -> Share:
+        """The share of each row's score that counts toward the fitted total, in its own row or shared among all."""
+        return self.share
 
-def plain_fit(problem: Problem) -> Estimate:
+
+def plain_fit(problem: Problem, max_iter: int = MAX_ITER, start: Array | None = None) -> Estimate:
     """Least squares or maximum likelihood, with the problem's penalty."""
     if problem.family.linear and not isinstance(problem, PenalisedProblem):
         return Estimate(problem.start)
-    return minimise(problem, MAX_ITER)
+    return minimise(problem, max_iter, start=start)
 
 
 def plain_start(problem: Problem) -> Array:
@@ -56,18 +61,21 @@ def plain_start(problem: Problem) -> Array:
     return problem.start if problem.family.linear else minimise(problem, MAX_ITER, SETTLED).coef
 
 
-def minimise(problem: Problem, max_iter: int, settled: float = 0.0) -> Estimate:
+def minimise(
+    problem: Problem, max_iter: int, settled: float = 0.0, start: Array | None = None, rows: Rows | None = None
+) -> Estimate:
     """Newton's steps on the loss itself. Under squared loss the start is the answer, and they refine its digits.
 
-    They also end once no row's η moves by as much as `settled`.
+    They also end once no row's η moves by as much as `settled`. `rows` are the problem's, with other responses.
     """
-    family, stepper = problem.family, stepper_for(problem, problem.start)
-    iteration = problem.iteration(problem.start, accelerate=False)
+    start, rows = problem.start if start is None else start, rows or problem.rows
+    family, stepper = problem.family, stepper_for(problem, start)
+    iteration = problem.iteration(start, accelerate=False)
     exact = family.linear and isinstance(problem, PenalisedProblem)  # one step solves the quadratic model
     scale = 0.0 if family.linear and not exact else 1.0
     for count in range(1, max_iter + 1):
         coef = iteration.point
-        residuals = residuals_at(problem.rows, family, coef)
+        residuals = residuals_at(rows, family, coef)
         scale = scale or math.sqrt(residuals.reduce(lambda part: total(part.residual**2, part.chunk.mass)) / problem.n)
         step = stepper(residuals, keep_all, coef)
         refuse_separation(problem, count, step.move, coef)

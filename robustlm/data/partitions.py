@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from robustlm.core import threads
-from robustlm.core.rows import add, through
+from robustlm.core.rows import add, through, through_both
 from robustlm.data.frames import Table
 from robustlm.errors import require
 
@@ -33,6 +33,9 @@ class PartitionedRows:
 
     def map(self, change: Step) -> PartitionedRows:
         return replace(self, changes=(*self.changes, change))
+
+    def paired(self, other: PartitionedRows) -> PartitionedRows:
+        return replace(self, changes=(partial(through_both, self.changes, other.changes),))
 
     def reduce(self, summarise: Step) -> Any:
         task = _delayed(partial(_summarise, self.load, (*self.changes, summarise)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from robustlm.core.family import Family
+from robustlm.core.links import IDENTITY, LOG, LOGIT
 from robustlm.errors import check_choice
 from robustlm.families.binomial import Binomial
 from robustlm.families.gamma import Gamma
@@ -14,6 +15,8 @@ from robustlm.families.tweedie import Tweedie
 FAMILIES: dict[str, Family] = {
     family.name: family for family in (Gaussian(), Poisson(), Tweedie(), Gamma(), Binomial(), Multinomial())
 }
+# For each link, the family whose fit makes the residuals add up to 0.
+CANONICAL = {IDENTITY: FAMILIES["gaussian"], LOG: FAMILIES["poisson"], LOGIT: FAMILIES["binomial"]}
 
 
 def as_family(family: str | Family) -> Family:

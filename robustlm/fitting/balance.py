@@ -15,7 +15,7 @@ import numpy as np
 
 from robustlm.core import linalg
 from robustlm.core.family import Canonical, Family
-from robustlm.core.links import IDENTITY, LOG, LOGIT
+from robustlm.core.links import IDENTITY
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.penalised import PenalisedProblem
 from robustlm.core.problem import Problem, Sample, prepare
@@ -24,17 +24,15 @@ from robustlm.core.rows import Chunk, filled, times
 from robustlm.core.solver import Estimate, plain_fit
 from robustlm.core.terms import Grouping
 from robustlm.errors import DataError, OptionError, listing
-from robustlm.families import FAMILIES
+from robustlm.families import CANONICAL
 from robustlm.fitting.options import Options
-from robustlm.inference.balanced import BalancedRule, Part
-from robustlm.inference.delta import DeltaRule
 from robustlm.inference.rule import Rule
-from robustlm.methods import Catoni, LeastSquares, Method
+from robustlm.methods import LeastSquares, Method
 from robustlm.methods.base import DefaultFit
 from robustlm.methods.catoni import default_on
+from robustlm.methods.default.measure import delta_rule
 
 AnyProblem = TypeVar("AnyProblem", Problem, PenalisedProblem)
-CANONICAL = {IDENTITY: FAMILIES["gaussian"], LOG: FAMILIES["poisson"], LOGIT: FAMILIES["binomial"]}
 
 
 class _Stage(NamedTuple):
@@ -116,20 +114,24 @@ class Balance:
         return prepare(groups, problem.delta, problem.seed)
 
     def rule(self, problem: Problem, estimate: Estimate, method: Method, default: DefaultFit) -> Rule:
+        """The coefficients move by P δβ + M δγ, where β is the method's own fit and γ the loadings with β held still.
+
+        M turns loadings into coefficients, and P is what balancing leaves of a change in β.
+        """
         assert isinstance(estimate, Balanced)
-        (own, fitted), (groups, loaded), plain = estimate.slopes, estimate.levels, LeastSquares()
-        slopes = method.rule(own, fitted, default_on(own) if self.loadings else default)
+        (own, fitted), (groups, loaded) = estimate.slopes, estimate.levels
+        slopes = method.rule(own, fitted, default_on(own, method) if self.loadings else default)
         if isinstance(method, LeastSquares) and isinstance(own.family, Canonical) and not self.loadings:
             return slopes  # its own equations balance it
-        sums = plain.rule(groups, loaded, default)
-        levels = sums if method.baseline else DeltaRule(groups, loaded, Catoni().fit(groups))
+        levels = LeastSquares().rule(groups, loaded, default) if method.baseline else delta_rule(groups, loaded)
         # A change in the coefficients moves the groups' totals by Mᵀ G times it, and the loadings take that back.
         moved = problem.sample.rows.reduce(
             partial(_slope_gram, problem.sample.family, problem.to_design(estimate.coef))
         )
         M = groups.basis.to_working(self.directions)
         P = np.eye(len(moved)) - M @ linalg.solve(linalg.cholesky(M.T @ moved @ M), M.T @ moved)
-        return BalancedRule(problem, estimate.coef, Part(slopes, P), Part(levels, self.directions), sums)
+        folded = problem.basis.to_design(problem.basis.from_design(np.eye(len(P)))).T  # aliased columns into the others
+        return slopes.mapped(folded @ P) + levels.mapped(folded @ self.directions)
 
 
 def _slope_gram(family: Family, params: Array, chunk: Chunk) -> Array:
@@ -144,7 +146,7 @@ def _emptied(kept: Array, chunk: Chunk) -> Chunk:
 
 
 def _share_at(share: Share, family: Family, coef: Array, part: Residuals) -> Array | None:
-    """The shares that the method kept, which loading a giant back must not change."""
+    """The shares that the method kept, which loading an extreme response back must not change."""
     return share(evaluate(part.chunk, family, coef))
 
 

@@ -2,122 +2,66 @@
 
 from __future__ import annotations
 
-import copy
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from robustlm.core.absorbed.problem import AbsorbedProblem, prepare_absorbed
-from robustlm.core.absorbed.within import WithinProblem, as_ordinary
-from robustlm.core.links import Link
+from robustlm.core.absorbed.problem import prepare_absorbed
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import PenalisedProblem, prepare_penalised
 from robustlm.core.problem import Problem, Sample, prepare
-from robustlm.core.residuals import expected, observed, residuals_at
+from robustlm.core.residuals import residuals_at
 from robustlm.core.rows import Chunk, Rows
 from robustlm.core.solver import Estimate
 from robustlm.errors import OptionError
 from robustlm.fitting.balance import Balance
-from robustlm.fitting.far import FarRows, screen
 from robustlm.fitting.options import Options
 from robustlm.fitting.tuning import choose_penalty
 from robustlm.inference.bounds import Bounds
 from robustlm.inference.certified import Certificate
-from robustlm.inference.delta import DeltaRule
-from robustlm.inference.rule import Rule
+from robustlm.inference.rule import Rule, Tangent
 from robustlm.methods import Catoni
+from robustlm.methods.base import DefaultFit
+from robustlm.methods.catoni import default_on
+from robustlm.methods.default.measure import delta_rule
 
 NO_BOUNDS = "A penalised fit is biased, so it has no bounds or tests. Fit without ridge= and lasso=."
 
 
-class Prepared:
-    """A sample's problem as it was given and without its far rows. The methods of a comparison share it."""
-
-    def __init__(self, sample: Sample, options: Options) -> None:
-        delta, seed = options.delta, options.seed
-        self.whole: Problem
-        if terms := options.penalised_terms:
-            self.whole = prepare_penalised(sample, delta, seed, list(filter(None, terms)), None not in terms)
-        else:
-            self.whole = (prepare_absorbed if sample.absorbed else prepare)(sample, delta, seed)
-
-    @cached_property
-    def screened(self) -> tuple[Problem, FarRows]:
-        return screen(self.whole)
-
-    def problem(self, options: Options) -> tuple[Problem, FarRows]:
-        """A baseline takes every row. So do certified bounds, whose theorem allows no choice by the response."""
-        return (self.whole, FarRows()) if options.method.baseline or options.noise_sd else self.screened
-
-
+@dataclass(frozen=True, eq=False)
 class Fit:
-    def __init__(self, prepared: Prepared, options: Options) -> None:
-        self.prepared, (self.problem, self.far) = prepared, prepared.problem(options)
-        self.asked = options  # before cross-validation settles a penalty
-        self.balance = Balance(self.problem.sample, options) if options.balance else None
-        if isinstance(self.problem, PenalisedProblem):
-            own = self.balance.without_loadings(self.problem) if self.balance else self.problem
-            options = choose_penalty(own, options)
-            self.problem = self.problem.at(options.ridge, options.lasso)
-        self.options, method = options, options.method
-        self._default: Estimate | None = None
-        self.estimate = self.default() if isinstance(method, Catoni) else method.fit(self.problem, self.default)
-        if self.balance:
-            self.estimate = self.balance.estimate(self.problem, self.estimate, options)
-        self.solved = self.problem  # the one that other methods or thresholds would start from
-        if isinstance(self.problem, AbsorbedProblem):
-            responses = observed if method.baseline else expected
-            self.problem, self.estimate = as_ordinary(self.problem, self.estimate, responses)
-            self._default = None if method.baseline else self.estimate
+    asked: Options
+    options: Options  # with the penalty that cross-validation chose
+    problem: Problem
+    estimate: Estimate
+    params: Array  # the estimate in the design's coordinates, with 0 for aliased columns
+    default: DefaultFit
+    balance: Balance | None
 
     @staticmethod
     def of(sample: Sample, options: Options) -> Fit:
         with sample.cores():
-            return Fit(Prepared(sample, options), options)
+            return _fitted(_prepared(sample, options), options)
 
-    @staticmethod
-    def again(sample: Sample, options: Options, params: Array) -> Fit:
-        """The fit that gave `params`. They stand even if an earlier release found them by other rules."""
-        fit = Fit.of(sample, options)
-        if sample.absorbed or np.allclose(fit.params, params, rtol=1e-6, atol=0):
-            return fit
-        if fit.far.count:  # the first release kept far rows
-            unscreened = copy.copy(fit.prepared)
-            unscreened.screened = unscreened.whole, FarRows()
-            fit = min(fit, Fit(unscreened, options), key=lambda each: each.distance_from(params))
-        fit.estimate = replace(fit.estimate, coef=fit.problem.from_design(params))
-        fit.params = params
-        return fit
-
-    def distance_from(self, params: Array) -> float:
-        """The root mean square of the difference in the linear predictor, over the rows as they were given."""
-        whole = self.prepared.whole
-        return float(np.linalg.norm(whole.whiten(whole.from_design(self.params - params))))
-
-    @property
-    def sample(self) -> Sample:
-        """The rows as they were given."""
-        return self.prepared.whole.sample
+    def with_params(self, params: Array) -> Fit:
+        """The fit that gave `params` before it was pickled. They stand even if an earlier release had other rules."""
+        if self.sample.absorbed or np.allclose(self.params, params, rtol=1e-9, atol=0):
+            return self
+        return replace(self, estimate=replace(self.estimate, coef=self.problem.from_design(params)), params=params)
 
     def with_method(self, options: Options) -> Fit:
         """Another method on the same rows."""
-        return self if options == self.options else Fit(self.prepared, options)
+        return self if options == self.options else _fitted(self.problem, options)
 
     def on(self, rows: Rows) -> Fit:
         """The same fit to other rows of the design."""
         return Fit.of(replace(self.sample, rows=rows, groupings={}), self.options)
 
-    def default(self) -> Estimate:
-        if self._default is None:
-            method = self.options.method
-            self._default = (method if isinstance(method, Catoni) else Catoni()).fit(self.problem)
-        return self._default
-
-    @cached_property
-    def params(self) -> Array:
-        """In design coordinates, with 0 for aliased columns."""
-        return self.problem.to_design(self.estimate.coef)
+    @property
+    def sample(self) -> Sample:
+        return self.problem.sample
 
     @cached_property
     def estimable(self) -> Array:
@@ -125,13 +69,21 @@ class Fit:
         basis = self.problem.basis
         return (np.arange(0, len(self.params), basis.width)[:, None] + basis.kept).ravel()
 
-    def within(self, chunk: Chunk) -> Chunk:
-        """Rows of the design, with any absorbed effects in their offset and swept out of their columns."""
-        return self.problem.within(chunk) if isinstance(self.problem, WithinProblem) else chunk
-
     def residuals(self) -> Rows:
         """The rows' residuals, as `estimate.share` expects them."""
         return residuals_at(self.estimate.rows or self.problem.rows, self.problem.family, self.estimate.coef)
+
+    @cached_property
+    def swept(self) -> Fit:
+        """The fit as one of the slopes alone, with any absorbed effects in the offset and swept out of the columns."""
+        family, rows = self.problem.family, self.estimate.rows or self.problem.rows
+        curvature = None if family.linear else lambda part: family.information(part.mean)
+        problem, rows, slopes = self.problem.swept(rows, self.estimate.coef, curvature)
+        return replace(self, problem=problem, estimate=replace(self.estimate, coef=slopes, rows=rows))
+
+    def within(self, chunk: Chunk) -> Chunk:
+        """Rows of the design as `swept` has them."""
+        return self.swept.problem.within(chunk)
 
     @cached_property
     def rule(self) -> Rule:
@@ -142,28 +94,54 @@ class Fit:
                 return self.balance.rule(self.problem, self.estimate, self.options.method, self.default)
             return self.options.method.rule(self.problem, self.estimate, self.default)
 
-    def excess_risk_bound(self) -> float:
-        rule = self.rule if type(self.rule) is DeltaRule else DeltaRule(self.problem, self.estimate, self.default())
-        return rule.excess_risk_bound()
-
     @cached_property
     def certificate(self) -> Certificate | None:
         return None if self.options.noise_sd is None else Certificate(self.problem, self.options.noise_sd)
 
-    def working(self, contrasts: Array) -> Array:
-        """Contrasts of `params` as contrasts of the working coefficients."""
-        basis = self.problem.basis
-        return basis.to_working(contrasts.reshape(len(contrasts), -1, basis.width)).reshape(len(contrasts), -1)
-
-    def bounds(self, working: Array, link: Link | None = None) -> Bounds:
-        """Bounds for contrasts of the working coefficients, in one pass over the rows.
-
-        They are taken to be on the scale of the family's link, unless another is given.
-        """
+    def bounds(self, estimand: Tangent, plain: Tangent | None = None) -> Bounds:
+        """The method's own bounds, or the certified ones if `noise_sd` was given."""
         with self.sample.cores():
-            bounds = self.rule.bounds(working, link or self.problem.family.link)
-        return bounds if self.certificate is None else self.certificate.bounds(working, bounds.estimate, bounds.se)
+            bounds = self.rule.bounds(estimand, plain)
+        if self.certificate is None:
+            return bounds
+        contrasts = estimand.gradient.to_dense().T
+        constants = estimand.value - contrasts @ self.params
+        return self.certificate.bounds(self.problem.basis.to_working(contrasts), estimand.value, bounds.se, constants)
 
-    @cached_property
-    def coefficient_contrasts(self) -> Array:
-        return self.working(np.eye(len(self.params))[self.estimable])
+    def coefficient_bounds(self) -> Bounds:
+        """Of the estimable coefficients."""
+        return self.bounds(Tangent.linear(np.eye(len(self.params))[self.estimable], self.params))
+
+    def excess_risk_bound(self) -> float:
+        """(√tr V + √(2L λmax V))², where V is the plain fit's covariance of the linear predictor.
+
+        Another method adds its distance from the default fit before the square is taken.
+        """
+        problem, default = self.problem, self.default()
+        rule = self.rule if self.estimate is default else delta_rule(problem, default)
+        covariance = getattr(rule, "plain_covariance", rule.covariance)
+        changes = np.vstack([*covariance.roots[:2], covariance.extra]).reshape(-1, problem.basis.width)
+        changes = problem.basis.from_design(changes).reshape(-1, len(default.coef))
+        spread = np.array([problem.whiten(change) for change in changes])
+        away = np.linalg.norm(problem.whiten(self.estimate.coef - default.coef))
+        deviation = math.sqrt(-2 * math.log(problem.delta)) * np.linalg.norm(spread, 2)
+        return float(np.linalg.norm(spread) + deviation + away) ** 2
+
+
+def _prepared(sample: Sample, options: Options) -> Problem:
+    if terms := options.penalised_terms:
+        return prepare_penalised(sample, options.delta, options.seed, list(filter(None, terms)), None not in terms)
+    return (prepare_absorbed if sample.absorbed else prepare)(sample, options.delta, options.seed)
+
+
+def _fitted(problem: Problem, asked: Options) -> Fit:
+    """Choose any penalty, fit, and then balance."""
+    balance, options = Balance(problem.sample, asked) if asked.balance else None, asked
+    if isinstance(problem, PenalisedProblem):
+        options = choose_penalty(balance.without_loadings(problem) if balance else problem, asked)
+        problem = problem.at(options.ridge, options.lasso)
+    default = default_on(problem, options.method)
+    estimate = default() if isinstance(options.method, Catoni) else options.method.fit(problem, default)
+    if balance:
+        estimate = balance.estimate(problem, estimate, options)
+    return Fit(asked, options, problem, estimate, problem.to_design(estimate.coef), default, balance)

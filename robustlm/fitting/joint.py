@@ -11,17 +11,16 @@ skew, which would add up over many axes to a test without power. One restriction
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from robustlm.core.links import IDENTITY, Link
 from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, counted
-from robustlm.fitting.fit import Fit
-from robustlm.inference.bounds import NormalBounds, ratio, tail
+from robustlm.inference.bounds import Bounds, NormalBounds, normal_deviate, ratio, tail
+from robustlm.inference.rule import Rule, Tangent
 
 DEPENDENT = 1e-10  # a singular value below this share of the greatest is rounding
 
@@ -35,98 +34,57 @@ class Restrictions(NamedTuple):
 
 
 class JointTest(NamedTuple):
-    statistic: float  # Wald's χ²
+    statistic: float  # χ²
     pvalue: float
     rank: int
     obstacle: str | None = None  # why the numbers are NaN
 
 
-class _Axes(NamedTuple):
-    working: Array
-    null: Array
-    obstacle: str | None
-
-
-class _Deviates(NamedTuple):
-    """Of one test's axes."""
-
-    t: Array
-    pvalues: Array  # of the bounds
-    df: float | None  # if the bounds are plain Student's
-
-
-def joint_tests(fit: Fit, hypotheses: Sequence[Restrictions]) -> list[JointTest]:
-    axes = [_axes(fit, each) for each in hypotheses]
-    # A single contrast keeps its link's scale. An axis has none that all codings share, so it is taken as linear.
-    links = [fit.problem.family.link if len(each.null) == 1 else IDENTITY for each in axes]
-    found = {
-        link: _deviates(fit, [each for each, own in zip(axes, links, strict=True) if own is link], link)
-        for link in set(links)
-    }
-    tests = []
-    for hypothesis, each, link in zip(hypotheses, axes, links, strict=True):
-        own = next(found[link])
-        if each.obstacle:
-            tests.append(JointTest(np.nan, np.nan, len(own.t), each.obstacle))
-        else:
-            p = _pvalue(fit, own) if fit.certificate is None else _certified_pvalue(fit, hypothesis)
-            tests.append(JointTest(float(own.t @ own.t), p, len(own.t)))
-    return tests
-
-
-def _deviates(fit: Fit, sets: Sequence[_Axes], link: Link) -> Iterator[_Deviates]:
-    """Of each set of axes, from one pass over the rows."""
-    bounds = fit.rule.bounds(np.concatenate([each.working for each in sets]), link)
-    null, start = np.concatenate([each.null for each in sets]), 0
-    t, pvalues = np.abs(ratio(bounds.estimate - null, bounds.se)), bounds.pvalues(null)
-    for each in sets:
-        own = slice(start, start := start + len(each.null))
-        yield _Deviates(t[own], pvalues[own], bounds.df if isinstance(bounds, NormalBounds) else None)
-
-
-def _pvalue(fit: Fit, deviates: _Deviates) -> float:
-    t, q = deviates.t, len(deviates.t)
-    if deviates.df is not None:
-        return float(tail(np.sqrt(t @ t), deviates.df, q))
-    student, w = tail(t, max(fit.rule.max_rank, 1), 1), (1 - 1 / q) / 2
-    z_bound, z_t = np.abs(scipy.special.ndtri(np.maximum([deviates.pvalues, student], 1e-300) / 2))
+def joint_test(rule: Rule, params: Array, hypothesis: Restrictions) -> JointTest:
+    axes, null, given = _axes(rule, hypothesis)
+    q = len(axes)
+    if not rule.can_test(np.concatenate([given, axes])):
+        units = counted(rule.units, "independent unit")
+        return JointTest(np.nan, np.nan, q, f"{units} cannot tell the spread of {counted(len(given) + q, 'contrast')}")
+    bounds = rule.bounds(Tangent.linear(axes, params))
+    t = np.abs(ratio(bounds.estimate - null, bounds.se))
+    if isinstance(bounds, NormalBounds):
+        return JointTest(float(t @ t), float(tail(np.sqrt(t @ t), bounds.df, q)), q)
+    w = (1 - 1 / q) / 2
+    deviates = normal_deviate(bounds.pvalues(null)) ** (1 - w) * normal_deviate(tail(t, rule.df)) ** w
     # Of many axes among few clusters, some have a small variance by chance. Borrowing makes up for about half of that,
     # so the sum takes the root of Hotelling's factor.
-    shrinking = np.sqrt(1 - (q - 1) / fit.rule.max_rank) if _dependent(fit) else 1.0
-    return float(scipy.special.chdtrc(q, shrinking * np.sum((z_bound ** (1 - w) * z_t**w) ** 2)))
+    statistic = float(deviates @ deviates * (np.sqrt(1 - (q - 1) / rule.df) if rule.dependent else 1))
+    return JointTest(statistic, float(scipy.special.chdtrc(q, statistic)), q)
 
 
-def _dependent(fit: Fit) -> bool:
-    return bool(fit.problem.sample.groupings)
-
-
-def _certified_pvalue(fit: Fit, hypothesis: Restrictions) -> float:
+def certified_test(
+    rule: Rule, params: Array, hypothesis: Restrictions, bound: Callable[[Tangent], Bounds]
+) -> JointTest:
     """Bonferroni's. The theorem allows no choice by the response, so it is of the contrasts as they were written."""
-    working = fit.working(hypothesis.contrasts)
-    if hypothesis.given is not None:
-        given, whitener = fit.working(hypothesis.given), fit.rule.sandwich.whitener
-        working = working - np.linalg.lstsq((given @ whitener).T, (working @ whitener).T, rcond=None)[0].T @ given
-    return min(len(working) * float(fit.bounds(working).pvalues(hypothesis.null).min()), 1.0)
+    contrasts, null, given = hypothesis
+    rank = len(_orthonormal(rule, contrasts, null)[0])
+    if given is not None:
+        contrasts = contrasts - np.linalg.lstsq(rule.model @ given.T, rule.model @ contrasts.T, rcond=None)[0].T @ given
+    p = min(len(contrasts) * float(bound(Tangent.linear(contrasts, params)).pvalues(null).min()), 1.0)
+    return JointTest(float(scipy.special.chdtri(rank, max(p, 1e-300))), p, rank)
 
 
-def _axes(fit: Fit, hypothesis: Restrictions) -> _Axes:
-    covariance, own = fit.rule.covariance, fit.working(hypothesis.contrasts)
-    given = own[:0]
+def _axes(rule: Rule, hypothesis: Restrictions) -> tuple[Array, Array, Array]:
+    """The uncorrelated contrasts and their null values, and then the given contrasts."""
+    own, given = hypothesis.contrasts, hypothesis.contrasts[:0]
     if hypothesis.given is not None:  # take out what their estimates predict of ours
-        given, _ = _orthonormal(fit, fit.working(hypothesis.given), np.zeros(len(hypothesis.given)))
-        joint, k = covariance.of(np.concatenate([given, own])), len(given)
+        given, _ = _orthonormal(rule, hypothesis.given, np.zeros(len(hypothesis.given)))
+        joint, k = rule.covariance.of(np.concatenate([given, own])), len(given)
         own = own - np.linalg.lstsq(joint[:k, :k], joint[:k, k:], rcond=None)[0].T @ given
-    working, null = _orthonormal(fit, own, hypothesis.null)
-    obstacle = _obstacle(fit, np.concatenate([given, working]))
-    if len(working) == 1:
-        return _Axes(own[:1], hypothesis.null[:1], obstacle)
-    turn = np.linalg.eigh(covariance.of(working))[1].T
-    return _Axes(turn @ working, turn @ null, obstacle)
+    axes, null = _orthonormal(rule, own, hypothesis.null)
+    turn = np.linalg.eigh(rule.covariance.of(axes))[1].T
+    return turn @ axes, turn @ null, given
 
 
-def _orthonormal(fit: Fit, working: Array, null: Array) -> tuple[Array, Array]:
+def _orthonormal(rule: Rule, contrasts: Array, null: Array) -> tuple[Array, Array]:
     """The same restrictions without repeats, in whitened coordinates, where the rank does not depend on units."""
-    whitened = working @ fit.rule.sandwich.whitener
+    whitened = contrasts @ rule.model.T
     lengths = np.linalg.norm(whitened, axis=1)
     left, singular, _ = np.linalg.svd(whitened / lengths[:, None], full_matrices=False)
     kept, target = singular > DEPENDENT * singular[0], null / lengths
@@ -134,18 +92,4 @@ def _orthonormal(fit: Fit, working: Array, null: Array) -> tuple[Array, Array]:
     if np.linalg.norm(target - left @ (target @ left)) > 1e-8 * np.linalg.norm(target):
         raise OptionError("The restrictions contradict each other, so no coefficients can meet them. Drop one.")
     mix = (left / singular).T / lengths
-    return mix @ working, mix @ null
-
-
-def _obstacle(fit: Fit, working: Array) -> str | None:
-    rule = fit.rule
-    if not _dependent(fit):
-        return None
-    if not fit.options.method.baseline:
-        enough = len(working) <= rule.max_rank
-    else:
-        variances = np.linalg.eigvalsh(rule.covariance.of(working))
-        enough = variances[0] > DEPENDENT * variances[-1] > 0 and variances[0] > 2 * rule.sandwich.least
-    if enough:
-        return None
-    return f"{counted(rule.dependence.count, 'independent unit')} cannot tell the spread of {len(working):,} contrasts"
+    return mix @ contrasts, mix @ null

@@ -42,7 +42,7 @@ def without_row(fit: Fit, number: tuple[int, ...], row: int) -> Fit | None:
 
 def sensitivity(fit: Fit) -> Array:
     """The coefficients at each of THRESHOLDS, from the plain fit to hard truncation."""
-    problem = fit.solved
+    problem = fit.problem
     path = [plain_fit(problem), *(Catoni(threshold).fit(problem) for threshold in THRESHOLDS[1:])]
     return np.array([problem.to_design(estimate.coef) for estimate in path])
 
@@ -57,4 +57,4 @@ def held_out(fits: list[Fit], k: int) -> list[Score]:
 
 
 def _score(fit: Fit, rows: Chunk) -> Score:
-    return Score.of(fit.far.fence.pull_in(rows), MeanFunction(fit.sample.family, fit.params))
+    return Score.of(rows, MeanFunction(fit.sample.family, fit.params))

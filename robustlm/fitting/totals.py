@@ -1,8 +1,8 @@
-"""The sums that a summary reports: totals, R², and what was trimmed. Rows that were set aside are in none of them."""
+"""The sums that a summary reports: totals, R², and what was trimmed."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from robustlm.core.matrix import Array
 from robustlm.core.residuals import Residuals, Share
 from robustlm.core.rows import filled, times, total
 from robustlm.fitting.fit import Fit
+from robustlm.methods.default.load import Adjusted
 
 TRIMMED = 0.9  # a row that keeps less than this counts as down-weighted
 OFF = 0.1  # a level whose total is nearer than this is not worth naming
@@ -41,17 +42,10 @@ class Totals:
     rsquared: float
     trimmed: float
     negative: float  # fitted values below 0, when no response is
-    largest_row: Hashable  # the label of the row with the largest residual
-    largest_share: float  # its share of the squared residuals, or 0 if these are rounding noise
-    largest_kept: float
+    cut: float  # what trimming took from the responses in all
+    shared: float  # what the default method shared among all rows in its place
     fitting_family: str  # for a response that is never negative
     burdens: tuple[Burden, ...]
-
-
-class _Largest(NamedTuple):
-    square: float
-    label: Hashable
-    kept: float
 
 
 class _Sums(NamedTuple):
@@ -64,7 +58,8 @@ class _Sums(NamedTuple):
     negative: float
     fractional: int
     by_class: Array | None
-    largest: list[_Largest]  # of each chunk
+    cut: float
+    shared: float
 
 
 def totals(fit: Fit) -> Totals:
@@ -76,8 +71,7 @@ def totals(fit: Fit) -> Totals:
     variation = sums.variation if sums.by_class is None else n - sums.by_class @ sums.by_class / n
     if sums.by_class is None and problem.sample.constant is None and not problem.sample.absorbed:
         variation += sums.observed**2 / n
-    largest, exact = max(sums.largest, key=lambda top: top.square), sums.squares <= n * noise**2
-    weight = problem.census.mean_weight
+    exact, weight = sums.squares <= n * noise**2, problem.census.mean_weight
     return Totals(
         observed=weight * sums.observed,
         fitted=weight * sums.fitted,
@@ -86,9 +80,8 @@ def totals(fit: Fit) -> Totals:
         rsquared=1.0 if exact else 1 - sums.squares / variation if variation else np.nan,
         trimmed=sums.trimmed,
         negative=sums.negative if problem.census.range[0] >= 0 else 0,
-        largest_row=largest.label,
-        largest_share=0.0 if exact else largest.square / sums.squares,
-        largest_kept=largest.kept,
+        cut=weight * sums.cut,
+        shared=weight * sums.shared,
         fitting_family=_fitting_family(problem.census, whole=not sums.fractional),
         burdens=tuple(_burdens(fit)) if sums.trimmed else (),
     )
@@ -135,8 +128,8 @@ def _level_sums(part: Residuals, share: Share, sizes: list[int]) -> tuple[Array,
 def _sums(part: Residuals, family: Family, share: Share, noise: float, centre: float) -> _Sums:
     chunk, mass = part.chunk, part.chunk.mass
     kept, squares = filled(share(part), len(chunk.y)), family.squared(part.residual)
-    mean, weighted = part.mean[-1] if family.per_class else part.mean, times(squares, chunk.weights)
-    top = int(weighted.argmax())
+    mean = part.mean[-1] if family.per_class else part.mean
+    cut = (1 - kept) * (chunk.y - mean)
     return _Sums(
         observed=total(chunk.y, mass),
         fitted=total(mean, mass),
@@ -147,5 +140,6 @@ def _sums(part: Residuals, family: Family, share: Share, noise: float, centre: f
         negative=total(mean < -noise, chunk.counts),
         fractional=int(np.count_nonzero(chunk.y != np.rint(chunk.y))),
         by_class=total(family.observed(chunk.y), mass) if family.per_class else None,
-        largest=[_Largest(weighted[top], chunk.labels[top], kept[top])],
+        cut=total(cut, mass),
+        shared=total(chunk.adjusted - mean - kept * part.residual, mass) if isinstance(chunk, Adjusted) else 0.0,
     )

@@ -140,7 +140,7 @@ def gap_bounds(outcomes: Rows, family: Family, fitted: Array, groupings: Groupin
 def _mean_bounds(gaps: Rows, count: int, groupings: Groupings, alpha: float) -> Array:
     sample = Sample(gaps, Gaussian(), list(map(str, range(count))), "gap", np.arange(0), np.ones(count), groupings)
     fit, bounds = Fit.of(sample, Options(Catoni(), alpha)), np.full((2, count), np.nan)
-    bounds[:, fit.estimable] = fit.bounds(fit.coefficient_contrasts).interval(alpha)
+    bounds[:, fit.estimable] = fit.coefficient_bounds().interval(alpha)
     return bounds
 
 

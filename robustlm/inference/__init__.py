@@ -1,1 +1,1 @@
-"""From a fit to its bounds: a kind of dependence yields units, and a rule sums their effects on a contrast."""
+"""From a fit to its errors: a kind of dependence groups the rows into units, whose scores give a covariance."""

@@ -2,48 +2,48 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from robustlm.core.absorbed.within import WithinProblem
-from robustlm.core.matrix import Array
+from robustlm.core.absorbed.within import effects_leverage
+from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
-from robustlm.core.residuals import Residuals, Share, residuals_at
-from robustlm.core.rows import times, total
+from robustlm.core.rows import filled, times
+from robustlm.inference.sandwich import ScoreTerms
 
-FEW = 0.002  # effects for each row, below which they take too little to measure
 MOST_LEVERAGE = 0.999
 
 
-def _crossing(problem: Problem, *clusterings: Array) -> list[int]:
-    if not isinstance(problem, WithinProblem):
-        return []
-    factors = problem.equations.factors
-    return [f for f in range(len(factors.sizes)) if not any(factors.nested(f, codes) for codes in clusterings)]
-
-
 def spent(problem: Problem, *clusterings: Array) -> int:
-    """The degrees of freedom that they cost, counted as fixest does."""
+    """The degrees of freedom that the effects cost, counted as fixest does."""
     if not (sizes := problem.sample.absorbed):
         return 0
-    return min(1 + sum(sizes[f] - 1 for f in _crossing(problem, *clusterings)), int(problem.n) - problem.width - 1)
+    crossing = problem.crossing_factors(clusterings)
+    return min(1 + sum(sizes[f] - 1 for f in crossing), int(problem.n) - len(problem.gram) - 1)
 
 
-def inflation(problem: Problem, coef: Array, share: Share, *clusterings: Array) -> float:
-    """Of the errors: 1/√(1 − leverage) of the effects, averaged by each row's part in the slopes' variance.
+def restored_rows(terms: ScoreTerms, per_weight: Array) -> ScoreTerms:
+    """Divide each score by √(1 − the effects' leverage). `per_weight` is 1 over each level's total curvature.
 
     That is exact for groups of two, where leaving a row out would double the variance.
     """
-    factors = _crossing(problem, *clusterings)
-    if not isinstance(problem, WithinProblem) or sum(problem.sample.absorbed[f] for f in factors) < FEW * problem.n:
-        return 1.0
-    inverse = problem.whitener @ problem.whitener.T
+    leverage = times(effects_leverage(per_weight, terms.chunk.groups, terms.curvature), terms.curvature)
+    return terms._replace(scores=terms.scores / np.sqrt(1 - np.minimum(leverage, MOST_LEVERAGE)))
 
-    def sums(part: Residuals) -> Array:
-        squares = times(part.score, times(share(part), part.chunk.weights)) ** 2 * part.chunk.X.quadratic(inverse)
-        free = 1 - np.minimum(problem.effects_leverage(part, factors), MOST_LEVERAGE)
-        return total(np.array([squares / free, squares]), part.chunk.counts)
 
-    corrected, plain = residuals_at(problem.rows, problem.family, coef).reduce(sums)
-    return math.sqrt(corrected / plain) if plain else 1.0
+def restored_clusters(terms: ScoreTerms, rows: int, per_weight: Array, factors: list[int]) -> ScoreTerms:
+    """Allow for the effects of `factors` being fitted again when a cluster of so many consecutive `rows` is left out.
+
+    A cell is the part of a level that lies in one cluster. If it has the share a of its level, stretching its mean
+    score and its mean x by 1 / √(1 − a) gives the change that dummies would give. That is exact for one factor.
+    """
+    chunk, X, scores = terms.chunk, terms.X.dense, terms.scores
+    curvature = filled(terms.curvature, len(scores))
+    mass, cluster = times(curvature, chunk.counts), np.arange(len(scores)) // rows
+    for levels in chunk.groups.T[factors]:
+        cells = np.unique(cluster * len(per_weight) + levels, return_inverse=True)[1]
+        weight = np.maximum(np.bincount(cells, mass)[cells], 1e-300)
+        share = weight * per_weight[levels]
+        stretch = (1 / np.sqrt(1 - np.where(share > MOST_LEVERAGE, 0, share)) - 1) / weight
+        X = X + stretch * np.array([np.bincount(cells, column * mass)[cells] for column in X])
+        scores = scores + stretch * curvature * np.bincount(cells, times(scores, chunk.counts))[cells]
+    return terms._replace(X=Matrix(X), scores=scores)

@@ -33,6 +33,10 @@ class Bounds(ABC):
     def pvalues(self, null: Array | float = 0.0) -> Array:
         """The least α whose interval excludes `null`."""
 
+    def statistic(self, null: Array | float = 0.0) -> Array:
+        """The signed deviate that gives the p-value. Unless a subclass has Student's, it is the normal one."""
+        return np.sign(self.estimate - null) * normal_deviate(self.pvalues(null)) + 0.0
+
 
 @dataclass(frozen=True)
 class NormalBounds(Bounds):
@@ -46,8 +50,16 @@ class NormalBounds(Bounds):
         half = quantile(self.df, alpha) * self.se
         return self.estimate - half, self.estimate + half
 
+    def statistic(self, null: Array | float = 0.0) -> Array:
+        return ratio(self.estimate - null, self.se)
+
     def pvalues(self, null: Array | float = 0.0) -> Array:
-        return tail(ratio(self.estimate - null, self.se), self.df)
+        return tail(self.statistic(null), self.df)
+
+
+def normal_deviate(pvalues: Array) -> Array:
+    """The |z| that has each two-sided p-value."""
+    return -scipy.special.ndtri(np.maximum(pvalues, 1e-300) / 2)
 
 
 def quantile(df: Array | float, alpha: float) -> Array:

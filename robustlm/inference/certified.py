@@ -90,7 +90,8 @@ class Certificate:
         self.inverses, self.blind = linalg.pseudo_inverse(grams, self.whitener)
         self.shifts = np.einsum("kij,kj->ki", self.inverses, scores)
 
-    def bounds(self, contrasts: Array, estimate: Array, se: Array) -> CertifiedBounds:
+    def bounds(self, contrasts: Array, estimate: Array, se: Array, constants: Array) -> CertifiedBounds:
+        """Of contrasts of the working coefficients, plus known `constants` such as an offset."""
         model = np.maximum(((contrasts @ self.whitener) ** 2).sum(axis=1), 1e-300)
         variances = np.array([((contrasts @ inverse) * contrasts).sum(axis=1) for inverse in self.inverses])
         unseen = np.array([((contrasts @ blind) ** 2).sum(axis=1) for blind in self.blind])
@@ -98,7 +99,7 @@ class Certificate:
         precisions = np.divide(model, variances, out=np.zeros_like(variances), where=usable)
         sd = self.noise_sd * np.sqrt(model)
         return CertifiedBounds(
-            estimate, se, contrasts @ self.plain, sd, (self.shifts @ contrasts.T / sd).T, precisions.T
+            estimate, se, contrasts @ self.plain + constants, sd, (self.shifts @ contrasts.T / sd).T, precisions.T
         )
 
 

@@ -1,65 +1,72 @@
-"""What a method declares about its errors."""
+"""What a fit keeps so that it can bound any contrast of the design's coefficients."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from robustlm.core.links import Link
 from robustlm.core.matrix import Array, Matrix
 from robustlm.inference.bounds import Bounds
-from robustlm.inference.dependence import dependence_of
-from robustlm.inference.sandwich import Covariance, Sandwich
+from robustlm.inference.covariance import Covariance
 
 
-def with_errors(covariance: Array, se: Array) -> Array:
-    """The same correlations, with these standard errors."""
-    scales = se / np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
-    return covariance * np.outer(scales, scales)
+class Tangent(NamedTuple):
+    """The estimates of some smooth functions of the coefficients, and a row of derivatives for each."""
+
+    value: Array
+    gradient: Matrix
+
+    @staticmethod
+    def linear(contrasts: Array, params: Array) -> Tangent:
+        return Tangent(contrasts @ params, Matrix(contrasts.T))
 
 
-class MeanRule(Protocol):
-    """Bounds for predictions, from stored summaries alone: the same for any batch, and after loading."""
-
-    def bounds(self, gradient: Matrix, linked: Array) -> Bounds:
-        """On the link's scale, for rows in design coordinates whose estimates are `linked`."""
-
-
+@dataclass(frozen=True, kw_only=True)
 class Rule(ABC):
-    """Contrasts are (contrasts, coefficients), in working coordinates."""
+    """A subclass names its vectors, its roots and its covariances, so that rules can be mapped and added."""
 
-    def __init__(self, sandwich: Sandwich, coef: Array) -> None:
-        self.sandwich, self.coef, self.problem = sandwich, coef, sandwich.problem
-        self.dependence = dependence_of(sandwich.problem)
+    kind: ClassVar[str]
+    linear_parts: ClassVar[tuple[str, ...]] = ()
+    quadratic_parts: ClassVar[tuple[str, ...]] = ("model",)
+    covariances: ClassVar[tuple[str, ...]] = ("covariance",)
 
-    @property
-    def max_rank(self) -> float:
-        """The most restrictions that the units can test at once."""
-        return self.dependence.count - 1
-
-    @property
-    @abstractmethod
-    def label(self) -> str:
-        """The kind of standard error."""
-
-    @property
-    @abstractmethod
-    def n_unseen(self) -> int:
-        """How many directions rest on a single unit, which fits itself there."""
+    covariance: Covariance
+    model: Array  # a root of the inverse Hessian, up to a factor. It measures contrasts in a way that no coding affects
+    label: str  # the kind of standard error
+    units: float  # how many independent rows or clusters there are
+    df: float  # the most degrees of freedom that Student's quantile has
+    dependent: bool  # whether the units are groups of rows
+    n_unseen: int  # how many directions rest on a single unit, which fits itself there
 
     @abstractmethod
-    def bounds(self, contrasts: Array, link: Link) -> Bounds:
-        """`link` says which scale the contrasts are on."""
+    def bounds(self, estimand: Tangent, plain: Tangent | None = None) -> Bounds:
+        """`plain` is a curved estimand at the plain fit, for a rule that also uses that fit."""
 
-    @property
     @abstractmethod
-    def covariance(self) -> Covariance: ...
+    def can_test(self, contrasts: Array) -> bool:
+        """Whether the units can tell the spread of all these contrasts at once. `model` makes them orthonormal."""
 
     def covariance_of(self, contrasts: Array, se: Array) -> Array:
         """A covariance whose diagonal is the square of the contrasts' `se`."""
         return self.covariance.of(contrasts)
 
-    @abstractmethod
-    def mean_rule(self) -> MeanRule: ...
+    def mapped(self, matrix: Array) -> Self:
+        """The rule for `matrix` times the coefficients."""
+        parts: dict[str, Any] = {name: getattr(self, name).mapped(matrix) for name in self.covariances}
+        parts |= {name: getattr(self, name) @ matrix.T for name in (*self.linear_parts, *self.quadratic_parts)}
+        return replace(self, **parts)
+
+    def __add__(self, other: Self) -> Self:
+        """The rule for the sum of two estimates from the same rows."""
+        added = (*self.linear_parts, *self.covariances)
+        parts: dict[str, Any] = {name: getattr(self, name) + getattr(other, name) for name in added}
+        parts |= {name: np.vstack([getattr(self, name), getattr(other, name)]) for name in self.quadratic_parts}
+        return replace(self, n_unseen=max(self.n_unseen, other.n_unseen), **parts)
+
+    def without_rows(self) -> Self:
+        """The rule as it is saved, or sent to workers."""
+        parts: dict[str, Any] = {name: replace(getattr(self, name), changes=()) for name in self.covariances}
+        return replace(self, **parts)

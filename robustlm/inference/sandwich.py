@@ -1,138 +1,128 @@
-"""A fit, linearised: each row's score moves the coefficients by H⁻¹ score · x."""
+"""A fit, linearised: each row's score moves the coefficients by H⁻¹ score · x, where H is the Hessian."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robustlm.core import linalg
 from robustlm.core.family import Family
+from robustlm.core.links import LOG
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
-from robustlm.core.residuals import Residuals, Share, evaluate, keep_all
-from robustlm.core.rows import Chunk, Rows, times, total
-from robustlm.inference.absorbed import inflation
+from robustlm.core.residuals import Residuals, evaluate
+from robustlm.core.rows import Chunk, Rows, times
+from robustlm.inference.covariance import Changes
 
-CELLS = 2**19  # of the dense arrays that clusters and classes need
+CELLS = 2**19  # of the dense arrays that several classes need at a time
 
 
-class Lines(NamedTuple):
-    """The terms of the score: one for each row, or with several classes one for each class of each row."""
+class ScoreTerms(NamedTuple):
+    """The terms of the estimating equation: one for each row, or with several classes one for each class of each row.
 
+    The scores, the curvature and the information include the sampling weights. None stands for ones.
+    """
+
+    chunk: Chunk
     X: Matrix
-    information: Array | None  # with the sampling weights, as the scores are
     scores: Array
-    kept: Array | None  # the share that the fit kept
-    counts: Array | None  # of each row
-    per_row: int
-    leverage: Array | None  # xᵀH⁻¹x, if it is known
-
-
-class Covariance(NamedTuple):
-    """Axes along which H is the identity and the covariance is diagonal."""
-
-    axes: Array  # (coefficients, axes)
-    variances: Array
-
-    def of(self, contrasts: Array) -> Array:
-        along = contrasts @ self.axes
-        return (along * self.variances) @ along.T
+    curvature: Array | None  # what leaving the term out takes from the Hessian
+    information: Array | None  # the variance that the family expects of the score
+    per_row: int = 1
 
 
 @dataclass(frozen=True)
-class Linearisation:
-    """Turns a chunk into lines. It holds no rows, so it can travel to workers."""
+class Loss:
+    """The two derivatives of the family's own loss. A method with another loss overrides them."""
 
     family: Family
-    coef: Array
-    root: Array  # of H
-    whitener: Array  # its inverse
-    share: Share
-    score: Callable[[Residuals], Array] | None  # in place of the family's, for another loss
-    inflation: float = 1.0  # of the errors, for what absorbed effects have taken from the residuals
+
+    def score(self, part: Residuals) -> Array:
+        return part.score
+
+    def curvature(self, part: Residuals) -> Array | None:
+        return self.family.curvature(part.chunk.y, part.mean)
+
+    def hessian(self, coef: Array, chunk: Chunk) -> Array:
+        part = evaluate(chunk, self.family, coef)
+        if self.family.per_class:
+            return self.family.hessian(chunk.X, chunk.y, part.mean, chunk.mass)
+        return chunk.X.gram(times(self.curvature(part), chunk.mass))
+
+    def terms(self, coef: Array, chunk: Chunk) -> ScoreTerms:
+        part = evaluate(chunk, self.family, coef)
+        if self.family.per_class:
+            return self._class_terms(part)
+        curvature: Any = self.curvature(part)
+        information: Any = self.family.information(part.mean)
+        if self.family.link is LOG:
+            # A gamma fit's observed curvature grows as fast as the response. Taking all of an extreme row's away would
+            # far overstate the change that leaving it out makes. Half of its excess is right to the second order.
+            curvature = np.minimum(curvature, information + np.maximum(part.score, 0) / 2)
+        information = times(information, chunk.weights)
+        return ScoreTerms(
+            chunk,
+            chunk.X,
+            times(self.score(part), chunk.weights),
+            times(curvature, chunk.weights),
+            None if information is None else np.maximum(information, 1e-150),
+        )
+
+    def _class_terms(self, part: Residuals) -> ScoreTerms:
+        """A class's term has ∇ log p for its x, that class's residual for its score, and p for its curvature."""
+        chunk, classes = part.chunk, len(part.mean)
+        X = np.stack([each.dense for each in self.family.class_gradients(chunk.X, part.mean)], axis=-1)
+        chances = np.maximum(times(part.mean, chunk.weights), 1e-150).T.ravel()
+        scores = times(part.score, chunk.weights).T.ravel()
+        return ScoreTerms(chunk, Matrix(X.reshape(len(X), -1)), scores, chances, chances, classes)
 
     def pieces(self, chunk: Chunk) -> list[Chunk]:
-        """Parts of a chunk whose lines fit in the cache."""
+        """Parts of a chunk whose terms fit in the cache, even with many classes."""
         if not self.family.per_class:
             return [chunk]
-        return [chunk.take(some) for some in chunk.X.slices(len(self.coef) * len(self.family.classes), CELLS)]
-
-    def __call__(self, chunk: Chunk) -> Lines:
-        family = self.family
-        part = evaluate(chunk, family, self.coef)
-        if family.per_class:
-            return self._class_lines(part)
-        information = times(family.information(part.mean), chunk.weights)
-        return Lines(
-            chunk.X,
-            None if information is None else np.maximum(information, 1e-150),
-            times(part.score if self.score is None else self.score(part), chunk.weights),
-            self.share(part),
-            chunk.counts,
-            1,
-            chunk.leverage if family.linear else None,
-        )
-
-    def _class_lines(self, part: Residuals) -> Lines:
-        """A class's line is ∇ log p, with information p and that class's residual."""
-        chunk, classes, kept = part.chunk, len(part.mean), self.share(part)
-        X = np.stack([each.dense for each in self.family.class_gradients(chunk.X, part.mean)], axis=-1)
-        return Lines(
-            Matrix(X.reshape(len(self.coef), -1)),
-            np.maximum(times(part.mean, chunk.weights), 1e-150).T.ravel(),
-            times(part.score, chunk.weights).T.ravel(),
-            None if kept is None else kept.repeat(classes),
-            chunk.counts,
-            classes,
-            None,
-        )
+        cells = chunk.X.width * self.family.outputs * len(self.family.classes)
+        return [chunk.take(some) for some in chunk.X.slices(cells, CELLS)]
 
 
+@dataclass(frozen=True)
 class Sandwich:
-    def __init__(
-        self,
-        problem: Problem,
-        rows: Rows,
-        coef: Array,
-        root: Array,
-        share: Share = keep_all,
-        score: Callable[[Residuals], Array] | None = None,
-    ) -> None:
-        """`rows` are the problem's, with whatever `share` needs."""
-        self.problem, self.root, self.whitener = problem, root, linalg.invert_root(root)
-        self.rows = rows
-        self.lines = Linearisation(problem.family, coef, root, self.whitener, share, score)
-        # Rounding does not average out. Without this floor, an exact fit's 1e-17 could come out significant.
-        self.least = (problem.rounding(coef) * root[0, 0] / problem.lengths[0]) ** 2
+    """Any absorbed effects have been swept out of the `problem`, so that only the slopes are left."""
 
-    def lines_for(self, *clusterings: Array) -> Linearisation:
-        if not self.problem.sample.absorbed:
-            return self.lines
-        return replace(self.lines, inflation=inflation(self.problem, self.lines.coef, self.lines.share, *clusterings))
+    problem: Problem
+    rows: Rows
+    coef: Array
+    loss: Loss
+    root: Array  # the Cholesky factor of H
 
-    def directions(self, contrasts: Array) -> tuple[Array, Array]:
-        """H⁻¹c over its length √(cᵀH⁻¹c), and that length. The scaling keeps high powers in range."""
-        whitened = contrasts @ self.whitener
-        lengths = np.sqrt(np.maximum(total(whitened * whitened, None), 1e-300))
-        return (whitened / lengths[:, None]) @ self.whitener.T, lengths
+    @staticmethod
+    def of(problem: Problem, coef: Array, loss: Loss, rows: Rows | None = None) -> Sandwich:
+        """`rows` are given where the loss needs more than the problem's own, and then has a curvature of its own."""
+        least_squares = problem.family.linear and rows is None
+        problem, rows, coef = problem.swept(rows or problem.rows, coef, None if least_squares else loss.curvature)
+        root = problem.root if least_squares else linalg.cholesky(rows.reduce(partial(loss.hessian, coef)))
+        return Sandwich(problem, rows, coef, loss, root)
 
-    def covariance(self, meat: Array) -> Covariance:
-        """H⁻¹ meat H⁻¹."""
-        variances, vectors = np.linalg.eigh(self.whitener.T @ meat @ self.whitener)
-        return Covariance(self.whitener @ vectors, variances)
+    @cached_property
+    def whitener(self) -> Array:
+        """Its columns are directions that H makes orthonormal."""
+        return linalg.invert_root(self.root)
 
+    @cached_property
+    def axes(self) -> Array:
+        """Those directions as the design's coefficients, one to a row."""
+        shaped = self.whitener.T.reshape(len(self.root), self.problem.family.outputs, -1)
+        return self.problem.basis.to_design(shaped).reshape(len(self.root), -1)
 
-def hessian_root(problem: Problem, coef: Array, responses: Callable[[Residuals], Array]) -> Array:
-    """The Cholesky factor of H: the observed one at the real `responses`, and the expected one at their means."""
-    if problem.family.linear:
-        return problem.root
-    return linalg.cholesky(problem.rows.reduce(partial(_hessian, problem.family, coef, responses)))
+    @cached_property
+    def least(self) -> float:
+        """The variance that rounding gives a score. Without it, an exact fit's 1e-17 could come out significant."""
+        return (self.problem.rounding(self.coef) * self.root[0, 0] / self.problem.lengths[0]) ** 2
 
+    def whitened(self, meat: Array) -> Array:
+        return self.whitener.T @ meat @ self.whitener
 
-def _hessian(family: Family, coef: Array, responses: Callable[[Residuals], Array], chunk: Chunk) -> Array:
-    part = evaluate(chunk, family, coef)
-    return family.hessian(chunk.X, responses(part), part.mean, chunk.mass)
+    def changes(self, scores: Rows) -> Changes:
+        return Changes(scores, self.whitener, self.axes, np.full(len(self.root), self.least))

@@ -1,133 +1,112 @@
-"""Independent units, rows or clusters, each with the change that leaving it out would make (HC3, CR3)."""
+"""Independent units, rows or clusters, each with the change that leaving it out would make (HC3 and CR3)."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import times, total
-from robustlm.inference.sandwich import Linearisation, Lines
+from robustlm.core.rows import times
+from robustlm.inference.covariance import UnitScores
+from robustlm.inference.sandwich import ScoreTerms
 
 SELF_FITTED = 1 - 1e-8  # past this leverage a unit fits itself, and has no residual to learn from
-SLIGHT, NEGLIGIBLE = 0.005, 1e-7  # a leverage below which a series is summed, and the term at which it ends
-CAP = 4.0  # a pooled error keeps this multiple of what the fit kept, so that one typo cannot widen every bound
+SLIGHT, NEGLIGIBLE = 0.005, 1e-7  # a leverage below which a series is summed, and the term at which that series ends
 
 
 class Units(NamedTuple):
-    """Consecutive units of `size` lines each. A unit's effect on the coefficients is H⁻¹ Σ error · x over its lines."""
+    """Consecutive units of `size` terms each."""
 
-    X: Matrix
-    information: Array | None
-    scores: Array
-    kept: Array | None
-    errors: Array  # the scores, corrected for the unit's own leverage
-    trimmed: Array  # the same, of the part that the fit kept
-    capped: Array  # the same, of the part that may be pooled
-    length: float  # the squared trimmed effects, summed over the units and over whitened directions
+    terms: ScoreTerms
     size: int
-    counts: Array | None  # of each unit
-    copies: Array | None  # of each line within its unit
-    leverage: Array | None = None  # xᵀH⁻¹x, where units are single lines
-    unseen: Array | None = None  # Σ x xᵀ over the directions in which a unit fits itself
-    n_unseen: int = 0
+    copies: Array | None  # how often each term is repeated within its unit
+    leverage: Array  # of each unit, at most 1. A cluster's leaves out the directions in which it fits itself
+    left_out: UnitScores
+    unseen: Array  # the whitened directions in which a unit fits itself, one to a row
 
-    def per_unit(self, lines: Array) -> Array:
-        lines = times(lines, self.copies)
-        return lines if self.size == 1 else lines.reshape(*lines.shape[:-1], -1, self.size) @ np.ones(self.size)
+    def per_unit(self, values: Array) -> Array:
+        """Sum the terms of each unit, along the last axis."""
+        values = times(values, self.copies)
+        return values if self.size == 1 else values.reshape(*values.shape[:-1], -1, self.size) @ np.ones(self.size)
 
     @property
     def repeats(self) -> Array | None:
-        """Of each line."""
-        return self.copies if self.counts is None else times(self.counts.repeat(self.size), self.copies)
-
-    @property
-    def pearson(self) -> Array:
-        """The capped errors, on a scale on which all lines would be equally noisy."""
-        return self.capped if self.information is None else self.capped / np.sqrt(self.information)
-
-    def meat(self, errors: Array) -> Array:
-        """Σ (Σ error · x)(Σ error · x)ᵀ over the units."""
-        if self.size == 1:
-            return self.X.gram(times(self.per_unit(errors) ** 2, self.counts))
-        return Matrix(self.per_unit(self.X.to_dense() * errors)).gram(self.counts)
+        """How often each term is repeated in all."""
+        counts = self.left_out.counts
+        return self.copies if counts is None else times(counts.repeat(self.size), self.copies)
 
 
-def row_units(lines: Lines, fit: Linearisation) -> Units:
-    if lines.per_row > 1:
-        return _group_units(lines, fit, lines.per_row, lines.counts, None)
-    X, information = lines.X, lines.information
-    leverage = X.quadratic(fit.whitener @ fit.whitener.T) if lines.leverage is None else lines.leverage
-    free, unseen, n_unseen = 1 - times(leverage, information), None, 0
-    if free.min() < 1 - SELF_FITTED:
-        fitted = np.flatnonzero(free < 1 - SELF_FITTED)
-        unseen, n_unseen = X.take(fitted).gram(None if information is None else information[fitted]), len(fitted)
-        free[fitted] = np.inf
-    errors, trimmed, capped = _three_ways(
-        lines.scores / (free if fit.inflation == 1 else free / fit.inflation), lines.kept
-    )
-    length = total(trimmed * trimmed, times(leverage, lines.counts))
-    return Units(*lines[:4], errors, trimmed, capped, length, 1, lines.counts, None, leverage, unseen, n_unseen)
+@dataclass(frozen=True)
+class LeaveOut:
+    """Makes units from terms, given the Hessian's Cholesky factor and its inverse. It can travel to workers."""
+
+    root: Array
+    whitener: Array
+
+    def rows(self, terms: ScoreTerms, reach: Array | None = None) -> Units:
+        """Every row is a unit. `reach` is xᵀH⁻¹x, if that is already known."""
+        chunk, X, curvature = terms.chunk, terms.X, terms.curvature
+        if terms.per_row > 1:
+            return self._groups(terms, 1, chunk.counts, None)
+        leverage = times(X.quadratic(self.whitener @ self.whitener.T) if reach is None else reach, curvature)
+        free, unseen = 1 - leverage, self.root[:0]
+        if free.min() < 1 - SELF_FITTED:
+            fitted = np.flatnonzero(free < 1 - SELF_FITTED)
+            unseen = X.take(fitted).dot(self.whitener.T).T
+            unseen, free[fitted] = unseen / np.linalg.norm(unseen, axis=1, keepdims=True), np.inf
+        return Units(terms, 1, None, leverage, UnitScores(X, terms.scores / free, chunk.counts, chunk.labels), unseen)
+
+    def clusters(self, terms: ScoreTerms, rows: int) -> Units:
+        """Every `rows` consecutive rows are a unit. A row's repeats are all inside its cluster."""
+        counts = terms.chunk.counts
+        return self._groups(terms, rows, None, None if counts is None else counts.repeat(terms.per_row))
+
+    def _groups(self, terms: ScoreTerms, rows: int, counts: Array | None, copies: Array | None) -> Units:
+        """A group with the whitened score s and the whitened rows Z changes the fit by (I − ZᵀZ)⁻¹ s."""
+        size, labels = rows * terms.per_row, terms.chunk.labels
+        Z = terms.X.dot(self.whitener.T).reshape(len(self.root), -1, size)
+        scores = np.einsum("pgi,gi->pg", Z, times(terms.scores, copies).reshape(-1, size))
+        if (curvature := times(terms.curvature, copies)) is not None:
+            Z *= np.sqrt(curvature).reshape(-1, size)
+        leverage, unseen = np.einsum("pgi,pgi->g", Z, Z), self.root[:0]
+        if leverage.max() < SLIGHT:
+            changes = _by_series(Z, scores, leverage.max())
+        else:
+            changes, owners, unseen = _by_solving(np.moveaxis(Z, 0, -1), scores.T[..., None])
+            leverage = np.clip(leverage - np.bincount(owners, minlength=len(leverage)), 0, 1)
+        ones, first_rows = np.ones(len(leverage)), None if labels is None else labels[::rows]
+        left_out = UnitScores(Matrix(self.root.T @ changes), ones, counts, first_rows)
+        return Units(terms, size, copies, leverage, left_out, unseen)
 
 
-def cluster_units(lines: Lines, fit: Linearisation, rows: int) -> Units:
-    """Every `rows` rows are one unit. A row's copies are all inside its cluster."""
-    copies = None if lines.counts is None else lines.counts.repeat(lines.per_row)
-    return _group_units(lines, fit, rows * lines.per_row, None, copies)
-
-
-def _three_ways(scores: Array, kept: Array | None) -> tuple[Array, Array, Array]:
-    """Whole, trimmed and capped."""
-    if kept is None:
-        return scores, scores, scores
-    trimmed, capped, cut = scores * kept, scores.copy(), (kept < 1 / CAP).nonzero()
-    capped[cut] = CAP * trimmed[cut]
-    return scores, trimmed, capped
-
-
-def _group_units(lines: Lines, fit: Linearisation, size: int, counts: Array | None, copies: Array | None) -> Units:
-    """Errors (I − ZZᵀ)⁻¹r, for each group's whitened lines Z."""
-    p, root = len(fit.coef), None if (weights := times(lines.information, copies)) is None else np.sqrt(weights)
-    scaling = times(None if root is None else 1 / root, copies)
-    Z = times(lines.X.dot(fit.whitener.T), root).reshape(p, -1, size)
-    scores = times(np.array(_three_ways(lines.scores, lines.kept)), scaling).reshape(3, -1, size)
-    leverage = np.einsum("pgi,pgi->g", Z, Z).max()
-    change, unseen = _by_series(Z, scores, leverage) if leverage < SLIGHT else _by_solving(Z, scores)
-    change *= fit.inflation
-    errors, trimmed, capped = change.reshape(3, -1) if scaling is None else change.reshape(3, -1) / scaling
-    effects, unseen = np.einsum("pgi,gi->pg", Z, change[1]), unseen @ fit.root
-    length, matrix = total(effects * effects, counts).sum(), unseen.T @ unseen if len(unseen) else None
-    return Units(*lines[:4], errors, trimmed, capped, length, size, counts, copies, None, matrix, len(unseen))
-
-
-def _by_series(Z: Array, scores: Array, leverage: float) -> tuple[Array, Array]:
-    """r + ZZᵀr + (ZZᵀ)²r + ..., where no group has much leverage. Many tiny systems are slow to solve."""
-    term, change = scores, scores.copy()
+def _by_series(Z: Array, scores: Array, leverage: float) -> Array:
+    """s + ZᵀZ s + (ZᵀZ)² s + ..., where no group has much leverage. Many tiny systems would be slow to solve."""
+    term, changes = scores, scores.copy()
     for _ in range(math.floor(math.log(NEGLIGIBLE) / math.log(max(leverage, NEGLIGIBLE)))):
-        term = np.einsum("pgi,kpg->kgi", Z, np.einsum("pgi,kgi->kpg", Z, term))
-        change += term
-    return change, np.zeros((0, len(Z)))
+        term = np.einsum("pgi,gi->pg", Z, np.einsum("pgi,pg->gi", Z, term))
+        changes += term
+    return changes
 
 
-def _by_solving(Z: Array, scores: Array) -> tuple[Array, Array]:
-    """Through the smaller of ZZᵀ and ZᵀZ. Also gives the directions in which a group fits itself."""
-    Z, scores = np.moveaxis(Z, 0, -1), np.moveaxis(scores, 0, -1)
+def _by_solving(Z: Array, scores: Array) -> tuple[Array, Array, Array]:
+    """Through the smaller of ZZᵀ and ZᵀZ. Also gives the groups that fit themselves, and in which directions."""
     Zt = Z.swapaxes(1, 2)
     if Z.shape[1] <= Z.shape[2]:
-        change, owner, unseen = _resolve(Z @ Zt, Z @ (Zt @ scores))
-        unseen = np.einsum("aij,aj->ai", Zt[owner], unseen)
+        more, owners, unseen = _resolve(Z @ Zt, Z @ scores)
+        more, unseen = Zt @ more, np.einsum("aij,aj->ai", Zt[owners], unseen)
     else:
-        change, _, unseen = _resolve(Zt @ Z, Zt @ scores)
-        change = Z @ change
-    return np.ascontiguousarray(np.moveaxis(change + scores, -1, 0)), unseen
+        hats = Zt @ Z
+        more, owners, unseen = _resolve(hats, hats @ scores)
+    return (scores + more)[..., 0].T, owners, unseen
 
 
 def _resolve(hats: Array, right: Array) -> tuple[Array, Array, Array]:
-    """(I − hat)⁻¹ right, but −right along eigenvalues of 1, which cancels the error there.
+    """(I − hat)⁻¹ right, but −right along an eigenvalue of 1, which cancels the score there.
 
-    Also returns those eigenvectors, with the group that each belongs to.
+    Also gives those eigenvectors, after the group that each belongs to.
     """
     risky = np.einsum("gii->g", hats) > 0.99
     system = np.eye(hats.shape[1]) - hats

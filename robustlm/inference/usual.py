@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property, partial
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from robustlm.core.links import Link
-from robustlm.core.matrix import Array, Matrix
-from robustlm.inference.absorbed import spent
+from robustlm.core import linalg
+from robustlm.core.matrix import Array
 from robustlm.inference.bounds import NormalBounds
-from robustlm.inference.dependence.base import Sums, Usual
-from robustlm.inference.prediction import NormalMeanRule
-from robustlm.inference.rule import Rule
-from robustlm.inference.sandwich import Covariance, Sandwich
+from robustlm.inference.covariance import Covariance, squared_lengths
+from robustlm.inference.dependence import dependence_of
+from robustlm.inference.dependence.independent import plain_scores
+from robustlm.inference.rule import Rule, Tangent
+from robustlm.inference.sandwich import Sandwich
+
+CANCELLED = 1e-10  # a variance below this share of that for independent rows is nothing but rounding
 
 
 class ModelBased(NamedTuple):
@@ -25,59 +27,60 @@ class ModelBased(NamedTuple):
     dispersion: float
 
 
+@dataclass(frozen=True, kw_only=True)
 class UsualRule(Rule):
-    """A sandwich of the kind that the dependence calls for, or for unweighted independent rows a model-based one."""
+    kind: ClassVar[str] = "normal"
+    quadratic_parts: ClassVar[tuple[str, ...]] = ("model", "by_rows")
 
-    def __init__(self, sandwich: Sandwich, coef: Array, model: ModelBased | None = None, df: float = math.inf) -> None:
-        super().__init__(sandwich, coef)
-        simple = self.dependence.count == self.problem.n and not self.problem.sample.groupings
-        self.model, self.df = model if simple and not self.problem.census.weighted else None, df if simple else math.inf
-        problem = self.problem
-        if problem.sample.absorbed and problem.family.linear and "serial" not in problem.sample.groupings:  # as feols
-            self.df = float(problem.n - problem.width - spent(problem) if simple else self.dependence.count - 1)
+    by_rows: Array  # the root of the covariance if the rows were independent; empty where they are
+    mended: bool = False  # whether two-way clusters gave negative variances, which were raised to 0
 
-    @cached_property
-    def _usual(self) -> Usual:
-        if self.model is None:
-            return self.dependence.usual(self.sandwich)
-        return Usual(self.model.label, [], self.model.dispersion * self.sandwich.root.T @ self.sandwich.root)
+    def bounds(self, estimand: Tangent, plain: Tangent | None = None) -> NormalBounds:
+        """The scores within each unit can cancel, as when a contrast rests on one unit. The error is then unknown."""
+        variance = self.covariance.variances(estimand.gradient)
+        cancelled = variance < CANCELLED * squared_lengths(self.by_rows, estimand.gradient)
+        return NormalBounds(estimand.value, np.sqrt(np.where(cancelled, np.nan, variance)), self.df)
 
-    @property
-    def label(self) -> str:
-        return self._usual.label
+    def can_test(self, contrasts: Array) -> bool:
+        if not self.dependent:
+            return True
+        variances = np.linalg.eigvalsh(self.covariance.of(contrasts))
+        return bool(variances[0] > CANCELLED * max(variances[-1], np.square(self.by_rows @ contrasts.T).sum(0).max()))
 
-    @property
-    def n_unseen(self) -> int:
-        return self._usual.n_unseen
+    def __add__(self, other: Self) -> Self:
+        return super().__add__(other).with_one_root()
 
-    def bounds(self, contrasts: Array, link: Link) -> NormalBounds:
-        directions, unit = self.sandwich.directions(contrasts)
-        _, terms, fixed, _ = self._usual
-        variance = sum(factor * sums.reduce(partial(_variances, directions)) for factor, sums in terms)
-        if fixed is not None:
-            variance = variance + np.einsum("ij,ij->i", directions @ fixed, directions).clip(0)
-        # Two-way clustering subtracts, and can leave nothing.
-        variance = np.where(variance < -self.sandwich.least, np.nan, np.maximum(variance, self.sandwich.least))
-        return NormalBounds(contrasts @ self.coef, unit * np.sqrt(variance), self.df)
-
-    @cached_property
-    def covariance(self) -> Covariance:
-        _, terms, fixed, _ = self._usual
-        meat = sum(factor * sums.reduce(_meat) for factor, sums in terms) + (0 if fixed is None else fixed)
-        axes, variances = self.sandwich.covariance(np.asarray(meat))
-        return Covariance(axes, np.where(np.abs(variances) < self.sandwich.least, self.sandwich.least, variances))
-
-    def mean_rule(self) -> NormalMeanRule:
-        axes, variances = self.covariance
-        return NormalMeanRule(np.array([self.problem.to_design(axis) for axis in axes.T]), variances.clip(0), self.df)
+    def with_one_root(self) -> Self:
+        """Two-way clusters give V₁ + V₂ − V₁₂. As in fixest, its negative eigenvalues are raised to 0."""
+        if len(self.covariance.roots) == 1:
+            return self
+        # The test is made in whitened coordinates, where the columns' units cannot hide an eigenvalue.
+        axes = np.asarray(np.linalg.qr(self.model, mode="r"))
+        first, second, crossing = (np.linalg.lstsq(axes.T, root.T, rcond=1e-30)[0] for root in self.covariance.roots)
+        whitened = first @ first.T + second @ second.T - crossing @ crossing.T
+        least, *_, greatest = np.linalg.eigvalsh(whitened).repeat(2)
+        mended = bool(least < -CANCELLED * abs(greatest))
+        root = linalg.square_root(axes.T @ whitened @ axes) if mended else linalg.square_root(whitened) @ axes
+        return replace(self, covariance=replace(self.covariance, roots=(root,)), mended=mended)
 
 
-def _meat(sums: Sums) -> Array:
-    return sums.X.gram(sums.squares)
-
-
-def _variances(directions: Array, sums: Sums) -> Array:
-    def of(X: Matrix, squares: Array) -> Array:
-        return np.dot(np.square(X.dot(directions)), squares)
-
-    return np.sum([of(sums.X.take(some), sums.squares[some]) for some in sums.X.slices(len(directions))], axis=0)
+def usual_rule(sandwich: Sandwich, model: ModelBased | None = None, df: float = math.inf) -> UsualRule:
+    """The sandwich that the dependence calls for. `model` and `df` are a method's own, for plain independent rows."""
+    dependence, none = dependence_of(sandwich.problem), sandwich.axes[:0]
+    if model is not None and not dependence.dependent and not sandwich.problem.census.weighted:
+        root = math.sqrt(max(model.dispersion, sandwich.least)) * sandwich.axes
+        label, covariance, usual_df = model.label, Covariance((root,), none), math.inf
+    else:
+        label, scores, usual_df, extra = dependence.usual(sandwich)
+        covariance = Covariance.of_changes(list(map(sandwich.changes, scores)), none if extra is None else extra)
+    by_rows = sandwich.changes(plain_scores(sandwich)).whitened_root() @ sandwich.axes if dependence.dependent else none
+    return UsualRule(
+        covariance=covariance,
+        model=sandwich.axes,
+        label=label,
+        units=dependence.count,
+        df=usual_df if dependence.dependent else min(df, usual_df),
+        dependent=dependence.dependent,
+        n_unseen=len(covariance.extra),
+        by_rows=by_rows,
+    ).with_one_root()

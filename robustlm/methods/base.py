@@ -11,8 +11,8 @@ from robustlm.core.family import Family
 from robustlm.core.problem import Problem
 from robustlm.core.solver import Estimate
 from robustlm.errors import OptionError, check_count, listing, suggestion
-from robustlm.inference.delta import DeltaRule
 from robustlm.inference.rule import Rule
+from robustlm.methods.default.measure import delta_rule, for_estimate
 
 DefaultFit = Callable[[], Estimate]
 
@@ -45,8 +45,10 @@ class Method:
         return True
 
     def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> Rule:
-        """How the estimate's errors and bounds are found."""
-        return DeltaRule(problem, estimate, default())
+        """How the estimate's errors and bounds are found: by default, they are the default method's."""
+        centre = default()
+        to_centre = problem.to_design(centre.coef - estimate.coef)
+        return for_estimate(delta_rule(problem, centre), to_centre, estimate.inflation)
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         """Estimate the coefficients. `default()` gives the default method's fit of the same problem."""

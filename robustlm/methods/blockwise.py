@@ -46,12 +46,12 @@ class Blocks(NamedTuple):
 
     @staticmethod
     def of(problem: Problem, k: int, default: DefaultFit) -> Blocks:
-        """A block without events would vote for 0, so rare ones go to every block, trimmed as the default has them."""
+        """A block without events would vote for 0, so every block gets what the default counts of each rare one."""
         dealer = Dealer.of(problem.rows, k, problem.seed, problem.census.clusters > 0)
         if (events := Events.of(problem)) is None:
             return Blocks(dealer, problem.rows)
         fit = default()
-        common = RareShares(events, k, problem.family, fit.coef, fit.share)
+        common = RareShares(events, k, problem.family, fit.coef, fit.counted)
         blocks = Blocks(replace(dealer, usual=events.usual, common=common), fit.rows or problem.rows)
         if problem.census.clusters:
             seen = blocks.split().reduce(lambda parts: np.array([(part.y != events.usual).any() for part in parts]))

@@ -1,18 +1,16 @@
-"""The default: smoothly truncate the length of each row's whitened gradient, at a self-tuned level."""
+"""The default method's options. The method itself is in `default/`."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
-from robustlm.core.floors import with_floors
-from robustlm.core.level import restoration
-from robustlm.core.penalised import WideProblem
 from robustlm.core.problem import Problem
-from robustlm.core.solver import MAX_ITER, Estimate, plain_fit, plain_start, solve
-from robustlm.core.truncation import ByDesign, SelfTuned, rows_to_cut
+from robustlm.core.solver import MAX_ITER, Estimate
 from robustlm.errors import check_number
 from robustlm.methods.base import DefaultFit, Method
+from robustlm.methods.default.constants import THRESHOLD
+from robustlm.methods.default.refit import default_fit
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class Catoni(Method):
     Parameters
     ----------
     threshold : float
-        The truncation scale, as a multiple of the self-tuned level. Larger is nearer least squares.
+        The height of the cap, as a multiple of the self-tuned level. Larger is nearer least squares.
     max_iter : int
         The most reweighting steps.
 
@@ -35,10 +33,10 @@ class Catoni(Method):
     """
 
     name = "catoni"
-    title = "smoothed truncation"
+    title = "cap, load, refit"
     absorbs = True
 
-    threshold: float = 1.5
+    threshold: float = THRESHOLD
     max_iter: int = MAX_ITER
 
     def __post_init__(self) -> None:
@@ -46,20 +44,9 @@ class Catoni(Method):
         check_number("threshold", self.threshold)
 
     def fit(self, problem: Problem, default: DefaultFit | None = None) -> Estimate:
-        if not (cut := rows_to_cut(problem, problem.width)):
-            return plain_fit(problem)
-        start, family = plain_start(problem), problem.family
-        rows, usual = problem.leveraged, problem.usual
-        if family.bounded:
-            return solve(problem, rows, start, ByDesign(problem, cut, self.threshold), self.max_iter)
-        if usual.repeats > 1 and not isinstance(problem, WideProblem):
-            rows = with_floors(problem, usual.value, rows_to_cut(problem, 1), self.threshold)
-        trimmed = solve(problem, rows, start, SelfTuned(problem, cut, self.threshold), self.max_iter)
-        if problem.constant is None or problem.width == 1:
-            return trimmed
-        return replace(trimmed, coef=trimmed.coef + restoration(problem, trimmed, self.threshold))
+        return default_fit(problem, self.threshold, self.max_iter)
 
 
-def default_on(problem: Problem) -> DefaultFit:
-    """The default method's fit, made once and only if it is asked for."""
-    return cache(partial(Catoni().fit, problem))
+def default_on(problem: Problem, method: Method | None = None) -> DefaultFit:
+    """The default method's fit, made once and only if it is asked for. It has `method`'s options, if it can."""
+    return cache(partial((method if isinstance(method, Catoni) else Catoni()).fit, problem))

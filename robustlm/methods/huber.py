@@ -15,8 +15,8 @@ from robustlm.core.residuals import Residuals, Share, residuals_at
 from robustlm.core.rows import Rows, total
 from robustlm.core.solver import MAX_ITER, Estimate, plain_fit, solve
 from robustlm.errors import check_number
-from robustlm.inference.sandwich import Sandwich
-from robustlm.inference.usual import ModelBased, UsualRule
+from robustlm.inference.sandwich import Loss, Sandwich
+from robustlm.inference.usual import ModelBased, UsualRule, usual_rule
 from robustlm.methods.base import DefaultFit, Method
 
 NORMAL_MAD = 0.6744897501960817
@@ -78,14 +78,17 @@ class Huber(Method):
         count, squares = residuals_at(problem.rows, problem.family, estimate.coef).reduce(sums)
         inside = max(count, 1) / n
         dispersion = (1 + d / n * (1 - inside) / inside) ** 2 * squares / (n - d) / inside**2
-        sandwich = Sandwich(
-            problem,
-            problem.rows,
-            estimate.coef,
-            problem.root,
-            score=lambda part: part.residual.clip(-cap, cap) / inside,
-        )
-        return UsualRule(sandwich, estimate.coef, ModelBased("Huber's H1", dispersion))
+        sandwich = Sandwich.of(problem, estimate.coef, _HuberLoss(problem.family, cap, inside))
+        return usual_rule(sandwich, ModelBased("Huber's H1", dispersion))
+
+
+@dataclass(frozen=True)
+class _HuberLoss(Loss):
+    cap: float
+    inside: float  # the share of the residuals that are within the cap
+
+    def score(self, part: Residuals) -> Array:
+        return part.residual.clip(-self.cap, self.cap) / self.inside
 
 
 def capped_share(part: Residuals, cap: float) -> Array:

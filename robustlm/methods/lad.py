@@ -17,8 +17,8 @@ from robustlm.core.quantiles import quantiles
 from robustlm.core.residuals import Residuals, residuals_at
 from robustlm.core.rows import collect, filled, gather
 from robustlm.core.solver import Estimate
-from robustlm.inference.sandwich import Sandwich
-from robustlm.inference.usual import UsualRule
+from robustlm.inference.sandwich import Loss, Sandwich
+from robustlm.inference.usual import UsualRule, usual_rule
 from robustlm.methods.base import DefaultFit, Method
 from robustlm.methods.huber import capped_share
 
@@ -66,12 +66,17 @@ class LeastAbsolute(Method):
         density = _density_at_zero(problem, estimate)
         # The rows that the fit passes through have no sign, which matters only when they are summed by group.
         zero = 1e-5 * estimate.scale if problem.census.clusters or problem.sample.groupings else -1.0
+        sandwich = Sandwich.of(problem, estimate.coef, _AbsoluteLoss(problem.family, density, zero))
+        return usual_rule(sandwich, df=problem.n - problem.width)
 
-        def score(part: Residuals) -> Array:
-            return np.copysign(0.5 / density, part.residual) * (np.abs(part.residual) > zero)
 
-        sandwich = Sandwich(problem, problem.rows, estimate.coef, problem.root, score=score)
-        return UsualRule(sandwich, estimate.coef, df=problem.n - problem.width)
+@dataclass(frozen=True)
+class _AbsoluteLoss(Loss):
+    density: float  # of the residuals, at 0
+    zero: float  # a residual no larger than this has no sign
+
+    def score(self, part: Residuals) -> Array:
+        return np.copysign(0.5 / self.density, part.residual) * (np.abs(part.residual) > self.zero)
 
 
 def _density_at_zero(problem: Problem, estimate: Estimate) -> float:

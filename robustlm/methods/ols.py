@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from robustlm.core.problem import Problem
-from robustlm.core.residuals import observed
 from robustlm.core.solver import MAX_ITER, Estimate, minimise
-from robustlm.inference.sandwich import Sandwich, hessian_root
-from robustlm.inference.usual import UsualRule
+from robustlm.inference.sandwich import Loss, Sandwich
+from robustlm.inference.usual import UsualRule, usual_rule
 from robustlm.methods.base import DefaultFit, Method
 
 
@@ -39,6 +38,4 @@ class LeastSquares(Method):
         return minimise(problem, self.max_iter)
 
     def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> UsualRule:
-        rows = problem.leveraged if problem.family.linear and not problem.census.clusters else problem.rows
-        root = hessian_root(problem, estimate.coef, observed)
-        return UsualRule(Sandwich(problem, rows, estimate.coef, root), estimate.coef)
+        return usual_rule(Sandwich.of(problem, estimate.coef, Loss(problem.family)))

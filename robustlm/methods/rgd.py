@@ -130,7 +130,7 @@ def _floor(problem: Problem, default: DefaultFit) -> Array | None:
     if (events := Events.of(problem)) is None:
         return None
     fit = default()
-    rare = RareShares(events, default_count(problem.delta), problem.family, fit.coef, fit.share)
+    rare = RareShares(events, default_count(problem.delta), problem.family, fit.coef, fit.counted)
 
     def floor(chunk: Chunk) -> Array:
         at, kept = rare(chunk)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from robustlm.core.links import IDENTITY, LOG
+from robustlm.core.links import LOG
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import filled, times
-from robustlm.errors import OptionError, check_choice, check_number, counted, listing, warn
-from robustlm.fitting.contrasts import Tangents, tangents
+from robustlm.errors import OptionError, RobustlmWarning, check_choice, check_number, counted, listing, warn
 from robustlm.fitting.means import Estimands
+from robustlm.fitting.ratios import Quotient, RatioBounds, tangent
+from robustlm.inference.bounds import Bounds
+from robustlm.methods.default.rule import DeltaRule
 from robustlm.results.cautions import check_ratio, warn_of_no_interaction
 from robustlm.results.grid import Grid, mean_grid, no_slope, slope_grid
 from robustlm.results.population import Population, Values
@@ -25,6 +30,18 @@ from robustlm.results.settings import Settings, combinations, values_for
 from robustlm.results.variables import Variable
 
 At = Mapping[str, object] | None
+T = TypeVar("T")
+
+
+def _at_plain(population: Population, compute: Callable[[Population], T]) -> T | None:
+    """The same estimands at the plain fit, if the bounds use it and the log link curves too much for a tangent."""
+    record = population.record
+    if record.facts.penalised or record.spec.family.link is not LOG or not isinstance(rule := record.rule, DeltaRule):
+        return None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RobustlmWarning)  # they were given for the estimate itself
+        plain = record.with_params(record.facts.params + rule.to_centre + rule.to_plain)
+        return compute(replace(population, record=plain))
 
 
 def average(population: Population, by: Values, at: At, alpha: float | None) -> pd.DataFrame:
@@ -32,7 +49,8 @@ def average(population: Population, by: Values, at: At, alpha: float | None) -> 
     record.without_absorbed("average()")
     alpha, grid = record.alpha(alpha), mean_grid(population, settings, by)
     means = grid.estimands.flat()
-    mean, se, lower, upper = _mean_bounds(record, means, grid.estimands.value[0].size, alpha)
+    plain = _at_plain(population, lambda rows: mean_grid(rows, settings, by).estimands.flat())
+    mean, se, lower, upper = _mean_bounds(record, means, plain, alpha)
     if at:
         mean, se, lower, upper = np.where(_unknowable(record, means), np.nan, [mean, se, lower, upper])
     rows, weight = (np.broadcast_to(sizes[:, None], grid.estimands.value.shape).ravel() for sizes in grid[1:3])
@@ -49,17 +67,17 @@ def average(population: Population, by: Values, at: At, alpha: float | None) -> 
     return pd.DataFrame(columns, index)
 
 
-def _mean_bounds(record: Record, means: Estimands, groups: int, alpha: float) -> Array:
-    """A giant adds to a mean, so the bounds are on the response's scale. A probability's are on its link's."""
+def _mean_bounds(record: Record, means: Estimands, plain: Estimands | None, alpha: float) -> Array:
+    """An extreme response adds to a mean, so the bounds are on that scale. A probability's are on its link's."""
     family, mean = record.spec.family, means.value
     link, slopes = family.link, np.maximum(filled(family.link.slope(mean), len(mean)), 1e-150)
     if family.bounded:
         linked = Estimands(link(mean), means.gradient / slopes[:, None])
-        found = tangents(record.fit, linked, link, groups, np.ones(len(mean)))
-        se, (lower, upper) = times(found.se, slopes), link.inverse(found.interval(alpha))
+        found = record.bounds_of(tangent(linked))
+        se, (lower, upper) = times(found.se, slopes), link.inverse(np.array(found.interval(alpha)))
     else:
-        found = tangents(record.fit, means, IDENTITY, groups, slopes)
-        se, (lower, upper) = found.se, found.interval(alpha).clip(*link.means)
+        found = record.bounds_of(tangent(means), plain and tangent(plain))
+        se, (lower, upper) = found.se, np.clip(found.interval(alpha), *link.means)
     return np.array([mean, se, np.minimum(lower, mean), np.maximum(upper, mean)])  # against the link's rounding
 
 
@@ -121,13 +139,12 @@ def effect(population: Population, question: Question, by: Values, at: At, alpha
         variable = Variable.of(record, question.variable)
     else:
         variable = Variable(question.variable, _given_values(question))
-    compare = _slopes if variable.levels is None else _comparisons
-    names, grid = compare(population, question, variable, settings, by)
-    contrasts = grid.estimands.flat()
-    known = ~_unknowable(record, contrasts)
-    groups = len(grid.labels) * grid.estimands.value.shape[-1]
-    found = tangents(record.fit, contrasts, LOG if question.relative else IDENTITY, groups)
-    numbers = _report(record, question, found, known, alpha)
+    compare = partial(_slopes if variable.levels is None else _comparisons, question, variable, settings, by)
+    compared = compare(population)
+    names, grid, known = compared.names, compared.grid, ~_unknowable(record, compared.difference)
+    numbers = _report(
+        record, question, _effects(record, question, compared, _at_plain(population, compare)), known, alpha
+    )
     if variable.levels is not None and record.spec.family.bounded and not question.relative:
         numbers |= {end: numbers[end].clip(-1, 1) for end in ("conf.low", "conf.high")}
     labels = _labels(record, settings.crossed("\0", names), None if by is None else grid.labels)
@@ -148,9 +165,22 @@ def _given_values(question: Question) -> list[object]:
     return values.tolist()
 
 
+class _Compared(NamedTuple):
+    """A mean against the mean at a reference value, or a mean slope against the mean itself."""
+
+    names: list[str]
+    grid: Grid
+    means: Quotient
+    is_slope: bool
+
+    @property
+    def difference(self) -> Estimands:
+        return self.means.top if self.is_slope else self.means.top.minus(self.means.bottom)
+
+
 def _comparisons(
-    population: Population, question: Question, variable: Variable, settings: Settings, by: Values
-) -> tuple[list[str], Grid]:
+    question: Question, variable: Variable, settings: Settings, by: Values, population: Population
+) -> _Compared:
     name, levels = variable.name, variable.levels or []
     if name in settings.columns:
         raise OptionError(f"{name!r} cannot be both compared and fixed by at=. Give its values as values=.")
@@ -160,17 +190,16 @@ def _comparisons(
     pairs = [(variable.reference, j) for j in others]
     pairs += itertools.combinations(others, 2) if question.pairs == "all" else []
     grid = mean_grid(population, settings.crossed(name, levels), by)
-    means = _positive(grid.estimands, question).log() if question.relative else grid.estimands
     base, other = (np.add.outer(len(levels) * np.arange(settings.count), side).ravel() for side in np.transpose(pairs))
     sign = {"difference": "-", "ratio": "/", "lift": "vs"}[question.scale]
     second = [f"({level})" if sign == "-" and str(level).startswith("-") else level for level in levels]
     names = [f"{levels[j]} {sign} {second[i]}" for i, j in pairs]
-    return names, grid._replace(estimands=means.take(other).minus(means.take(base)))
+    return _Compared(names, grid, Quotient(*(grid.estimands.take(side).flat() for side in (other, base))), False)
 
 
 def _slopes(
-    population: Population, question: Question, variable: Variable, settings: Settings, by: Values
-) -> tuple[list[str], Grid]:
+    question: Question, variable: Variable, settings: Settings, by: Values, population: Population
+) -> _Compared:
     """On a relative scale it is the slope of the log of the mean, which under a log link is a plain coefficient."""
     if variable.no_slope:
         raise no_slope(variable.name, variable.no_slope)
@@ -179,37 +208,53 @@ def _slopes(
     grid = slope_grid(population, settings, by, variable.name)
     if not (settings.columns or grid.estimands.value.any() or grid.estimands.gradient.any()):
         raise no_slope(variable.name, "its terms are flat in every row")
+    means = mean_grid(population, settings, by).estimands if question.relative else grid.estimands
+    names = ["per unit" if question.relative else "slope"]
+    return _Compared(names, grid, Quotient(grid.estimands.flat(), means.flat()), True)
+
+
+class _Effects(NamedTuple):
+    """A ratio is tested against 1, or is bounded as a logarithm and tested against 0."""
+
+    bounds: Bounds
+    null: float = 0.0
+    logged: bool = False
+
+
+def _effects(record: Record, question: Question, compared: _Compared, plain: _Compared | None) -> _Effects:
+    """Ratios invert the test of the difference. A baseline takes the delta method instead, as other packages do."""
     if not question.relative:
-        return ["slope"], grid
-    means = _positive(mean_grid(population, settings, by).estimands, question)
-    return ["per unit"], grid._replace(estimands=grid.estimands.over(means))
-
-
-def _positive(means: Estimands, question: Question) -> Estimands:
-    if means.value.min() <= 0:
+        return _Effects(record.bounds_of(tangent(compared.difference), plain and tangent(plain.difference)))
+    top, bottom = compared.means
+    if (least := (bottom.value if compared.is_slope else np.minimum(top.value, bottom.value)).min()) <= 0:
         raise OptionError(
-            f"A {question.scale} needs means above 0, but one is {means.value.min():.4g}. Use scale='difference', or "
+            f"A {question.scale} needs means above 0, but one is {least:.4g}. Use scale='difference', or "
             "for a response that is never negative fit with family='poisson'."
         )
-    return means
+    if not record.facts.penalised and isinstance(rule := record.exact_rule, DeltaRule):
+        null = 0.0 if compared.is_slope else 1.0
+        return _Effects(RatioBounds.of(rule, compared.means, plain and plain.means, null), null, compared.is_slope)
+    logs = top.over(bottom) if compared.is_slope else top.log().minus(bottom.log())
+    return _Effects(record.bounds_of(tangent(logs)), logged=True)
 
 
-def _report(record: Record, question: Question, found: Tangents, known: Array, alpha: float) -> dict[str, Array]:
-    tests = max(int(known.sum()), 1) if question.adjust else 1
+def _report(record: Record, question: Question, effects: _Effects, known: Array, alpha: float) -> dict[str, Array]:
+    (found, null, logged), tests = effects, max(int(known.sum()), 1) if question.adjust else 1
     # Certified bounds may spend all of α at one end, so a one-sided question gains them nothing.
     ends = 1 if question.alternative == "two-sided" or record.facts.noise_sd is not None else 2
-    value, se, p = found.value, found.se, found.pvalues() / ends
+    value, se, p = found.estimate, found.se, found.pvalues(null) / ends
     lower, upper = found.interval(ends * alpha / tests)
     if question.alternative == "greater":
-        p, upper = np.where(value > 0, p, 1 - p * (ends - 1)), upper + np.inf
+        p, upper = np.where(value > null, p, 1 - p * (ends - 1)), upper + np.inf
     elif question.alternative == "less":
-        p, lower = np.where(value < 0, p, 1 - p * (ends - 1)), lower - np.inf
+        p, lower = np.where(value < null, p, 1 - p * (ends - 1)), lower - np.inf
     p = np.where(known, p, np.nan)
     p = holm(p) if question.adjust == "holm" else np.minimum(tests * p, 1)
-    if question.relative:
+    if logged:
         with np.errstate(over="ignore"):
-            se = se * np.exp(value)
-            value, lower, upper = (np.expm1 if question.scale == "lift" else np.exp)([value, lower, upper])
+            se, (value, lower, upper) = se * np.exp(value), np.exp([value, lower, upper])
+    if question.relative:
+        value, lower, upper = np.maximum([value, lower, upper], 0) - (1 if question.scale == "lift" else 0)
     numbers = np.where(known, [value, se, lower, upper, p], np.nan)
     return dict(zip(("estimate", "std.error", "conf.low", "conf.high", "p.value"), numbers, strict=True))
 

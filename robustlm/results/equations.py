@@ -35,7 +35,9 @@ def equations(record: Record, glance: pd.Series) -> list[Equation]:
         [f"{spec.response}: {each}" for each in spec.family.classes[1:]] if spec.family.per_class else [spec.response]
     )
     blocks = np.split(np.column_stack(list(columns.values())), len(responses))
-    statistics = {key: glance[name] for key, name in GLANCED.items()} | {"se_type": record.caveats.errors}
+    statistics = {key: glance[name] for key, name in GLANCED.items()} | {
+        "se_type": "" if record.facts.penalised else record.rule.label
+    }
     statistics |= {"r2_within": glance.get("within.r.squared"), "n_clusters": record.facts.clusters or None}
     absorbed = "+".join(each.label for each in spec.absorbed) or None
     return [

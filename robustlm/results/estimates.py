@@ -9,7 +9,6 @@ import numpy as np
 
 from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, check_flag
-from robustlm.inference.bounds import ratio
 from robustlm.results.record import Record
 
 RATIOS = {"log": "ratios of means", "logit": "odds ratios"}
@@ -33,7 +32,7 @@ class Estimates:
     @staticmethod
     def of(record: Record, alpha: float | None = None) -> Estimates:
         bounds, terms = record.bounds, record.spec.terms
-        se, statistic, p = record.spread_out(np.array([bounds.se, ratio(bounds.estimate, bounds.se), bounds.pvalues()]))
+        se, statistic, p = record.spread_out(np.array([bounds.se, bounds.statistic(), bounds.pvalues()]))
         lower, upper = record.interval(alpha)
         terms = terms * (len(record.names) // len(terms))
         return Estimates(record.names, terms, record.params, se, statistic, p, lower, upper)

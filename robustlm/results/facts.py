@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array
 from robustlm.core.penalised import any_strength
 from robustlm.design.dependence import CLUSTER_ROLES
 from robustlm.design.design import Design
-from robustlm.errors import listing
-from robustlm.fitting.far import FarRows
 from robustlm.fitting.fit import Fit
 from robustlm.inference.dependence import dependence_of
 
@@ -39,7 +35,7 @@ class Facts:
     path: Array | None
     dependence: str  # in words; empty for independent rows
     remarks: tuple[str, ...]
-    fence: Fence
+    grouping_sizes: tuple[int, ...]  # how many clusters or times each column behind `dependence` has
     balanced_by: tuple[str, ...] | None = None  # empty for the overall total
     singletons: int = 0  # rows dropped for being alone in an absorbed group
     zero_groups: int = 0  # and for being in one whose responses are all 0
@@ -47,6 +43,7 @@ class Facts:
     @staticmethod
     def of(design: Design, fit: Fit) -> Facts:
         options, problem, estimate = fit.options, fit.problem, fit.estimate
+        dependence = dependence_of(problem)
         return Facts(
             method=options.method.name,
             delta=float(options.delta),
@@ -66,9 +63,9 @@ class Facts:
             estimable=fit.estimable,
             null=problem.basis.null,
             path=estimate.details.get("path"),
-            dependence=dependence_of(problem).describe(_grouping_columns(design.extra_columns)),
-            remarks=(*_far_remarks(design, fit.far), *estimate.remarks),
-            fence=fit.far.fence,
+            dependence=dependence.describe(_grouping_columns(design.extra_columns)),
+            remarks=estimate.remarks,
+            grouping_sizes=dependence.sizes,
             balanced_by=options.balanced_by if options.balance else None,
             singletons=design.singletons,
             zero_groups=design.zero_groups,
@@ -80,36 +77,17 @@ class Facts:
 
     @property
     def groupings(self) -> list[tuple[str, str | None]]:
-        """The count of clusters or times in each grouping, as `dependence` spells it, and the column's name."""
-        counts = re.findall(r"(?:^|^serial over | and )([\d,]+) (?:cluster|time)", self.dependence)
-        return list(zip(counts, _grouping_columns(self.extra_columns), strict=False))
+        """The count of clusters or times in each grouping, and the column's name."""
+        return [
+            (f"{size:,}", name)
+            for size, name in zip(self.grouping_sizes, _grouping_columns(self.extra_columns), strict=False)
+        ]
 
 
 def _grouping_columns(extra_columns: dict[str, str]) -> list[str | None]:
     """The names behind cluster= and serial=, or None for one that came as an array."""
     roles = (*CLUSTER_ROLES, "serial")
     return [None if name.endswith("=") else name for role, name in extra_columns.items() if role in roles]
-
-
-def _far_remarks(design: Design, far: FarRows) -> list[str]:
-    if not far.count:
-        return []
-    rows = ", ".join(row_text(design.row_name(label)) for label in far.labels)
-    more = f" and {far.count - len(far.labels):,} more" * (far.count > len(far.labels))
-    subject, it = (f"Row {rows} was", "it") if far.count == 1 else (f"Rows {rows}{more} were", "them")
-    verb = "is far beyond its" if len(far.columns) == 1 else "are far beyond their"
-    response = "is the sum of the others" if far.is_total else "does not follow"
-    return [
-        f"{subject} set aside, also from the totals: {listing(far.columns)} {verb} other values there, and "
-        f"the response {response}. Check {it}."
-    ]
-
-
-@dataclass(frozen=True)
-class Caveats:
-    errors: str = ""  # the kind of standard error
-    n_unseen: int = 0
-    contradicted: bool = False
 
 
 def row_text(name: Hashable) -> str:

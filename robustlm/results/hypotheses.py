@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,9 +12,10 @@ import pandas as pd
 from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, listing, warn
 from robustlm.fitting.fit import NO_BOUNDS
-from robustlm.fitting.joint import JointTest, Restrictions, joint_tests
+from robustlm.fitting.joint import JointTest, Restrictions, certified_test, joint_test
 from robustlm.formula.constraints import read_constraint
 from robustlm.inference.bounds import ratio
+from robustlm.inference.rule import Tangent
 from robustlm.report import cells
 from robustlm.report.table import Table
 from robustlm.results.record import Record
@@ -57,17 +59,18 @@ class TTest:
         if ((contrasts == 1).sum(axis=1) == 1).all() and np.count_nonzero(contrasts) == len(contrasts):
             self._bounds = record.bounds.take(np.searchsorted(record.facts.estimable, contrasts.argmax(axis=1)))
         else:
-            self._bounds = record.fit.bounds(record.fit.working(contrasts))
+            self._bounds = record.bounds_of(Tangent.linear(contrasts, record.facts.params))
         self.effect, self.sd = self._bounds.estimate.copy(), self._bounds.se.copy()
         self.tvalue, self.pvalue = ratio(self.effect - null, self.sd), self._bounds.pvalues(null)
+        self._statistic = self._bounds.statistic(null)
 
     def conf_int(self, alpha: float | None = None) -> Array:
         """The lower and upper bound of each contrast."""
         return np.transpose(self._bounds.interval(self._record.alpha(alpha)))
 
     def summary_frame(self, alpha: float | None = None) -> pd.DataFrame:
-        """The numbers of the summary."""
-        values = np.column_stack([self.effect, self.sd, self.tvalue, self.pvalue, self.conf_int(alpha)])
+        """The numbers of the summary. Its t is the one that gives p, while ``tvalue`` is in standard errors."""
+        values = np.column_stack([self.effect, self.sd, self._statistic, self.pvalue, self.conf_int(alpha)])
         return pd.DataFrame(values, self._names, ["coef", "std err", "t", "p", "lower", "upper"])
 
     def summary(self, *, digits: int = 4, alpha: float | None = None) -> Table:
@@ -98,7 +101,8 @@ class TTest:
 
 
 def tested(record: Record, hypotheses: Mapping[str, Restrictions]) -> dict[str, JointTest]:
-    tests = dict(zip(hypotheses, joint_tests(record.fit, list(hypotheses.values())), strict=True))
+    test = joint_test if record.facts.noise_sd is None else partial(certified_test, bound=record.bounds_of)
+    tests = {name: test(record.exact_rule, record.facts.params, each) for name, each in hypotheses.items()}
     if untested := {name: test.obstacle for name, test in tests.items() if test.obstacle}:
         warn(
             f"There is no test of {listing(untested)}: {next(iter(untested.values()))}. "
@@ -131,8 +135,7 @@ def wald_test(record: Record, hypothesis: object) -> ContrastResults:
 def f_test(record: Record, hypothesis: object) -> ContrastResults:
     from robustlm.results.wald import as_f
 
-    test, fit = _joint(record, hypothesis), record.fit
-    df = fit.rule.max_rank if "cluster" in fit.problem.sample.groupings else record.df_resid
+    test, df = _joint(record, hypothesis), record.rule.df if record.facts.clusters else record.df_resid
     return as_f(test, df, own_pvalue=record.bounds.kind != "normal")
 
 

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from robustlm.errors import counted, listing
 from robustlm.fitting.totals import Burden
-from robustlm.inference.delta_bounds import DeltaBounds
+from robustlm.inference.usual import UsualRule
+from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.results.record import Record
 
 FEW_CLUSTERS = 10
 LEANING = 1.5  # one arm of an interval over the other
+FEW_DEGREES = 20  # of freedom. With fewer, a reader who takes t for a normal deviate is misled
 
 
 def notes(record: Record) -> Iterator[str]:
-    facts, totals, caveats = record.facts, record.totals, record.caveats
+    facts, totals = record.facts, record.totals
     if not facts.converged:
         yield not_converged(record)
     if record.method.aim != "mean":
@@ -26,26 +27,11 @@ def notes(record: Record) -> Iterator[str]:
     yield from facts.remarks
     if aliased(record):
         yield aliasing(record)
-    if totals.largest_row is not None and facts.nobs - len(facts.estimable) >= 4:
-        kept = "" if facts.blocks else f", and {totals.largest_kept:.0%} of it was kept"
-        yield (
-            f"Row {totals.largest_row} dominates: it has {totals.largest_share:.0%} of the squared "
-            f"residuals{kept}. Check its value."
-        )
+    yield from record.row_notes
     if totals.burdens:
         yield _burdens(totals.burdens)
-    if _leans(record):
-        yield (
-            "Some bounds lean to one side: std err is the trimmed fit's own spread, while bounds and p also allow for "
-            "giants that were trimmed or may have been missed."
-        )
-    if caveats.n_unseen:
-        who = (
-            "Some coefficients rest on a single cluster"
-            if facts.clusters
-            else f"The design fits {counted(caveats.n_unseen, 'row')} exactly, like a level with one row"
-        )
-        yield f"{who}; the pooled variance stands in for the missing residuals in the bounds."
+    if not facts.penalised:
+        yield from _on_bounds(record)
     if 0 < facts.clusters < FEW_CLUSTERS:
         yield f"With only {facts.clusters} clusters the bounds are rough."
     if totals.negative and record.spec.family.linear:
@@ -56,7 +42,7 @@ def notes(record: Record) -> Iterator[str]:
             "Certified bounds assume independent rows, a mean that is linear in these terms, and noise whose standard "
             f"deviation is at most {facts.noise_sd:g} in every row."
         )
-    if caveats.contradicted:
+    if record.contradicted:
         yield (
             f"The data contradict noise_sd = {facts.noise_sd:g}: the residuals are plainly larger. "
             "Do not rely on these bounds."
@@ -64,24 +50,47 @@ def notes(record: Record) -> Iterator[str]:
 
 
 def _burdens(burdens: Sequence[Burden]) -> str:
-    """One giant lies in a level of every factor, so these share a note."""
-    (factor, level, share, ratio), *others = burdens
-    also = ", ".join(f"level {each.level} of {each.factor} ({each.actual_over_expected:.2f})" for each in others)
-    return (
-        f"Level {level} of {factor} bears {share:.0%} of what was trimmed: its actual over expected is {ratio:.2f}. "
-        + f"Most of it is also in {also}. " * bool(others)
-        + "balance= loads that back."
+    """One extreme response lies in a level of every factor, so these share a note."""
+
+    def gap(burden: Burden) -> str:
+        ratio = burden.actual_over_expected
+        return f"{abs(ratio - 1):.0%} {'above' if ratio > 1 else 'below'}"
+
+    first, *others = burdens
+    text = (
+        f"Most of what was capped came from {first.factor} = {first.level}, whose observed mean is {gap(first)} its "
+        "fitted mean. "
     )
+    if others:
+        text += f"So it did from {', '.join(f'{each.factor} = {each.level} ({gap(each)})' for each in others)}. "
+    return text + "Naming a column in balance= makes each level's fitted total equal its observed one."
 
 
-def _leans(record: Record) -> bool:
-    bounds = record.bounds
-    if not isinstance(bounds, DeltaBounds):
-        return False
-    shorter, longer = np.sort(
-        np.abs(replace(bounds, estimate=bounds.centre).interval(record.facts.delta) - bounds.centre), 0
-    )
-    return record.totals.largest_share > 0 and bool((longer > LEANING * shorter).any())  # the first: not an exact fit
+def _on_bounds(record: Record) -> Iterator[str]:
+    bounds, rule, names = record.bounds, record.rule, np.array(record.names)[record.facts.estimable]
+    if isinstance(bounds, DeltaBounds):
+        shorter, longer = np.sort(np.abs(np.array(bounds.interval(record.facts.delta)) - bounds.centre), axis=0)
+        if (longer > LEANING * shorter).any() and record.totals.rsquared < 1:
+            yield (
+                "Some bounds reach further on one side, to allow for extreme responses. The t shown is the one at "
+                "which a bound reaches 0, so it gives p, and it can be smaller than coef / std err."
+            )
+        if (few := bounds.df < min(FEW_DEGREES, rule.df)).any():
+            yield (
+                f"Few {'clusters' if rule.dependent else 'rows'} inform {listing(names[few].tolist(), 4)}, so t has as "
+                f"few as {bounds.df.min():.0f} degrees of freedom there."
+            )
+    if rule.n_unseen:
+        who = f"The design fits {counted(rule.n_unseen, 'row')} exactly, like a level with one row"
+        who = "Some coefficients rest on a single cluster" if rule.dependent else who
+        yield f"{who}; the pooled variance stands in for the missing residuals in the bounds."
+    if (unknown := np.isnan(bounds.se)).any():
+        yield (
+            f"There is no standard error for {listing(names[unknown].tolist(), 4)}: the residuals cancel within each "
+            "cluster or time, as when an effect rests on a single one. Use finer clusters, or the default method."
+        )
+    if isinstance(rule, UsualRule) and rule.mended:
+        yield "Two-way clusters gave a covariance with negative eigenvalues. As in fixest, those were raised to 0."
 
 
 def not_converged(record: Record) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,6 @@ import pandas as pd
 
 from robustlm.core import threads
 from robustlm.core.basis import outside_span
-from robustlm.core.fence import Fence
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import Chunk, times
 from robustlm.data.frames import Frame, is_partitioned
@@ -24,7 +23,7 @@ from robustlm.errors import OptionError, counted, warn
 from robustlm.fitting.absorbed import FixedEffects
 from robustlm.fitting.means import ClassGradients, MeanFunction
 from robustlm.inference.observation import NoiseRule
-from robustlm.inference.rule import MeanRule
+from robustlm.inference.rule import Rule, Tangent
 from robustlm.results.record import Record
 from robustlm.results.rowwise import PerRow, class_columns
 
@@ -39,14 +38,13 @@ class Predictor:
     spec: Spec
     params: Array
     null: Array | None
-    fence: Fence = field(default_factory=Fence)
     effects: FixedEffects | None = None
 
     @staticmethod
     def of(record: Record) -> Predictor:
         facts = record.facts
         spec = with_overall_levels(record.spec, facts.params, facts.ridge, facts.lasso)
-        return Predictor(spec, facts.params, facts.null, facts.fence, record.fixed_effects)
+        return Predictor(spec, facts.params, facts.null, record.fixed_effects)
 
     @property
     def function(self) -> MeanFunction:
@@ -73,12 +71,6 @@ class Predictor:
                 f"The predictions for {counted(doubtful, 'row')} depend on aliased coefficients, "
                 "which count as 0. The training rows cannot tell them."
             )
-        if far := np.count_nonzero(self.fence.beyond(rows.chunk)):
-            warn(
-                f"A covariate is as far out in {counted(far, 'row')} as in those that the fit set aside. "
-                "The predictions there are for the nearest value that the fit used."
-            )
-            rows = rows._replace(chunk=self.fence.pull_in(rows.chunk))
         return rows
 
     def _with_effects(self, effects: FixedEffects, chunk: Chunk) -> Chunk:
@@ -90,19 +82,19 @@ class Predictor:
             )
         return replace(chunk, offset=effects.offset(chunk))
 
-    def bounds(self, chunk: Chunk, rule: MeanRule | None, noise: NoiseRule | None, alpha: float) -> Array:
+    def bounds(self, chunk: Chunk, rule: Rule | None, noise: NoiseRule | None, alpha: float) -> Array:
         """The lines of MEAN_COLUMNS for each component of the mean, then those of a new observation's interval."""
         step = BOUNDED_AT_ONCE // self.spec.family.outputs
         pieces = (chunk.take(slice(start, start + step)) for start in range(0, chunk.X.length, step))
         return np.concatenate([self._bounds(piece, rule, noise, alpha) for piece in pieces], axis=1)
 
-    def _bounds(self, chunk: Chunk, rule: MeanRule | None, noise: NoiseRule | None, alpha: float) -> Array:
+    def _bounds(self, chunk: Chunk, rule: Rule | None, noise: NoiseRule | None, alpha: float) -> Array:
         family, means = self.spec.family, self.function(chunk)
         link, mean = family.link, means.T.ravel()
         lines = np.full((len(MEAN_COLUMNS), len(mean)), np.nan)
         lines[0] = mean
         if rule is not None:
-            bounds = rule.bounds(ClassGradients(chunk.X, means) if family.per_class else chunk.X, link(mean))
+            bounds = rule.bounds(Tangent(link(mean), ClassGradients(chunk.X, means) if family.per_class else chunk.X))
             lines[1:] = times(bounds.se, link.slope(mean)), *map(link.inverse, bounds.interval(alpha))
             if chunk.offset is not None and not family.per_class:
                 lines[1:, np.isneginf(chunk.offset)] = mean[np.isneginf(chunk.offset)] * [[0], [1], [1]]  # no exposure
@@ -156,7 +148,8 @@ class Prediction:
     def _tabulate(self, alpha: float) -> PerRow:
         record, classes = self._record, class_columns(self._record)
         predictor = Predictor.of(record)
-        lines = partial(predictor.bounds, rule=record.mean_rule, noise=record.noise_rule, alpha=alpha)
+        rule = record.rule if record.bounds_its_means else None
+        lines = partial(predictor.bounds, rule=rule, noise=record.noise_rule, alpha=alpha)
         columns: Sequence[Hashable] = MEAN_COLUMNS + ["obs_ci_lower", "obs_ci_upper"] * (record.noise_rule is not None)
         if classes:
             columns = pd.MultiIndex.from_tuples([(column, each) for each in classes for column in MEAN_COLUMNS])
@@ -164,8 +157,7 @@ class Prediction:
             return _table(self._new, lines, columns)
         if self._new is not None:
             return predictor.tabulate(self._new, lines, columns)
-        fence = record.facts.fence
-        rows = record.design.rows.map(lambda chunk: (fence.pull_in(chunk),))
+        rows = record.design.rows.map(lambda chunk: (chunk,))
         return record.design.per_row(rows, lambda part: lines(part[0]), columns)
 
     def summary_frame(self, alpha: float | None = None) -> PerRow:

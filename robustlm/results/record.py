@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -14,18 +15,21 @@ from robustlm.core.matrix import Array
 from robustlm.design.design import Design, Spec
 from robustlm.errors import OptionError, SavedModelError, check_number
 from robustlm.fitting.absorbed import FixedEffects
-from robustlm.fitting.fit import Fit
+from robustlm.fitting.fit import NO_BOUNDS, Fit
 from robustlm.fitting.options import Options
 from robustlm.fitting.totals import Totals, totals
 from robustlm.inference.bounds import Bounds, NormalBounds
 from robustlm.inference.certified import contradicts
 from robustlm.inference.observation import NoiseRule
-from robustlm.inference.rule import MeanRule
+from robustlm.inference.rule import Rule, Tangent
 from robustlm.methods import METHODS, Method
-from robustlm.results.facts import Caveats, Facts, row_text
+from robustlm.results.facts import Facts
+from robustlm.results.named_rows import named_rows
 
 
 class Record:
+    migrated_covariance: Array | None = None  # as an earlier release saved it
+
     def __init__(self, spec: Spec, facts: Facts, training: tuple[Design, Options] | None, **known: object) -> None:
         self.spec, self.facts, self.training = spec, facts, training
         vars(self).update(known)
@@ -38,7 +42,7 @@ class Record:
         if self.training is None:
             raise SavedModelError(
                 "This needs the training rows, and a model loaded from a file has none. It still gives its summary, "
-                "coefficient bounds and predictions for new data; for the rest, fit again, or keep it with pickle."
+                "tests of contrasts and predictions for new data; for the rest, fit again, or keep it with pickle."
             )
         return self.training
 
@@ -50,7 +54,7 @@ class Record:
     def fit(self) -> Fit:
         """After unpickling, the rows are fitted again."""
         design, options = self._rows()
-        return Fit.again(design.sample, options, self.facts.params)
+        return Fit.of(design.sample, options).with_params(self.facts.params)
 
     @property
     def method(self) -> Method:
@@ -61,34 +65,66 @@ class Record:
         """Of the estimable coefficients."""
         if self.facts.penalised:
             return NormalBounds(self.facts.params[self.facts.estimable], np.full(len(self.facts.estimable), np.nan))
-        return self.fit.bounds(self.fit.coefficient_contrasts)
+        return self.fit.coefficient_bounds()
+
+    @cached_property
+    def rule(self) -> Rule:
+        """The rule without the rows. It gives the same bounds in any batch, and after loading."""
+        if self.facts.penalised:
+            raise OptionError(NO_BOUNDS)
+        return self.fit.rule.without_rows()
+
+    @property
+    def exact_rule(self) -> Rule:
+        """While the rows are at hand, the rule can count exactly how many units inform a contrast."""
+        return self.rule if self.training is None else self.fit.rule
+
+    def bounds_of(self, estimand: Tangent, plain: Tangent | None = None) -> Bounds:
+        """The bounds of any smooth functions of the coefficients. A penalised fit's are NaN."""
+        if self.facts.penalised:
+            return NormalBounds(estimand.value, np.full(len(estimand.value), np.nan))
+        if self.training is None and self.facts.noise_sd is None:
+            return self.rule.bounds(estimand, plain)
+        return self.fit.bounds(estimand, plain)
+
+    def with_params(self, params: Array) -> Record:
+        """The same model with other coefficients, to predict from."""
+        other = copy.copy(self)
+        other.facts = replace(self.facts, params=params)
+        return other
 
     @cached_property
     def covariance(self) -> Array:
         if self.facts.penalised:
             return np.full((len(self.facts.estimable),) * 2, np.nan)
-        return self.fit.rule.covariance_of(self.fit.coefficient_contrasts, self.bounds.se)
+        if self.migrated_covariance is not None:
+            return self.migrated_covariance
+        return self.rule.covariance_of(np.eye(len(self.facts.params))[self.facts.estimable], self.bounds.se)
 
     @cached_property
     def totals(self) -> Totals:
-        found = totals(self.fit)
-        name = self.design.row_name(found.largest_row) if found.largest_share > 0.5 else None
-        return replace(found, largest_row=None if name is None else row_text(name))
+        return totals(self.fit)
 
     @cached_property
-    def caveats(self) -> Caveats:
-        if self.facts.penalised:
-            return Caveats()
-        fit, noise_sd = self.fit, self.facts.noise_sd
-        contradicted = noise_sd is not None and contradicts(fit.problem, fit.default().coef, noise_sd)
-        return Caveats(fit.rule.label, fit.rule.n_unseen, contradicted)
+    def row_notes(self) -> tuple[str, ...]:
+        """The summary's notes that name rows. A model loaded from a file has none."""
+        if self.training is None:
+            return ()
+        return tuple(named_rows(self.design, self.fit, self.bounds, [self.names[j] for j in self.facts.estimable]))
+
+    @cached_property
+    def contradicted(self) -> bool:
+        """Whether the residuals are plainly too large for the `noise_sd` that was given."""
+        noise_sd = self.facts.noise_sd
+        return noise_sd is not None and contradicts(self.fit.problem, self.fit.default().coef, noise_sd)
 
     @cached_property
     def fixed_effects(self) -> FixedEffects | None:
         if not self.spec.absorbed:
             return None
-        assert isinstance(self.fit.problem, WithinProblem)
-        return FixedEffects.of(self.fit.problem, self.fit.estimate.coef)
+        swept = self.fit.swept
+        assert isinstance(swept.problem, WithinProblem)
+        return FixedEffects.of(swept.problem, swept.estimate.coef)
 
     @property
     def df_resid(self) -> int:
@@ -102,10 +138,6 @@ class Record:
     @cached_property
     def excess_risk(self) -> float:
         return self.fit.excess_risk_bound() if self.bounds_its_means else math.nan
-
-    @cached_property
-    def mean_rule(self) -> MeanRule | None:
-        return self.fit.rule.mean_rule() if self.bounds_its_means else None
 
     @cached_property
     def noise_rule(self) -> NoiseRule | None:

@@ -13,6 +13,7 @@ from robustlm.core.links import LOG
 from robustlm.core.matrix import Array, Matrix
 from robustlm.design.spec import FormulaSpec
 from robustlm.errors import OptionError, counted, warn
+from robustlm.inference.rule import Tangent
 from robustlm.results.grid import mean_grid
 from robustlm.results.population import Population
 from robustlm.results.prediction import Predictor
@@ -119,5 +120,5 @@ def _bounded(record: Record, contrasts: Array, alpha: float) -> Array:
             "levels never occurs. They have no bounds, and take aliased coefficients as 0, as predictions do."
         )
     if (free := contrasts.any(axis=1) & ~aliased).any():
-        numbers[1:, free] = record.fit.bounds(record.fit.working(contrasts[free])).interval(alpha)
+        numbers[1:, free] = record.bounds_of(Tangent.linear(contrasts[free], record.facts.params)).interval(alpha)
     return numbers

@@ -101,7 +101,7 @@ class Results:
 
     @property
     def tvalues(self) -> pd.Series | pd.DataFrame:
-        """The coefficients over their standard errors."""
+        """The coefficients over their standard errors. The summary prints instead the t that gives the p-value."""
         return self._by_term(ratio(self._record.bounds.estimate, self._record.bounds.se))
 
     @property
@@ -187,7 +187,7 @@ class Results:
 
     @property
     def weights(self) -> PerRow:
-        """Each row's kept share, from 0, as for a row set aside, to 1. For a block method it is its block's weight."""
+        """The share of each row's residual that was kept, from 0 to 1. For a block method it is its block's weight."""
         return rowwise.kept_shares(self._record)
 
     @property
@@ -422,8 +422,8 @@ class Results:
     def anova(self) -> pd.DataFrame:
         """Test each term, given that the terms which contain it are 0: type II, as R's ``car::Anova``.
 
-        No test depends on a factor's reference level. ``statistic`` is Wald's χ². Except in a baseline, ``p.value``
-        comes from the fit's bounds, and allows for skew. To compare two fits, see :func:`robustlm.anova`.
+        No test depends on a factor's reference level. ``statistic`` is a χ², which is Wald's in a baseline and
+        otherwise comes from the fit's bounds, and allows for skew. To compare two fits, see :func:`robustlm.anova`.
 
         Examples
         --------
@@ -514,7 +514,8 @@ class Results:
         """What the fit did with each row, under the frame's index.
 
         The columns are ``residual``, ``leverage``, ``kept`` (the share), ``trimmed`` (the part of the residual that
-        was cut) and ``pull``: about how many standard errors the row moves the contrast that it moves most.
+        was cut), ``pull`` (about how many standard errors the row moves the contrast that it moves most) and
+        ``adjusted``. That is the capped and loaded response, and its plain fit is the default's estimate.
 
         Parameters
         ----------
@@ -524,7 +525,7 @@ class Results:
         Examples
         --------
         >>> res.influence(["female"]).columns.tolist()
-        ['residual', 'leverage', 'kept', 'trimmed', 'pull', 'pull[female]']
+        ['residual', 'leverage', 'kept', 'trimmed', 'pull', 'adjusted', 'pull[female]']
         """
         return rowwise.influence(self._record, terms)
 
@@ -702,7 +703,7 @@ def wrap(design: Design, fit: Fit, first: bool = True) -> Results:
     if not record.facts.converged:
         warn(notes.not_converged(record), ConvergenceWarning)
     if not design.rows.in_memory:
-        record.caveats, record.bounds, record.totals  # noqa: B018 - the cluster may be gone when the summary is asked for
+        record.contradicted, record.bounds, record.totals, record.row_notes  # noqa: B018 - the cluster may be gone when the summary is asked for
     return Results(record)
 
 

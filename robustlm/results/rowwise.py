@@ -36,7 +36,7 @@ def kept_shares(record: Record) -> PerRow:
 
 
 def influence(record: Record, terms: Sequence[str]) -> PerRow:
-    fit = record.fit
+    fit = record.fit.swept
     terms = [check_choice("term", term, record.names) for term in ([terms] if isinstance(terms, str) else terms)]
     width = len(record.names)
     contrasts = (
@@ -45,6 +45,6 @@ def influence(record: Record, terms: Sequence[str]) -> PerRow:
         else np.zeros((width, len(fit.estimate.coef)))
     )
     contrasts = contrasts[[record.names.index(term) for term in terms]]
-    measure = replace(Influence.of(fit), whole_rows=record.spec.trials)
+    measure = replace(Influence.of(record.fit), whole_rows=record.spec.trials)
     columns = [*Measures._fields, *(f"pull[{term}]" for term in terms)]
     return record.design.per_row(fit.residuals(), lambda part: np.concatenate(measure(part, contrasts)), columns)

@@ -9,8 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from robustlm.core.absorbed.factors import Connection
-from robustlm.core.fence import Fence
-from robustlm.core.links import LINKS, Link
 from robustlm.design.design import Spec
 from robustlm.errors import SavedModelError
 from robustlm.fitting.absorbed import FixedEffects
@@ -18,20 +16,24 @@ from robustlm.fitting.options import Options
 from robustlm.fitting.totals import Burden, Totals
 from robustlm.inference.bounds import NormalBounds
 from robustlm.inference.certified import CertifiedBounds
-from robustlm.inference.delta_bounds import DeltaBounds
+from robustlm.inference.covariance import Covariance
 from robustlm.inference.observation import NoiseRule
-from robustlm.inference.prediction import DeltaMeanRule, NormalMeanRule
-from robustlm.results.facts import Caveats, Facts
+from robustlm.inference.usual import UsualRule
+from robustlm.methods.default.bounds import DeltaBounds
+from robustlm.methods.default.rule import DeltaRule
+from robustlm.results.facts import Facts
 from robustlm.results.record import Record
-from robustlm.saving import files, format1, schema
+from robustlm.saving import files, schema
 from robustlm.saving import spec as storage
+from robustlm.saving.migrations import format1, format2
 from robustlm.saving.schema import State
+from robustlm.saving.shapes import Kinds
 
 T = TypeVar("T")
 Functions = Mapping[str, Callable[..., object]]
 
 BOUNDS = {kind.kind: kind for kind in (NormalBounds, DeltaBounds, CertifiedBounds)}
-MEAN_RULES: dict[str, type] = {"normal": NormalMeanRule, "estimated": DeltaMeanRule}
+RULES: dict[str, type] = {kind.kind: kind for kind in (UsualRule, DeltaRule)}
 # The attribute behind a saved name, where they differ. When an attribute is renamed, only this changes.
 ATTRIBUTES: dict[type, dict[str, str]] = {
     Facts: {
@@ -53,64 +55,58 @@ ATTRIBUTES: dict[type, dict[str, str]] = {
         "rows_negative": "negative",
         "advised_family": "fitting_family",
     },
-    Caveats: {"unseen_directions": "n_unseen"},
     NormalBounds: {"standard_error": "se"},
-    DeltaBounds: {
-        "standard_error": "se",
-        "other_effects": "rest",
-        "largest_effects": "largest",
-        "informing_units": "informing",
-        "second_per_square": "per_second",
-        "third_per_cube": "per_third",
-    },
+    DeltaBounds: {"standard_error": "se", "centre_error": "centre_se", "plain_error": "plain_se"},
     CertifiedBounds: {
         "standard_error": "se",
         "plain_sd": "sd",
         "block_estimates": "offsets",
         "block_precisions": "precisions",
     },
-    DeltaMeanRule: {"score_terms": "lines"},
+    UsualRule: {"unseen_directions": "n_unseen"},
+    DeltaRule: {"unseen_directions": "n_unseen"},
     FixedEffects: {"within_r_squared": "within_rsquared"},
 }
 
 
 def _saved(part: object, names: Iterable[str]) -> dict[str, Any]:
     def plain(value: object) -> object:
-        if isinstance(value, Link):
-            return value.name
+        if isinstance(value, Covariance):
+            return _saved(value, ["roots", "extra"])
         return list(value) if isinstance(value, tuple) else value.item() if isinstance(value, np.generic) else value
 
     attributes = ATTRIBUTES.get(type(part), {})
     return {name: plain(getattr(part, attributes.get(name, name))) for name in names}
 
 
+def _of_kind(part: Any, kinds: Kinds) -> dict[str, Any]:
+    return _saved(part, ["kind", *kinds.schemas[part.kind]])
+
+
 def _built(kind: Callable[..., T], saved: State, **more: object) -> T:
     def own(name: str, value: Any) -> object:
-        return LINKS[value] if name == "link" else tuple(value) if isinstance(value, list) else value
+        if name.endswith("covariance"):
+            return _built(Covariance, value)
+        return tuple(value) if isinstance(value, list) else value
 
     attributes = ATTRIBUTES.get(kind, {})  # type: ignore[call-overload]
     return kind(**{attributes.get(name, name): own(name, saved[name]) for name in saved if name != "kind"}, **more)
 
 
 def to_state(record: Record) -> dict[str, Any]:
-    facts, totals, effects, rule = record.facts, record.totals, record.fixed_effects, record.mean_rule
-    parts, kind = schema.parts(record.spec, len(facts.estimable)), record.bounds.kind
-    bounds = _saved(record.bounds, parts["bounds"].schemas[kind])
-    if kind == "estimated":
-        bounds |= {name: np.full(len(facts.estimable), bounds[name], float) for name in ("widening", "df")}
-    means = next((name for name, each in MEAN_RULES.items() if isinstance(rule, each)), None)
+    facts, totals, effects = record.facts, record.totals, record.fixed_effects
+    parts, rule = schema.parts(record.spec, len(facts.estimable)), None if facts.penalised else record.rule
     return {
         "version": schema.VERSION,
         "spec": storage.to_state(record.spec),
         "fit": _saved(facts, parts["fit"]),
-        "fence": _saved(facts.fence, parts["fence"]),
         "totals": _saved(totals, schema.TOTALS),
         "burdens": [_saved(each, schema.BURDEN) for each in totals.burdens],
-        "caveats": _saved(record.caveats, schema.CAVEATS),
-        "bounds": {"kind": kind, **bounds},
-        "covariance": None if facts.penalised else record.covariance,
+        "contradicted": record.contradicted,
+        "bounds": _of_kind(record.bounds, parts["bounds"]),
+        "covariance": record.migrated_covariance,
         "excess_risk_bound": record.excess_risk,
-        "mean_bounds": means and {"kind": means, **_saved(rule, parts["mean_bounds"].schema.schemas[means])},
+        "rule": rule and _of_kind(rule, parts["rule"].schema),
         "observations": record.noise_rule and _saved(record.noise_rule, schema.OBSERVATIONS),
         "absorbed": effects and _saved(effects, parts["absorbed"].schema),
         "connections": [_saved(each, schema.CONNECTION) for each in effects.connections] if effects else [],
@@ -118,27 +114,31 @@ def to_state(record: Record) -> dict[str, Any]:
 
 
 def _record(state: State, spec: Spec, rows: State | None = None) -> Record:
-    bounds, means = state["bounds"], state["mean_bounds"]
+    bounds, rule = state["bounds"], state["rule"]
     observations, effects = state["observations"], state["absorbed"]
     connections = [_built(Connection, each) for each in state["connections"]]
     known = {
         "totals": _built(Totals, state["totals"], burdens=tuple(_built(Burden, each) for each in state["burdens"])),
-        "caveats": _built(Caveats, state["caveats"]),
+        "contradicted": state["contradicted"],
         "bounds": _built(BOUNDS[bounds["kind"]], bounds),
         "excess_risk": state["excess_risk_bound"],
-        "mean_rule": means and _built(MEAN_RULES[means["kind"]], means),
+        "migrated_covariance": state["covariance"],
         "noise_rule": observations and _built(NoiseRule, observations),
         "fixed_effects": effects and _built(FixedEffects, effects, connections=connections),
-        **({} if state["covariance"] is None else {"covariance": state["covariance"]}),
+        **({} if rule is None else {"rule": _built(RULES[rule["kind"]], rule)}),
     }
     training = None if rows is None else (storage.rows_from_state(rows["design"], spec), Options(**rows["options"]))
-    return Record(spec, _built(Facts, state["fit"], fence=_built(Fence, state["fence"])), training, **known)
+    return Record(spec, _built(Facts, state["fit"]), training, **known)
 
 
 def _current(state: State, functions: Functions) -> tuple[State, Spec]:
     files.check_version(state["version"])
     spec = storage.from_state(state["spec"], functions)
-    return format1.upgrade(state, spec.family) if state["version"] == 1 else state, spec
+    if state["version"] == 1:
+        state = format1.upgrade(state, spec.family)
+    if state["version"] == 2:
+        state = format2.upgrade(state)
+    return state, spec
 
 
 def pickled(record: Record) -> tuple[State, Functions, State | None]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from robustlm.errors import check_count, counted
-from robustlm.fitting.totals import TRIMMED
+from robustlm.fitting.totals import TRIMMED, Totals
 from robustlm.inference.bounds import NormalBounds
 from robustlm.report import cells
 from robustlm.report.cells import Cell
@@ -70,15 +70,26 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
     yield "Bounds", bounds_line(record, alpha)
     if not family.per_class:
         error = total_error(totals.fitted, record)
-        spelled = (
-            f"{total:,.0f}" if 1e4 <= abs(total) < 1e13 else cells.spell(total, 4)
-            for total in (totals.fitted, totals.observed)
-        )
-        yield "Total", "{} fitted, {} observed".format(*spelled) + (f" ({error})" if error.endswith("%") else "")
-    if not facts.blocks and facts.method != "ols":
+        both = f"{_amount(totals.fitted)} fitted, {_amount(totals.observed)} observed"
+        yield "Total", f"{both} ({error})" if error.endswith("%") else both
+    if facts.method == "catoni" and not family.bounded:
+        yield "Capped", _capped_line(totals)
+    elif not facts.blocks and facts.method not in ("ols", "catoni"):
         yield "Trimmed", f"{counted(totals.trimmed, 'row')} down-weighted to under {cells.percent(TRIMMED)}"
     within = "" if record.fixed_effects is None else f", and {record.fixed_effects.within_rsquared:z.3f} within"
     yield "R-squared", f"{totals.rsquared:z.3f}{within}".replace("nan", "undefined")
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e13 else cells.spell(value, 4)
+
+
+def _capped_line(totals: Totals) -> str:
+    """The cap is smooth, so the amounts also hold the little that it takes from other rows."""
+    rows = f"{counted(totals.trimmed, 'row')} by over {cells.percent(1 - TRIMMED)}"
+    if not totals.trimmed or math.isnan(totals.cut):
+        return rows
+    return f"{rows}; {_amount(totals.cut)} was cut in all, and {_amount(totals.shared)} was shared among all rows"
 
 
 def _strengths(name: str, given: float | dict[str, float]) -> list[str]:
@@ -105,7 +116,7 @@ def bounds_line(record: Record, alpha: float) -> str:
     level, student = cells.percent(1 - alpha), isinstance(record.bounds, NormalBounds) and record.bounds.df < math.inf
     quantile = "Student's quantile" if student else "normal approximation"
     return {
-        "normal": f"{level}, {quantile} with {record.caveats.errors} errors",
+        "normal": f"{level}, {quantile} with {record.rule.label} errors",
         "estimated": f"{level} estimated delta-bounds, with the variance from the sample",
         "certified": f"{level} certified, given noise_sd = {record.facts.noise_sd or 0:g}",
     }[record.bounds.kind]

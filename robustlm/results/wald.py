@@ -6,13 +6,14 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+import scipy
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from robustlm.fitting.joint import JointTest
 
 
 class TermTests(WaldTestResults):
-    """Its p-values are the fit's own, which need not be the tail of χ² beyond the statistic."""
+    """The same table, with headings that do not promise Wald's own test."""
 
     @property
     def col_names(self) -> list[str]:
@@ -32,7 +33,12 @@ def as_chi2(test: JointTest) -> ContrastResults:
 
 
 def as_f(test: JointTest, df: float, own_pvalue: bool) -> ContrastResults:
-    result = ContrastResults(F=test.statistic / test.rank, df_denom=df, df_num=test.rank)
-    if own_pvalue:
-        result.pvalue = np.float64(test.pvalue)
+    """With `own_pvalue`, F is the value whose tail is the test's p-value. Otherwise it is Wald's."""
+    if not own_pvalue:
+        return ContrastResults(F=test.statistic / test.rank, df_denom=df, df_num=test.rank)
+    F = test.statistic / test.rank  # which stands where the p-value is too small to invert
+    if test.pvalue > 1e-100:
+        F = (1 / scipy.special.betaincinv(df / 2, test.rank / 2, test.pvalue) - 1) * df / test.rank
+    result = ContrastResults(F=F, df_denom=df, df_num=test.rank)
+    result.pvalue = np.float64(test.pvalue)
     return result

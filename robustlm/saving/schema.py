@@ -1,6 +1,6 @@
 """The saved format: every name and shape in a model's state, but for its spec, which spec_schema.py describes.
 
-To change it: raise VERSION, write a migration like format1.py, and add files of the new version to the tests.
+To change it: raise VERSION, write a migration like those in migrations/, and add sample files to the tests.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from robustlm.core.links import LINKS
 from robustlm.core.penalised import any_strength
 from robustlm.design.design import Spec
 from robustlm.families import FAMILIES
@@ -20,7 +19,7 @@ from robustlm.methods import METHODS
 from robustlm.saving.shapes import Kinds, Maybe, Such, check, insist
 from robustlm.saving.spec_schema import ROLE_COLUMNS
 
-VERSION = 2
+VERSION = 3
 LARGEST = 1e300
 
 State = Mapping[str, Any]
@@ -77,6 +76,7 @@ def _fit(width: int, p: int) -> dict[str, object]:
         "rows_in_zero_groups": COUNT,
         "clusters": COUNT,
         "dependence": str,
+        "grouping_sizes": [COUNT],
         "roles": ROLE_COLUMNS,
         "has_constant": bool,
         "converged": bool,
@@ -90,14 +90,6 @@ def _fit(width: int, p: int) -> dict[str, object]:
     }
 
 
-def _fence(dense: int) -> dict[str, object]:
-    return {
-        "columns": array(None, least=0, most=dense - 1, kind="i"),
-        "limits": array(2, None),
-        "edges": array(2, None),
-    }
-
-
 TOTALS = {
     "observed": REAL,
     "fitted": REAL,
@@ -106,13 +98,11 @@ TOTALS = {
     "r_squared": number(-math.inf, 1, nan=True),
     "rows_trimmed": SIZE,
     "rows_negative": SIZE,
-    "largest_row": Maybe(str),
-    "largest_share": SIZE,
-    "largest_kept": SIZE,
+    "cut": number(nan=True),  # NaN after a migration
+    "shared": number(nan=True),
     "advised_family": one_of(FAMILIES),
 }
 BURDEN = {"factor": str, "level": str, "share": SIZE, "actual_over_expected": REAL}
-CAVEATS = {"errors": str, "unseen_directions": COUNT, "contradicted": bool}
 
 
 def _bounds(k: int) -> Kinds:
@@ -125,18 +115,11 @@ def _bounds(k: int) -> Kinds:
             "estimated": {
                 **common,
                 "centre": each,
-                "unit": sizes,
-                "other_effects": array(k, 3),
-                "largest_effects": array(k, 6, None),
-                "informing_units": sizes,
-                "pooled_second": sizes,
-                "pooled_third": each,
-                "second_per_square": sizes,
-                "third_per_cube": each,
-                "widening": array(k, least=1),
+                "centre_error": sizes,
+                "plain": each,
+                "plain_error": sizes,
+                "tail": each,
                 "df": array(k, least=1, most=math.inf),
-                "link": one_of(LINKS),
-                "span": sizes,
             },
             "certified": {
                 **common,
@@ -149,24 +132,25 @@ def _bounds(k: int) -> Kinds:
     )
 
 
-def _mean_bounds(p: int) -> Kinds:
-    common = {"axes": array(None, p), "variances": array(None, least=0), "df": DF}
-    estimated = {
-        "to_centre": array(p),
-        "to_plain": array(p),
-        "giant_directions": array(None, p),
-        "giant_errors": array(None, 7),
-        "dispersion": SIZE,
-        "pooled_second": SIZE,
-        "pooled_third": REAL,
-        "skew": REAL,
-        "information": POSITIVE,
-        "score_terms": number(1),
+def _rule(p: int) -> Kinds:
+    """For any contrast of the p coefficients. A root R stands for the matrix RᵀR, which is a sum over all rows."""
+    vector, root = array(p), array(None, p)
+    covariance = {"roots": [root], "extra": root}
+    common = {
+        "covariance": covariance,
+        "model": root,
+        "label": str,
         "units": number(1),
-        "inflation": SIZE,
-        "link": one_of(LINKS),
+        "df": DF,
+        "dependent": bool,
+        "unseen_directions": COUNT,
     }
-    return Kinds({"normal": common, "estimated": common | estimated})
+    estimated = {
+        **dict.fromkeys(["to_centre", "to_plain", "tail"], vector),
+        **dict.fromkeys(["pooled", "unseen", "leveraged", "scatter"], root),
+        "plain_covariance": covariance,
+    }
+    return Kinds({"normal": {**common, "by_rows": root, "mended": bool}, "estimated": common | estimated})
 
 
 OBSERVATIONS = {"quantiles": array(len(LEVELS)), "power": number(0, 1), "rows": number(1)}
@@ -186,14 +170,14 @@ def parts(spec: Spec, estimable: int) -> dict[str, Any]:
         "version": int,
         "spec": object,
         "fit": _fit(width, p),
-        "fence": _fence(len(spec.dense_at)),
         "totals": TOTALS,
         "burdens": [BURDEN],
-        "caveats": CAVEATS,
+        "contradicted": bool,
         "bounds": _bounds(estimable),
+        # Only a migrated model has this. Otherwise the rule gives it.
         "covariance": Maybe(array(estimable, estimable, least=-math.inf, most=math.inf, nan=True)),
         "excess_risk_bound": number(0, math.inf, nan=True),
-        "mean_bounds": Maybe(_mean_bounds(p)),
+        "rule": Maybe(_rule(p)),
         "observations": Maybe(OBSERVATIONS),
         "absorbed": Maybe(_absorbed(sum(len(each.levels) for each in spec.absorbed))),
         "connections": [CONNECTION],
@@ -202,27 +186,22 @@ def parts(spec: Spec, estimable: int) -> dict[str, Any]:
 
 def check_state(state: State, spec: Spec) -> None:
     """Raise ValueError unless every part fits its schema, and they agree with each other."""
-    fit, bounds, means, fence = state["fit"], state["bounds"], state["mean_bounds"], state["fence"]
+    fit, bounds, rule = state["fit"], state["bounds"], state["rule"]
     check(state, parts(spec, len(fit["estimable"])), "the model")
     penalised = any_strength(fit["ridge"], fit["lasso"])
     insist(
         len(fit["estimable"]) and (np.diff(fit["estimable"]) > 0).all(), "the estimable coefficients are not in order"
     )
-    insist(fence["limits"].shape[1] == fence["edges"].shape[1] == len(fence["columns"]), "the fence's parts differ")
-    insist(penalised == (state["covariance"] is None), "the covariance does not go with the penalty")
-    insist((means is None) == bool(penalised or spec.absorbed), "the means' bounds do not go with the fit")
+    insist(penalised == (rule is None), "the rule for the bounds does not go with the penalty")
     insist(
-        (state["observations"] is None) == (means is None or bool(spec.family.classes)),
+        (state["observations"] is None) == bool(penalised or spec.absorbed or spec.family.classes),
         "the observations' quantiles do not go with the fit",
     )
     insist((fit["noise_sd"] is None) == (bounds["kind"] != "certified"), "the bounds do not go with noise_sd")
     if bounds["kind"] == "certified":
         insist(bounds["block_estimates"].shape == bounds["block_precisions"].shape, "the blocks' parts differ")
-    if bounds["kind"] == "estimated":
-        insist((bounds["largest_effects"][:, 3] >= 0).all(), "an effect has a negative count")
-    if means is not None:
-        insist(len(means["axes"]) == len(means["variances"]), "the axes and their variances differ")
-        insist(len(means.get("giant_errors", ())) == len(means.get("giant_directions", ())), "the giants' parts differ")
+    for name in {"covariance", "plain_covariance"} & set(rule or ()):
+        insist(len(rule[name]["roots"]) in (1, 3), "a covariance needs one root, or three for two-way clusters")
     _check_absorbed(state, [len(each.levels) for each in spec.absorbed])
 
 

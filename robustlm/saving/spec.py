@@ -299,7 +299,8 @@ def rows_from_state(state: Mapping[str, Any], spec: Spec) -> Design:
     request, counts = Request(spec.family, **state["request"], variables=variables), {n: state[n] for n in _COUNTS}
     if isinstance(spec, FormulaSpec) and "partitions" in state:
         return partitioned_design(spec, state["data"], state["partitions"], request, **counts)
-    rows = MemoryRows(Chunk(Matrix(**state["matrix"]), **state["per_row"]).split())
+    per_row = {name: state["per_row"].get(name) for name in (*PER_ROW, "levels")}  # earlier formats had other names
+    rows = MemoryRows(Chunk(Matrix(**state["matrix"]), **per_row).split())
     in_memory = {name: state[name] for name in _IN_MEMORY}
     return Design(spec, rows, Frame(state["data"]), request=request, **counts, **in_memory)
 

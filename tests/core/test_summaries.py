@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from robustlm.core.fence import MOST_PEELED, Extremes
 from robustlm.core.matrix import Matrix
 from robustlm.core.quantiles import quantiles
 from robustlm.core.rows import MemoryRows
@@ -40,16 +39,6 @@ def test_level_of_a_long_chunk_solves_its_equation(kind, repeated):
     counts = rng.integers(1, 4, len(values)) * 1.0 if repeated else None
     level = Squares.of(values**2, counts, 8.5).level()
     assert np.sum(np.minimum(values**2 / level**2, 1) * (counts if repeated else 1)) == pytest.approx(8.5, rel=1e-12)
-
-
-@given(st.integers(0, 1000), st.sampled_from([1, 30, 1e9]), st.booleans())
-def test_extremes_of_a_long_column_are_those_of_a_full_sort(seed, fineness, repeated):
-    rng = np.random.default_rng(seed)
-    values, counts = np.round(rng.standard_t(3, 9000) * fineness), rng.integers(1, 1 + 3**repeated, 9000)
-    found = Extremes.of(values, counts * 1.0 if repeated else None)
-    distinct, tally = np.unique(values.repeat(counts), return_counts=True)
-    outer = np.minimum(np.arange(len(distinct)), np.arange(len(distinct))[::-1]) < MOST_PEELED
-    assert_allclose([found.values, found.counts], [distinct[outer], tally[outer]], rtol=0)
 
 
 @pytest.mark.parametrize("in_memory", [True, False])

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,16 +10,17 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.absorbed.equations import Equations
 from robustlm.core.absorbed.factors import Factors, row_effects
+from robustlm.core.absorbed.within import ABSORBED, WithinProblem, effects_leverage, within
 from robustlm.core.basis import Basis, gram_of, independent_columns
 from robustlm.core.family import Family
 from robustlm.core.links import LOG
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem, Sample, column_moments, survey
-from robustlm.core.rows import Chunk, MemoryRows, Rows, collect, filled, times
+from robustlm.core.residuals import Curvature, residuals_at
+from robustlm.core.rows import Chunk, MemoryRows, Rows, add, collect, filled, times
 from robustlm.errors import DataError, counted, listing
 
 EXACT = 1e-9  # the tolerance of a solution that no later step refines
-ABSORBED = 1e-6  # of a column's standard deviation: with less than this left, the effects have taken all of it
 SWEEPS = 3  # over the factors, for a start under the log link
 
 
@@ -56,9 +56,8 @@ class AbsorbedProblem(Problem):
         """Those that go with the design's own columns."""
         return coef[self.slopes :] - self.loadings @ self.to_design(coef)
 
-    def regression(self, values: Array) -> Array:
-        """The least-squares coefficients for a value in each row."""
-        weighted = values * self.equations.weights
+    def regression(self, values: Rows) -> Array:
+        weighted = collect(values, lambda pair: pair[1]) * self.equations.weights
         slopes = linalg.solve(self.root, self.columns_within @ weighted)
         return np.append(slopes, self.equations.solve(weighted[:, None], 1e-6).effects)
 
@@ -68,32 +67,46 @@ class AbsorbedProblem(Problem):
 
     @cached_property
     def leveraged(self) -> Rows:
-        leverage = Leverage(linalg.invert(self.root), self.equations.inverse)
-        return self.rows.map(lambda chunk: replace(chunk, leverage=leverage(chunk)))
+        inverse, per_weight = linalg.invert(self.root), self.equations.inverse
 
-    def leverage_among(self, chosen: Callable[[Chunk], Array]) -> Leverage:
-        """About what it would be if there were only the chosen rows."""
-        weights = self.equations.weights * collect(self.rows, chosen)
-        inverse, _ = linalg.pseudo_inverse(Matrix(self.columns_within).gram(weights), self.whitener)
-        return Leverage(inverse, self.equations.reweighted(weights).inverse)
+        def with_leverage(chunk: Chunk) -> Chunk:
+            of_slopes = Matrix(chunk.X.dense).quadratic(inverse)
+            return replace(chunk, leverage=of_slopes + effects_leverage(per_weight, chunk.groups, chunk.weights))
 
+        return self.rows.map(with_leverage)
 
-@dataclass(frozen=True)
-class Leverage:
-    inverse: Array  # of the dense columns' XᵀWX
-    per_weight: Array  # 1 over each level's total
+    def swept(self, rows: Rows, coef: Array, curvature: Curvature | None) -> tuple[WithinProblem, Rows, Array]:
+        """By Frisch and Waugh, the slopes are those of the columns less their regression on the effects.
 
-    def __call__(self, chunk: Chunk) -> Array:
-        of_slopes = Matrix(chunk.X.dense).quadratic(self.inverse)
-        return of_slopes + effects_leverage(self.per_weight, chunk.groups, chunk.weights)
+        The rest of the linear predictor becomes an offset.
+        """
+        slopes, offsets = np.split(coef, [self.slopes])
+        equations, loadings, change = self.equations, self.loadings, None
+        if curvature is not None:
+            residuals = residuals_at(rows, self.family, coef)
+            weights = equations.weights * collect(residuals, lambda part: filled(curvature(part), len(part.mean)))
+            equations = equations.reweighted(weights)
+            change = equations.solve((self.columns_within * weights).T, EXACT).effects
+            loadings, offsets = loadings + self.basis.to_design(change), offsets + change @ slopes
 
+        def ordinary(chunk: Chunk) -> Chunk:
+            chunk = replace(chunk, X=Matrix(chunk.X.dense), leverage=None)
+            X = chunk.X if change is None else within(chunk, change)
+            return replace(chunk, X=X, offset=add(row_effects(offsets, chunk.groups), chunk.offset))
 
-def effects_leverage(per_weight: Array, groups: Array, weights: Array | None) -> Array:
-    """For each unit of a row's weight. The factors are taken to be balanced, so that 1 − leverage is a product."""
-    leverage = per_weight.take(groups[:, 0])
-    for codes in groups.T[1:]:
-        leverage += per_weight.take(codes) * (1 - times(leverage, weights))
-    return leverage
+        rows = rows.map(ordinary)
+        gram = self.gram if change is None else rows.reduce(gram_of)
+        shared = {field.name: getattr(self, field.name) for field in fields(Problem)}
+        shared |= {"rows": rows, "gram": gram, "root": linalg.cholesky(gram), "start": slopes, "constant": None}
+        problem = WithinProblem(
+            **shared,
+            equations=equations,
+            loadings=loadings,
+            effects=self.effects(coef),
+            params=self.to_design(coef),
+            offset_rounding=self.rounding(coef),
+        )
+        return problem, rows, slopes
 
 
 def prepare_absorbed(sample: Sample, delta: float, seed: int) -> AbsorbedProblem:
@@ -122,11 +135,6 @@ def prepare_absorbed(sample: Sample, delta: float, seed: int) -> AbsorbedProblem
         start = np.append(np.zeros(slopes), _proportional_start(rows, equations))
     ordinary = sample, rows, family, basis, census, found.columns, gram, root, start, constant, delta, seed
     return AbsorbedProblem(*ordinary, equations, loadings)
-
-
-def within(chunk: Chunk, loadings: Array) -> Matrix:
-    """The design's columns, less what the effects explain of them."""
-    return Matrix(np.subtract(chunk.X.to_dense(), row_effects(loadings, chunk.groups).T, order="C"))
 
 
 def _regressed(rows: Rows, equations: Equations, means: Array, family: Family) -> tuple[Array, Array]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from robustlm.core import linalg
 from robustlm.core.absorbed.factors import row_effects
-from robustlm.core.absorbed.problem import ABSORBED, EXACT, AbsorbedProblem
+from robustlm.core.absorbed.problem import EXACT, AbsorbedProblem
+from robustlm.core.absorbed.within import ABSORBED
 from robustlm.core.basis import independent_columns
 from robustlm.core.family import Family
 from robustlm.core.matrix import Array, Matrix

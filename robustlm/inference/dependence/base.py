@@ -1,54 +1,31 @@
-"""What a kind of dependence must yield: units for the δ-bounds, and the usual sums for the baselines."""
+"""What a kind of dependence must give: the units behind a covariance, and their degrees of freedom."""
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-import numpy as np
-
-from robustlm.core.matrix import Array, Matrix
+from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
 from robustlm.core.rows import Rows
+from robustlm.inference.absorbed import spent
 from robustlm.inference.sandwich import Sandwich
 
 
-@dataclass(frozen=True)
-class Way:
-    """One way of grouping the rows into units. The variance is the signed sum over the ways."""
-
-    units: Rows  # of Units
-    count: float
-    sign: float = 1.0
-
-    def degrees_of_freedom(self, informing: Array, unseen: Array | float) -> Array | float:
-        """One fewer than the units that inform a contrast, which is near Bell and McCaffrey's figure.
-
-        The `unseen` share of its variance is learned from all the units.
-        """
-        return np.maximum((1 - unseen) * np.minimum(informing, self.count) + unseen * self.count - 1, 1)
-
-
-class Sums(NamedTuple):
-    """Terms Σ squares · x xᵀ of a sandwich's meat."""
-
-    X: Matrix
-    squares: Array
-
-
-class Usual(NamedTuple):
-    """A baseline's meat: each factor times its sums, and a fixed matrix."""
+class UsualErrors(NamedTuple):
+    """The sandwich that other packages give."""
 
     label: str
-    terms: list[tuple[float, Rows]]
-    fixed: Array | None = None
-    n_unseen: int = 0
+    scores: list[Rows]  # of UnitScores, for each grouping as in `Dependence.units`
+    df: float = math.inf
+    extra: Array | None = None  # as in `Covariance`
 
 
 class Dependence(ABC):
     label: ClassVar[str]  # of the δ-bounds' errors
-    count: float  # the independent units; of several ways, the fewest
+    dependent: ClassVar[bool] = True
+    count: float  # the independent units; with two groupings, the fewer
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -61,11 +38,27 @@ class Dependence(ABC):
     def describe(self, columns: list[str | None]) -> str:
         """In words, given the names of the columns behind it."""
 
-    @abstractmethod
-    def ways(self, sandwich: Sandwich) -> list[Way]: ...
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """How many clusters or times each of those columns has."""
+        return (int(self.count),)
+
+    @property
+    def df(self) -> float:
+        """The most degrees of freedom that the δ-bounds' quantile has."""
+        return float(self.count - 1)
+
+    @property
+    def residuals(self) -> float:
+        """How many residuals there are to pool, less those that absorbed effects have used up."""
+        return self.problem.n * self.problem.family.outputs - spent(self.problem)
 
     @abstractmethod
-    def usual(self, sandwich: Sandwich) -> Usual: ...
+    def units(self, sandwich: Sandwich) -> list[Rows]:
+        """The `Units` of the one grouping of the rows; or for two-way clusters, of both and then of their crossing."""
+
+    @abstractmethod
+    def usual(self, sandwich: Sandwich) -> UsualErrors: ...
 
 
 def by(column: str | None) -> str:

@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
 from functools import partial
 
 import numpy as np
 
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk, Rows, Streamed, filled, times
-from robustlm.inference.absorbed import spent
-from robustlm.inference.dependence.base import Dependence, Sums, Usual, Way
-from robustlm.inference.moments import Pool
-from robustlm.inference.sandwich import Linearisation, Lines, Sandwich
-from robustlm.inference.units import Units, row_units
-
-
-@dataclass(frozen=True)
-class RowWay(Way):
-    df: float = 1.0
-
-    def degrees_of_freedom(self, informing: Array, unseen: Array | float) -> float:
-        """The residuals' own. A contrast that few rows inform borrows the pooled variance instead."""
-        return self.df
+from robustlm.core.rows import Chunk, Rows, Streamed, filled, total
+from robustlm.inference.absorbed import restored_rows, spent
+from robustlm.inference.covariance import UnitScores
+from robustlm.inference.dependence.base import Dependence, UsualErrors
+from robustlm.inference.dependence.clustered import usual_df
+from robustlm.inference.sandwich import Loss, Sandwich, ScoreTerms
+from robustlm.inference.units import LeaveOut, Units
 
 
 class Independent(Dependence):
     label = "HC3"
+    dependent = False
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -40,43 +33,61 @@ class Independent(Dependence):
     def describe(self, columns: list[str | None]) -> str:
         return ""
 
-    def ways(self, sandwich: Sandwich) -> list[Way]:
-        units = _lines(sandwich).map(partial(row_units, fit=sandwich.lines_for()))
-        return [RowWay(units, self.count, df=self.residual_df)]
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return ()
 
     @property
-    def residual_df(self) -> float:
-        return float(max(self.count - self.problem.width - spent(self.problem), 1))
+    def df(self) -> float:
+        return float(max(self.count - len(self.problem.gram) - spent(self.problem), 1))
 
-    def usual(self, sandwich: Sandwich) -> Usual:
+    def units(self, sandwich: Sandwich) -> list[Rows]:
+        problem, leave_out = sandwich.problem, LeaveOut(sandwich.root, sandwich.whitener)
+        if problem.sample.absorbed:
+            terms = _terms(sandwich, sandwich.rows).map(partial(restored_rows, per_weight=problem.per_level_weight))
+            return [terms.map(leave_out.rows)]
+        if sandwich.root is problem.root:  # the Hessian is XᵀWX, so the rows already know their leverage
+            return [_terms(sandwich, problem.leveraged).map(lambda terms: leave_out.rows(terms, terms.chunk.leverage))]
+        return [_terms(sandwich, sandwich.rows).map(leave_out.rows)]
+
+    def usual(self, sandwich: Sandwich) -> UsualErrors:
         """HC3 for least squares, and for other losses the plain sandwich. Absorbed effects get fixest's HC1."""
-        if spent(self.problem):
-            return Usual("HC1", [(self.count / self.residual_df, _lines(sandwich).map(_score_sums))])
-        if not self.problem.family.linear or sandwich.lines.score is not None:
-            return Usual("sandwich", [(1.0, _lines(sandwich).map(_score_sums))])
-        (way,) = self.ways(sandwich)
-        pool = way.units.reduce(Pool.of)
-        pooled = None if pool.unseen is None else pool.second / max(self.count - pool.n_unseen, 1) * pool.unseen
-        return Usual("HC3", [(1.0, way.units.map(_error_sums))], pooled, pool.n_unseen)
+        if self.problem.sample.absorbed:
+            return UsualErrors("HC1", [plain_scores(sandwich, self.count / self.df)], usual_df(self))
+        if not self.problem.family.linear or type(sandwich.loss) is not Loss:
+            return UsualErrors("sandwich", [plain_scores(sandwich)])
+        (units,) = self.units(sandwich)
+        squares, unseen = units.reduce(_squares_and_unseen)
+        unseen = np.concatenate(unseen)
+        pooled = math.sqrt(squares / max(self.count - len(unseen), 1))  # stands in where a row fits itself
+        return UsualErrors("HC3", [units.map(lambda each: each.left_out)], extra=pooled * unseen @ sandwich.axes)
 
 
-def _lines(sandwich: Sandwich) -> Rows:
-    """The lines of several classes are far larger than the rows, so they are made anew in each pass."""
-    fit: Linearisation = sandwich.lines
-    if fit.family.per_class:
-        return Streamed(sandwich.rows, fit.pieces).map(fit)
-    return (sandwich.rows.map(_as_trials) if fit.family.bounded else sandwich.rows).map(fit)
+def plain_scores(sandwich: Sandwich, factor: float = 1.0) -> Rows:
+    """Each row's score, with no correction for its leverage, and with its square multiplied by `factor`."""
+    return _terms(sandwich, sandwich.rows).map(partial(_row_scores, math.sqrt(factor)))
 
 
-def _error_sums(units: Units) -> Sums:
-    return Sums(units.X, times(units.errors**2, units.counts))
+def _row_scores(factor: float, terms: ScoreTerms) -> UnitScores:
+    if terms.per_row == 1:
+        return UnitScores(terms.X, factor * terms.scores, terms.chunk.counts)
+    scores = (terms.X.dense * terms.scores).reshape(terms.X.width, -1, terms.per_row).sum(axis=2)
+    return UnitScores(Matrix(scores), np.full(scores.shape[1], factor), terms.chunk.counts)
 
 
-def _score_sums(lines: Lines) -> Sums:
-    if lines.per_row == 1:
-        return Sums(lines.X, times(lines.scores**2, lines.counts))
-    scores = Matrix((lines.X.dense * lines.scores).reshape(lines.X.width, -1, lines.per_row).sum(axis=2))
-    return Sums(scores, filled(lines.counts, scores.length))
+def _squares_and_unseen(units: Units) -> tuple[float, list[Array]]:
+    errors = units.left_out.errors
+    return total(errors**2 / filled(units.terms.information, len(errors)), units.repeats), [units.unseen]
+
+
+def _terms(sandwich: Sandwich, rows: Rows) -> Rows:
+    """The terms of several classes are far larger than the rows, so they are made anew in each pass."""
+    loss = sandwich.loss
+    if loss.family.per_class:
+        rows = Streamed(rows, loss.pieces)
+    elif loss.family.bounded:
+        rows = rows.map(_as_trials)
+    return rows.map(partial(loss.terms, sandwich.coef))
 
 
 def _as_trials(chunk: Chunk) -> Chunk:

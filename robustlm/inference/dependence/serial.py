@@ -10,13 +10,13 @@ import math
 import numpy as np
 
 from robustlm.core.problem import Problem
+from robustlm.core.rows import Rows
 from robustlm.errors import counted
-from robustlm.inference.dependence.base import Dependence, Usual, Way, by
-from robustlm.inference.dependence.clustered import as_sums, cluster_way, group_scores
+from robustlm.inference.dependence.base import Dependence, UsualErrors, by
+from robustlm.inference.dependence.clustered import as_units, cluster_units, group_scores, small_sample_factor, usual_df
 from robustlm.inference.sandwich import Sandwich
 
 FEWEST_RUNS = 5
-GROWTH = 0.4  # of the runs with the times. Long runs cost degrees of freedom, and short ones coverage
 
 
 class Serial(Dependence):
@@ -26,7 +26,9 @@ class Serial(Dependence):
         super().__init__(problem)
         (self.times,) = problem.sample.groupings["serial"]
         self.periods = int(self.times.max()) + 1
-        self.count = min(max(FEWEST_RUNS, round(self.periods**GROWTH)), self.periods)
+        # Long runs cost degrees of freedom, and short ones coverage. Lazarus, Lewis, Stock and Watson balance the two
+        # with 0.4 T^(2/3) degrees of freedom.
+        self.count = min(max(FEWEST_RUNS, 1 + math.floor(0.4 * self.periods ** (2 / 3))), self.periods)
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -35,19 +37,28 @@ class Serial(Dependence):
     def describe(self, columns: list[str | None]) -> str:
         return "serial over " + counted(self.periods, "time") + by(columns[0])
 
-    def ways(self, sandwich: Sandwich) -> list[Way]:
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (self.periods,)
+
+    def units(self, sandwich: Sandwich) -> list[Rows]:
         """Runs of consecutive times are nearly independent."""
-        return [cluster_way(sandwich, self.times.astype(np.intp) * int(self.count) // self.periods)]
+        return [cluster_units(sandwich, self.times.astype(np.intp) * int(self.count) // self.periods)]
 
-    def usual(self, sandwich: Sandwich) -> Usual:
-        """Newey and West's sum at their lag, of each time's total score as Driscoll and Kraay take it.
+    def usual(self, sandwich: Sandwich) -> UsualErrors:
+        """Newey and West's sum, of each time's total score as Driscoll and Kraay take it.
 
-        Bartlett's weights are those of the squares of a moving sum.
+        The lag is that of statsmodels. A panel with absorbed effects gets fixest's lag, factor and quantile instead.
         """
         from scipy.ndimage import convolve1d
 
+        panel, factor, df = self.periods < len(self.times), 1.0, math.inf
         lag = min(math.floor(4 * (self.periods / 100) ** (2 / 9)), self.periods - 1)
+        if panel and self.problem.sample.absorbed:
+            lag, factor = math.floor(self.periods**0.25), small_sample_factor(sandwich, self.times)
+            df = math.inf if math.isinf(usual_df(self)) else self.periods - 1.0
+        # Bartlett's weights are those of the squares of a moving sum.
         scores = np.pad(group_scores(sandwich, self.times), ((0, 0), (lag, lag)))
         moving = convolve1d(scores, np.ones(lag + 1), mode="constant")
-        name = "Newey-West" if self.periods == len(self.times) else "Driscoll-Kraay"
-        return Usual(f"{name} (lag {lag})", [(1 / (lag + 1), as_sums(moving))])
+        name = "Driscoll-Kraay" if panel else "Newey-West"
+        return UsualErrors(f"{name} (lag {lag})", [as_units(moving, factor / (lag + 1))], df)

@@ -11,9 +11,10 @@ import numpy as np
 
 from robustlm.core.matrix import Array
 from robustlm.core.problem import Problem
+from robustlm.core.rows import Rows
 from robustlm.errors import counted
-from robustlm.inference.dependence.base import Dependence, Usual, Way, by
-from robustlm.inference.dependence.clustered import as_sums, cluster_way, group_scores, small_sample_factor
+from robustlm.inference.dependence.base import Dependence, UsualErrors, by
+from robustlm.inference.dependence.clustered import as_units, cluster_units, group_scores, small_sample_factor, usual_df
 from robustlm.inference.sandwich import Sandwich
 
 
@@ -23,27 +24,30 @@ class TwoWay(Dependence):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.first, self.second = problem.sample.groupings["cluster"]
-        self.counts = int(self.first.max()) + 1, int(self.second.max()) + 1
-        self.count = min(self.counts)
+        self.count = min(self.sizes)
 
     @staticmethod
     def applies(problem: Problem) -> bool:
         return len(problem.sample.groupings.get("cluster", ())) == 2
 
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return int(self.first.max()) + 1, int(self.second.max()) + 1
+
     @cached_property
-    def signed_codes(self) -> list[tuple[float, Array]]:
-        crossed = np.unique(self.first * self.counts[1] + self.second, return_inverse=True)[1]
-        return [(1.0, self.first), (1.0, self.second), (-1.0, crossed)]
+    def groupings(self) -> list[Array]:
+        crossing = np.unique(self.first * self.sizes[1] + self.second, return_inverse=True)[1]
+        return [self.first, self.second, crossing]
 
     def describe(self, columns: list[str | None]) -> str:
-        first, second = (counted(count, "cluster") + by(name) for count, name in zip(self.counts, columns, strict=True))
+        first, second = (counted(count, "cluster") + by(name) for count, name in zip(self.sizes, columns, strict=True))
         return f"{first} and {second}"
 
-    def ways(self, sandwich: Sandwich) -> list[Way]:
-        return [cluster_way(sandwich, codes, sign) for sign, codes in self.signed_codes]
+    def units(self, sandwich: Sandwich) -> list[Rows]:
+        return [cluster_units(sandwich, codes) for codes in self.groupings]
 
-    def usual(self, sandwich: Sandwich) -> Usual:
+    def usual(self, sandwich: Sandwich) -> UsualErrors:
         """All three sums take the small-sample factor of the fewer clusters, as in fixest."""
         factor = small_sample_factor(sandwich, self.first, self.second)
-        terms = [(sign * factor, as_sums(group_scores(sandwich, codes))) for sign, codes in self.signed_codes]
-        return Usual("two-way CR1", terms)
+        scores = [as_units(group_scores(sandwich, codes), factor) for codes in self.groupings]
+        return UsualErrors("two-way CR1", scores, usual_df(self))

@@ -16,12 +16,12 @@ from robustlm.core import linalg
 from robustlm.core.links import Link
 from robustlm.core.matrix import Array
 from robustlm.core.rows import Chunk, times
-from robustlm.core.truncation import rows_to_cut
 from robustlm.methods.adaptive.distribution import Distribution, residuals
 from robustlm.methods.adaptive.parts import Shifted
 from robustlm.methods.adaptive.rule import standard_error
 from robustlm.methods.adaptive.score import tanh_steps
 from robustlm.methods.adaptive.shift import Shift
+from robustlm.methods.default.cap import rows_to_cap
 
 FEATURES = ("mean", "body", "spread", "lower tail", "upper tail")
 # A false alarm costs the whole gain in precision, so its chance is PRICE over that gain, within these limits.
@@ -59,7 +59,7 @@ def departure(parts: Shifted, shift: Shift, least_width: float) -> str | None:
     """The feature of the noise that depends most on the covariates, if chance cannot explain it."""
     problem, noise = parts.shifted, shift.noise
     census = problem.census
-    cut = rows_to_cut(problem, problem.width) / census.effective
+    cut = rows_to_cap(problem, problem.width) / census.effective
     features = _Features.of(noise, cut, least_width, parts.whole.family.link)
     values, errors = features.values(noise.values), shift.score(noise.values).values / shift.slope
     means, mean_slopes = values @ noise.shares, features.slopes(noise.values) @ noise.shares

@@ -11,15 +11,16 @@ from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem, prepare
 from robustlm.core.residuals import Share, residuals_at
 from robustlm.core.solver import Estimate
-from robustlm.families.gaussian import Gaussian
-from robustlm.inference.delta import DeltaRule
+from robustlm.families import CANONICAL
 from robustlm.methods.adaptive.parts import Shifted
 from robustlm.methods.catoni import Catoni
+from robustlm.methods.default.measure import delta_rule
+from robustlm.methods.default.rule import DeltaRule
 
 
 @dataclass(frozen=True)
 class Level:
-    """On the response's scale: a shift, or under the log link a factor."""
+    """A regression on the constant alone, under the model's own link."""
 
     problem: Problem
     fit: Estimate
@@ -28,15 +29,16 @@ class Level:
     def of(parts: Shifted, slopes: Array) -> Level:
         whole, left = parts.whole, parts.regression_of(lambda chunk: parts.remainder(chunk, slopes))
         rows = left.rows.map(lambda chunk: replace(chunk, X=Matrix(np.ones((1, len(chunk.y)))), leverage=None))
+        family = CANONICAL[whole.family.link]
         sample = replace(
-            whole.sample, rows=rows, family=Gaussian(), names=["level"], dense_at=np.arange(1), constant=np.ones(1)
+            whole.sample, rows=rows, family=family, names=["level"], dense_at=np.arange(1), constant=np.ones(1)
         )
         problem = prepare(sample, whole.delta, whole.seed)
         return Level(problem, Catoni().fit(problem))
 
     @cached_property
     def rule(self) -> DeltaRule:
-        return DeltaRule(self.problem, self.fit, self.fit)
+        return delta_rule(self.problem, self.fit)
 
     def share(self) -> Share:
         """What the level kept of each row, for the rows of the regression itself."""

@@ -16,12 +16,12 @@ from robustlm.core.problem import Problem
 from robustlm.core.solver import MAX_ITER, Estimate
 from robustlm.errors import check_flag
 from robustlm.inference.dependence import dependence_of
-from robustlm.inference.rule import Rule
+from robustlm.inference.rule import Rule, Tangent
 from robustlm.methods.adaptive.distribution import POINTS, Distribution, residuals
 from robustlm.methods.adaptive.homogeneity import LEAST_FALSE_ALARMS, departure
 from robustlm.methods.adaptive.level import Level
 from robustlm.methods.adaptive.parts import Shifted, parts_of
-from robustlm.methods.adaptive.rule import AdaptiveRule, standard_error
+from robustlm.methods.adaptive.rule import adaptive_rule, standard_error
 from robustlm.methods.adaptive.score import Resolution
 from robustlm.methods.adaptive.shift import fit_shift
 from robustlm.methods.adaptive.ties import Ties
@@ -84,7 +84,7 @@ class Adaptive(Method):
 
     def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> Rule:
         if isinstance(estimate, _Learned):
-            return estimate.rule(estimate.coef)
+            return estimate.rule()
         return super().rule(problem, estimate, default)
 
     def _learn(self, problem: Problem, default: DefaultFit) -> _Learned:
@@ -99,11 +99,11 @@ class Adaptive(Method):
         coef = parts.slopes(shift.coef)[: problem.width]
         level = Level.of(parts, parts.padded(coef))
         if problem.constant is not None:
-            coef = coef + problem.constant * problem.family.link(level.fit.coef)
+            coef = coef + problem.constant * level.fit.coef
         elif self.check:
             _require_origin(problem, parts, level)
-        rule = partial(AdaptiveRule, problem, centre=coef, parts=parts, shift=shift, level=level)
-        return _Learned(coef, shift.converged and level.fit.converged, shift.n_iter, level.share(), rule=rule)
+        converged, rule = shift.converged and level.fit.converged, partial(adaptive_rule, problem, parts, shift, level)
+        return _Learned(coef, converged, shift.n_iter, level.share(), rule=rule)
 
 
 class _Unfit(Exception):
@@ -112,7 +112,7 @@ class _Unfit(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class _Learned(Estimate):
-    rule: Callable[[Array], Rule]  # from the coefficients
+    rule: Callable[[], Rule]
 
 
 def _require_rows(parts: Shifted) -> None:
@@ -147,6 +147,6 @@ def _require_origin(problem: Problem, parts: Shifted, level: Level) -> None:
     """Without an intercept, a level that is left over would be taken up by columns whose mean is not 0."""
     sums, mass = parts.whole.gram[-1, :-1], parts.whole.gram[-1, -1]
     taken_up, found = np.sqrt(sums @ linalg.solve(problem.root, sums) / mass), level.fit.coef
-    lower, upper = level.rule.bounds(np.ones((1, 1)), IDENTITY).interval(LEAST_FALSE_ALARMS)
-    if not lower <= found + taken_up * (problem.family.link.inverse(np.zeros(1)) - found) <= upper:
+    lower, upper = level.rule.bounds(Tangent.linear(np.ones((1, 1)), found)).interval(LEAST_FALSE_ALARMS)
+    if not lower <= (1 - taken_up) * found <= upper:
         raise _Unfit("the model has no intercept, and the response calls for one")

@@ -1,4 +1,4 @@
-"""Format 1 as the present format. Coefficients, errors and predictions stay; bounds follow today's rule.
+"""Format 1 as format 2. Coefficients, errors and predictions stay; bounds follow today's rule.
 
 Format 1 holds no largest effects, so its bounds cut none: they take its variance, skew and way to the plain fit.
 """

@@ -1,0 +1,76 @@
+"""Bounds for a ratio of two means, by inverting the test of a − ρ b = 0 (Fieller).
+
+So a lift and a difference have one p-value, and a lift over a mean that may be 0 has no upper end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from robustlm.core.matrix import Array, Matrix
+from robustlm.core.roots import FURTHEST, rising_root
+from robustlm.fitting.means import Estimands
+from robustlm.inference.bounds import Bounds, quantile
+from robustlm.inference.rule import Tangent
+from robustlm.methods.default.bounds import DeltaBounds
+from robustlm.methods.default.rule import DeltaRule
+
+
+class Quotient(NamedTuple):
+    top: Estimands
+    bottom: Estimands
+
+    def less(self, ratios: Array) -> Tangent:
+        """a − ρ b. It is divided by 1 + |ρ|, which changes no test and keeps a huge ρ in range."""
+        scale = 1 / (1 + np.abs(ratios))
+        return tangent(self.top.scaled(scale).minus(self.bottom.scaled(ratios * scale)))
+
+
+def tangent(estimands: Estimands) -> Tangent:
+    return Tangent(estimands.value, Matrix(estimands.gradient.T))
+
+
+@dataclass(frozen=True)
+class RatioBounds(Bounds):
+    null: float
+    test: Callable[[Array], DeltaBounds]  # from ρ to the bounds of a − ρ b
+
+    @staticmethod
+    def of(rule: DeltaRule, quotient: Quotient, at_plain: Quotient | None, null: float) -> RatioBounds:
+        """The informing units are counted once, at the `null` ratio, since that may take a pass over the rows."""
+        estimate = quotient.top.value / quotient.bottom.value
+        informing = rule.informing(quotient.less(np.full(len(estimate), null)).gradient)
+        test = partial(_test, rule, quotient, at_plain, informing)
+        return RatioBounds(estimate, test(estimate).se * (1 + np.abs(estimate)) / quotient.bottom.value, null, test)
+
+    def pvalues(self, null: Array | float = 0.0) -> Array:
+        return self.test(np.broadcast_to(null, self.estimate.shape)).pvalues()
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        at_null = self.test(np.full(len(self.estimate), self.null))
+        t = quantile(at_null.df, alpha)
+        ends = np.array([self._end(side, t) for side in (-1, 1)])
+        # The ratios that pass need not form one stretch. The end nearer the null is made to agree with the null's test.
+        rejected, beyond = np.abs(at_null.statistic()) > t, np.sign(self.null - self.estimate) == [[-1], [1]]
+        short = (ends - self.null) * [[-1], [1]] < 0
+        ends = np.where(beyond & (short != rejected), np.nextafter(self.null, self.estimate), ends)
+        lower, upper = np.where(beyond & short & ~rejected, self.null, ends)
+        return lower, upper
+
+    def _end(self, side: int, t: Array) -> Array:
+        def excess(distance: Array) -> Array:
+            return -side * self.test(self.estimate + side * distance * self.se).statistic() - t
+
+        distance = rising_root(excess, t)
+        return self.estimate + side * np.where(distance < FURTHEST, distance * self.se, np.inf)
+
+
+def _test(
+    rule: DeltaRule, quotient: Quotient, at_plain: Quotient | None, informing: Array, ratios: Array
+) -> DeltaBounds:
+    return rule.bounds(quotient.less(ratios), at_plain and at_plain.less(ratios), informing)

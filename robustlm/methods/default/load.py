@@ -1,0 +1,163 @@
+"""Step 2: share most of what was capped among all rows, as an insurer loads for large claims.
+
+The excess E(c) is what a cap of c would take from the scores of all rows, beyond what a gentler top cap takes. Each
+row gets its portion of E at its own cap. So a small group, whose cap is low, gets back what a group of its size loses
+on average. One more amount, shared in the same portions, makes the loads add up to what the top cap would keep.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from robustlm.core.family import Family
+from robustlm.core.influence import kept_share
+from robustlm.core.matrix import Array
+from robustlm.core.problem import Problem
+from robustlm.core.residuals import Residuals, Share, residuals_at
+from robustlm.core.rows import Chunk, Rows, filled, times, total
+from robustlm.core.scale import Squares
+from robustlm.core.solver import Estimate
+from robustlm.methods.default.cap import LEAST_SCALE, Cap, heavy_side, rows_to_cap, weighted_scores
+from robustlm.methods.default.constants import QUIET_NOISE, TAIL_CAP, TOP_CAP
+
+# E is found at these caps and interpolated between them. It comes from a histogram of the scores' sizes, so that the
+# rows are read once. Both grids are base-2 logarithms of a ratio to the top cap.
+CAPS = np.linspace(-10, 0, 41)
+SIZES = np.linspace(-20, 10, 1921)
+
+
+@dataclass(slots=True, kw_only=True)
+class Adjusted(Chunk):
+    """Rows with what the default did to them."""
+
+    per_row: ClassVar[tuple[str, ...]] = (*Chunk.per_row, "kept", "adjusted", "tail")
+
+    kept: Array  # the share of the residual that the cap left
+    adjusted: Array  # the capped and loaded response
+    tail: Array  # the score's load if the caps were lower, toward which the bounds lean
+
+
+@dataclass(frozen=True)
+class TopCap:
+    """Gives the share of each row's score that is either kept or shared out."""
+
+    family: Family
+    delta: float
+    height: float
+
+    def share(self, part: Residuals, kept: Array) -> Array:
+        squares = heavy_side(weighted_scores(part), self.family) ** 2
+        return np.maximum(kept_share(squares, self.delta, self.height, out=squares), kept, out=squares)
+
+
+class _Capped(NamedTuple):
+    """Rows at the capped fit."""
+
+    part: Residuals
+    kept: Array
+
+
+class _Portioned(NamedTuple):
+    part: Residuals
+    kept: Array
+    portion: Array  # of the loads, before it is scaled to add up to 1
+    log_cap: Array  # on the scale of CAPS
+
+
+def load(problem: Problem, capped: Estimate, threshold: float) -> tuple[Rows, TopCap]:
+    """The `Adjusted` rows, and the top cap."""
+    cap = capped.share
+    assert isinstance(cap, Cap)
+    rows = residuals_at(problem.leveraged, problem.family, capped.coef).map(partial(_capped, cap))
+    top = _top_cap(problem, rows, capped.coef, threshold)
+    rows = rows.map(partial(_portioned, cap, top, _relative_noise(problem, rows)))
+    histogram, restored, portions = rows.reduce(partial(_sums, top))
+    excess = top.height * (_excess_of_sizes(problem.delta) @ histogram) / portions
+    rows = rows.map(lambda each: (each, _interpolated(excess, each.log_cap)))
+    loaded = rows.reduce(lambda pair: total(pair[0].portion * pair[1], pair[0].part.chunk.mass))
+    return rows.map(partial(_adjusted, problem.family, excess, (restored - loaded) / portions)), top
+
+
+def _capped(cap: Share, part: Residuals) -> _Capped:
+    return _Capped(part, filled(cap(part), len(part.score)))
+
+
+def _top_cap(problem: Problem, rows: Rows, coef: Array, threshold: float) -> TopCap:
+    count = rows_to_cap(problem, 1)
+    largest = rows.reduce(lambda each: Squares.of(weighted_scores(each.part) ** 2, each.part.chunk.counts, count))
+    noise = problem.noise(coef) if problem.family.linear else 0.0
+    return TopCap(problem.family, problem.delta, max(TOP_CAP * threshold * largest.level(), noise, LEAST_SCALE))
+
+
+def _relative_noise(problem: Problem, rows: Rows) -> Array | None:
+    """Coefficients that give each row's noise over the average, from a regression of the capped residuals' sizes.
+
+    They are needed under the identity link alone, since another family's variance function already tells the noise.
+    """
+    if not problem.family.linear:
+        return None
+    sizes = rows.map(lambda each: (each.part.chunk, np.abs(each.kept * each.part.score)))
+    average = sizes.reduce(lambda pair: total(pair[1], pair[0].mass)) / problem.n
+    coef = problem.regression(sizes)
+    return None if coef is None or not average else coef / average
+
+
+def _portioned(cap: Cap, top: TopCap, noise: Array | None, rows: _Capped) -> _Portioned:
+    chunk = rows.part.chunk
+    if noise is None:
+        portion = filled(cap.family.information(rows.part.mean), len(chunk.y))
+    else:
+        portion = np.clip(chunk.X.dot(noise / QUIET_NOISE), 1e-6, 1) ** 2
+    log_cap = math.log2(cap.scale / top.height) - np.log2(np.maximum(chunk.leverage, 1e-300)) / 2
+    return _Portioned(*rows, portion, log_cap)
+
+
+def _sums(top: TopCap, rows: _Portioned) -> tuple[Array, float, float]:
+    """The histogram of the scores, what the top cap would keep of them, and the sum of the portions."""
+    part, scores = rows.part, weighted_scores(rows.part)
+    histogram = _histogram(heavy_side(scores, top.family) / top.height, part.chunk.counts)
+    restored = total((top.share(part, rows.kept) - rows.kept) * scores, part.chunk.counts)
+    return histogram, restored, total(rows.portion, part.chunk.mass)
+
+
+def _adjusted(family: Family, excess: Array, remainder: float, pair: tuple[_Portioned, Array]) -> Adjusted:
+    (part, kept, portion, log_cap), own_excess = pair
+    load = portion * (own_excess + remainder)
+    if not family.linear:
+        # The load is taken from the score's scale to the response's, and may not make a response negative.
+        load = np.maximum(own_excess + remainder, 0) * part.mean
+    tail = portion * _interpolated(excess, log_cap + math.log2(TAIL_CAP))
+    return part.chunk.extended(Adjusted, kept=kept, adjusted=part.mean + kept * part.residual + load, tail=tail)
+
+
+def _place(grid: Array, values: Array) -> tuple[Array, Array]:
+    """The point of an even grid at or below each value, and how far the value lies toward the next point."""
+    steps = np.clip((values - grid[0]) * (1 / (grid[1] - grid[0])), 0, len(grid) - 1)
+    below = steps.astype(np.intp)
+    return below, steps - below
+
+
+def _interpolated(excess: Array, log_caps: Array) -> Array:
+    below, onward = _place(CAPS, log_caps)
+    return excess.take(below) + onward * np.diff(excess, append=excess[-1]).take(below)
+
+
+def _histogram(scores: Array, counts: Array | None) -> Array:
+    """The signed count at each of SIZES. A score is split between its two neighbours, so that E is continuous in it."""
+    below, onward = _place(SIZES, np.log2(np.abs(scores) + 1e-300))
+    signs = times(np.sign(scores), counts)
+    passed_on = np.bincount(below, signs * onward, len(SIZES))
+    return np.bincount(below, signs, len(SIZES)) - np.diff(passed_on, prepend=0)
+
+
+@lru_cache(maxsize=8)
+def _excess_of_sizes(delta: float) -> Array:
+    """What each of CAPS takes from a score of each of SIZES beyond what the top cap takes, as (caps, sizes)."""
+    logs, inverse = np.unique(SIZES - CAPS[:, None], return_inverse=True)
+    kept = kept_share(4.0**logs, delta)[inverse].reshape(len(CAPS), -1) * 2.0**SIZES
+    return kept[-1] - kept

@@ -1,0 +1,154 @@
+"""Measuring what the bounds need: the spread of the default fit and of the plain one, and the tail."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from robustlm.core import linalg
+from robustlm.core.matrix import Array, Matrix
+from robustlm.core.problem import Problem
+from robustlm.core.residuals import Residuals
+from robustlm.core.rows import Rows, filled, times, total
+from robustlm.core.solver import MAX_ITER, Estimate, plain_fit
+from robustlm.inference.covariance import Covariance
+from robustlm.inference.dependence import dependence_of
+from robustlm.inference.sandwich import Loss, Sandwich
+from robustlm.inference.units import Units
+from robustlm.methods.default.refit import Refit, kept_share_of, with_adjusted_response
+from robustlm.methods.default.rule import DeltaRule
+
+LEAST_CURVATURE = 1e-4  # if every row of a level were capped to nothing, the Hessian could not be inverted
+
+
+@dataclass(frozen=True)
+class CappedLoss(Loss):
+    """A capped row responds less to the fit. The square of its kept share is near the slope of its capped score."""
+
+    def curvature(self, part: Residuals) -> Array:
+        return times(np.maximum(kept_share_of(part) ** 2, LEAST_CURVATURE), self.family.information(part.mean))
+
+
+def delta_rule(problem: Problem, default: Estimate) -> DeltaRule:
+    """The rule of the default fit. If that capped nothing, it is its own plain fit and has no tail."""
+    if not isinstance(default, Refit):
+        return _rule_of(Sandwich.of(problem, default.coef, Loss(problem.family)))
+    assert default.rows is not None
+    robust = Sandwich.of(problem, default.coef, CappedLoss(problem.family), default.rows.map(with_adjusted_response))
+    rule, plain_coef = _rule_of(robust), plain_fit(problem, MAX_ITER, default.near_plain).coef
+    plain = Sandwich.of(problem, plain_coef, Loss(problem.family))
+    tail = robust.rows.reduce(lambda chunk: chunk.X.tdot(times(chunk.tail, chunk.mass)))
+    return replace(
+        rule,
+        to_plain=problem.to_design(plain_coef - default.coef),
+        plain_covariance=_covariance(plain, dependence_of(plain.problem).units(plain), rule.covariance.extra),
+        tail=tail @ robust.whitener @ robust.axes,
+    )
+
+
+def for_estimate(rule: DeltaRule, to_centre: Array, inflation: float) -> DeltaRule:
+    """The default's rule as another method reports it, whose variance is `inflation` times the default's."""
+    scatter = math.sqrt(inflation - 1) * rule.covariance.roots[0] if inflation > 1 else rule.scatter
+    return replace(rule, to_centre=to_centre, scatter=scatter)
+
+
+class _Sums(NamedTuple):
+    """Over one grouping of the rows into units. e is a Pearson residual, and z is a row's x times √curvature."""
+
+    squares: float  # Σ e²
+    products: float  # Σ e e′, over the pairs of rows within a unit
+    pairs: float
+    shared: Array | None  # Σ (Σ z)(Σ z)ᵀ, with the inner sums over a unit
+    leveraged: Array  # Σ (the unit's leverage) z zᵀ
+    unseen: list[Array]  # whitened directions in which a unit fits itself
+
+
+def _rule_of(sandwich: Sandwich) -> DeltaRule:
+    dependence = dependence_of(sandwich.problem)
+    groupings = dependence.units(sandwich)
+    added = groupings[:2]  # the third grouping of two-way clusters is the one that is subtracted
+    sums: list[_Sums] = [units.reduce(partial(_sums, dependence.dependent)) for units in added]
+    dispersion = max(sums[0].squares / dependence.residuals, sandwich.least, 1e-300)
+    unseen = np.concatenate([directions for each in sums for directions in each.unseen])
+    covariance = _covariance(sandwich, groupings, sandwich.axes[:0])
+    if unseen.size:
+        stand_in = max(dispersion, _noisiest(sandwich, groupings[0])) if dependence.dependent else dispersion
+        covariance = replace(covariance, extra=math.sqrt(stand_in) * unseen @ sandwich.axes)
+    model, nothing = math.sqrt(dispersion) * sandwich.axes, np.zeros(sandwich.axes.shape[1])
+    return DeltaRule(
+        covariance=covariance,
+        model=model,
+        label=dependence.label,
+        units=dependence.count,
+        df=dependence.df,
+        dependent=dependence.dependent,
+        n_unseen=len(unseen),
+        to_centre=nothing,
+        to_plain=nothing,
+        tail=nothing,
+        plain_covariance=covariance,
+        pooled=_pooled(sandwich, sums, dispersion) @ model if dependence.dependent else model,
+        unseen=unseen @ model,
+        leveraged=linalg.square_root(sandwich.whitened(np.sum([each.leveraged for each in sums], axis=0))) @ model,
+        scatter=model[:0],
+        concentration=partial(_concentration, added, sandwich.whitener @ model),
+    )
+
+
+def _covariance(sandwich: Sandwich, groupings: Sequence[Rows], extra: Array) -> Covariance:
+    return Covariance.of_changes([sandwich.changes(units.map(_left_out)) for units in groupings], extra)
+
+
+def _left_out(units: Units) -> object:
+    return units.left_out
+
+
+def _sums(dependent: bool, units: Units) -> _Sums:
+    X, curvature = units.terms.X, units.terms.curvature
+    pearson = units.terms.scores / np.sqrt(filled(units.terms.information, X.length))
+    squares = total(pearson * pearson, units.repeats)
+    leveraged = X.gram(times(times(units.leverage.repeat(units.size), curvature), units.repeats))
+    if not dependent or units.terms.per_row > 1:
+        return _Sums(squares, 0.0, 0.0, None, leveraged, [units.unseen])
+    sizes = units.per_unit(np.ones(X.length))
+    shared = Matrix(units.per_unit(X.to_dense() * np.sqrt(filled(curvature, X.length)))).gram()
+    products = np.sum(units.per_unit(pearson) ** 2) - squares
+    return _Sums(squares, products, sizes @ (sizes - 1), shared, leveraged, [units.unseen])
+
+
+def _pooled(sandwich: Sandwich, sums: Sequence[_Sums], dispersion: float) -> Array:
+    """A whitened root of the covariance if all rows were equally noisy, and equally correlated within their units."""
+    matrix, own = np.zeros(sandwich.whitener.shape), 1.0
+    for each in sums:
+        if each.shared is not None and each.pairs:
+            correlation = min(max(each.products / each.pairs / dispersion, 0), 1)
+            matrix, own = matrix + correlation * sandwich.whitened(each.shared), own - correlation
+    return linalg.square_root(matrix + max(own, 0) * np.eye(len(matrix)))
+
+
+def _noisiest(sandwich: Sandwich, units: Rows) -> float:
+    """A cluster's noise may be correlated in any way, so one that fits itself gets the most that the others show."""
+    return float(np.linalg.norm(sandwich.changes(units.map(_left_out)).whitened_root(), 2) ** 2)
+
+
+def _concentration(groupings: Sequence[Rows], to_directions: Array, contrasts: Array) -> Array:
+    """See `Concentration`. The directions are scaled to length 1 for the pass, so that fourth powers stay in range."""
+    directions = contrasts @ to_directions.T
+    scales = np.maximum(np.abs(directions).max(axis=1), 1e-300)
+    fourth = sum(units.reduce(partial(_fourth_powers, directions / scales[:, None])) for units in groupings)
+    return np.sqrt(fourth) * scales**2
+
+
+def _fourth_powers(directions: Array, units: Units) -> Array:
+    step = max(2**19 // units.terms.X.length, 8)
+
+    def of(some: Array) -> Array:
+        parts = units.per_unit(times(np.square(units.terms.X.dot(some)), units.terms.curvature))
+        return total(parts * parts, units.left_out.counts)
+
+    return np.concatenate([of(directions[start : start + step]) for start in range(0, len(directions), step)])

@@ -1,0 +1,46 @@
+"""Step 3: the estimate is the plain fit to the capped and loaded responses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from robustlm.core.matrix import Array
+from robustlm.core.problem import Problem
+from robustlm.core.residuals import Residuals, Share
+from robustlm.core.solver import MAX_ITER, Estimate, minimise, plain_fit, plain_start
+from robustlm.methods.default.cap import capped_fit, rows_to_cap
+from robustlm.methods.default.load import Adjusted, TopCap, load
+
+
+@dataclass(frozen=True, kw_only=True)
+class Refit(Estimate):
+    """The default's estimate. Its `rows` are `Adjusted`."""
+
+    near_plain: Array  # a start from which the bounds finish the plain fit
+    top: TopCap
+
+    @property
+    def counted(self) -> Share:
+        top = self.top
+        return lambda part: top.share(part, kept_share_of(part))
+
+
+def default_fit(problem: Problem, threshold: float, max_iter: int) -> Estimate:
+    """Classes have no heavy tail and a constant response has nothing to cap, so both get the plain fit."""
+    if problem.family.bounded or not rows_to_cap(problem, problem.width):
+        return plain_fit(problem, max_iter)
+    near_plain = plain_start(problem)
+    capped = capped_fit(problem, near_plain, threshold, max_iter)
+    rows, top = load(problem, capped, threshold)
+    refit = minimise(problem, MAX_ITER, start=capped.coef, rows=rows.map(with_adjusted_response))
+    converged = capped.converged and refit.converged
+    return Refit(refit.coef, converged, capped.n_iter, kept_share_of, rows, near_plain=near_plain, top=top)
+
+
+def with_adjusted_response(chunk: Adjusted) -> Adjusted:
+    return replace(chunk, y=chunk.adjusted)
+
+
+def kept_share_of(part: Residuals) -> Array:
+    assert isinstance(part.chunk, Adjusted)
+    return part.chunk.kept

@@ -1,0 +1,132 @@
+"""The one rule behind all estimated bounds: those of coefficients, contrasts, effects and predictions.
+
+Everything that it needs is a linear or a quadratic form in the contrast, so it keeps only vectors and matrices. A
+quadratic form is held as a root R, and its value is |R c|².
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from robustlm.core.matrix import Array, Matrix
+from robustlm.inference.bounds import ratio
+from robustlm.inference.covariance import Covariance, squared_lengths
+from robustlm.inference.rule import Rule, Tangent
+from robustlm.methods.default.bounds import DeltaBounds
+from robustlm.methods.default.constants import FREEDOM_PER_UNIT, PRIOR_UNITS, SELF_SUFFICIENT_UNITS
+
+# From contrasts to √Σ q⁴ over the units, where q² is a unit's part in the model-based variance. It reads the rows.
+Concentration = Callable[[Array], Array]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeltaRule(Rule):
+    """`covariance` is that of the default fit, and `model` that of independent rows with the average noise."""
+
+    kind: ClassVar[str] = "estimated"
+    linear_parts: ClassVar[tuple[str, ...]] = ("to_centre", "to_plain", "tail")
+    quadratic_parts: ClassVar[tuple[str, ...]] = ("model", "pooled", "unseen", "leveraged", "scatter")
+    covariances: ClassVar[tuple[str, ...]] = ("covariance", "plain_covariance")
+
+    to_centre: Array  # from the method's coefficients to the default's
+    to_plain: Array  # from the default's coefficients to the plain fit's
+    tail: Array
+    plain_covariance: Covariance
+    pooled: Array  # `model`, with the average correlation within clusters
+    unseen: Array  # the part of `model` along which a unit fits itself
+    leveraged: Array  # `model`, with each unit's part multiplied by its leverage
+    scatter: Array  # what a block method's own estimate adds to the variance
+    concentration: Concentration | None = None
+
+    def bounds(self, estimand: Tangent, plain: Tangent | None = None, informing: Array | None = None) -> DeltaBounds:
+        """`plain` is a curved estimand at the plain fit, and `informing` replaces the count of informing units."""
+        value, contrasts = estimand
+        to_centre, to_plain, tail = contrasts.dot(np.array([self.to_centre, self.to_plain, self.tail]))
+        informing = self.informing(contrasts) if informing is None else informing
+        variance = borrowing(self.covariance.variances(contrasts), squared_lengths(self.pooled, contrasts), informing)
+        curving = 1.0 if plain is None else self._curving(value + to_centre, plain)
+        plain = plain or Tangent(value + to_centre + to_plain, contrasts)
+        return DeltaBounds(
+            estimate=value,
+            se=np.sqrt(variance + squared_lengths(self.scatter, contrasts)),
+            centre=value + to_centre,
+            centre_se=np.sqrt(variance),
+            plain=plain.value,
+            plain_se=np.sqrt(self.plain_covariance.variances(plain.gradient)),
+            tail=tail,
+            df=self._degrees_of_freedom(contrasts, informing),
+            curving=curving,
+        )
+
+    def _curving(self, centre: Array, plain: Tangent) -> Array:
+        """The plain variance is that of the tangent at the plain fit, and so is an extreme row's part in it.
+
+        Under the log link that part is at most twice the row's own effect on a mean.
+        """
+        return np.clip(ratio(np.abs(plain.gradient.dot(self.to_plain[None])[0]), np.abs(plain.value - centre)), 1, 2)
+
+    def informing(self, contrasts: Matrix) -> Array:
+        """How many units really inform each contrast: ν = (Σ q²)² / Σ q⁴.
+
+        No unit's q² is more than its leverage times the whole, which gives a lower limit for ν without the rows. That
+        limit errs wide, and it is used as it is where it already shows that the contrast needs no help.
+        """
+        model = self._model(contrasts)
+        informing = model / np.maximum(squared_lengths(self.leveraged, contrasts), model / self.units)
+        few = np.flatnonzero(informing < SELF_SUFFICIENT_UNITS)
+        if few.size and self.concentration is not None:
+            exact = (model[few] / np.maximum(self.concentration(contrasts.take(few).to_dense().T), 1e-300)) ** 2
+            informing[few] = np.clip(exact, informing[few], SELF_SUFFICIENT_UNITS)
+        return np.maximum(informing, 1)
+
+    def _degrees_of_freedom(self, contrasts: Matrix, informing: Array) -> Array:
+        """The pooled variance says little about a cluster's noise, so very few clusters get no more than their own.
+
+        Where a cluster fits itself, the variance that stands in for it was learned from all the others.
+        """
+        if not self.dependent:
+            return np.minimum(FREEDOM_PER_UNIT * informing, self.df)
+        unseen = np.minimum(squared_lengths(self.unseen, contrasts) / self._model(contrasts), 1)
+        others = (1 - unseen) * informing + unseen * self.units - 1
+        return np.clip(others * np.minimum(others, FREEDOM_PER_UNIT), 1, self.df)
+
+    def _model(self, contrasts: Matrix) -> Array:
+        return squared_lengths(self.model, contrasts) + 1e-300
+
+    def can_test(self, contrasts: Array) -> bool:
+        """A variance can stand in for one contrast that no cluster sees, but not for a factor of the clusters."""
+        if not self.dependent or len(contrasts) == 1:
+            return True
+        unseen = np.linalg.matrix_rank(self.unseen @ contrasts.T, 1 - 1e-6) if len(self.unseen) else 0
+        return len(contrasts) <= self.df and unseen < 2
+
+    def covariance_of(self, contrasts: Array, se: Array) -> Array:
+        """What a standard error has borrowed is added with the correlations of the pooled covariance."""
+        own, pooled = self.covariance.of(contrasts), contrasts @ self.pooled.T
+        spread = np.sqrt(np.abs(own.diagonal()))
+        kept, borrowed = np.minimum(se / np.maximum(spread, 1e-300), 1), np.maximum(se - spread, 0) * (se + spread)
+        pooled *= (np.sqrt(borrowed) / np.maximum(np.linalg.norm(pooled, axis=1), 1e-300))[:, None]
+        return own * np.outer(kept, kept) + pooled @ pooled.T
+
+    def mapped(self, matrix: Array) -> Self:
+        inner = self.concentration
+        return replace(super().mapped(matrix), concentration=inner and (lambda contrasts: inner(contrasts @ matrix)))
+
+    def __add__(self, other: Self) -> Self:
+        """By Minkowski's inequality, adding the parts' concentrations errs wide."""
+        first, second = self.concentration, other.concentration
+        both = first and second and (lambda contrasts: first(contrasts) + second(contrasts))
+        return replace(super().__add__(other), concentration=both)
+
+    def without_rows(self) -> Self:
+        return replace(super().without_rows(), concentration=None)
+
+
+def borrowing(variance: Array, pooled: Array, informing: Array) -> Array:
+    """A variance that few units inform moves toward the pooled one, if that is larger."""
+    share = PRIOR_UNITS / (informing + PRIOR_UNITS) * np.maximum(1 - informing / SELF_SUFFICIENT_UNITS, 0)
+    return variance + share * np.maximum(pooled - variance, 0)

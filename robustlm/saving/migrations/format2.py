@@ -1,0 +1,88 @@
+"""Format 2 as format 3. Coefficients, errors and predictions stay, and the bounds follow today's rule.
+
+Format 2 kept the effects of its largest rows apart. They are added up here into the plain fit and its variance. Its
+fence is dropped, so a far value of a predictor is no longer pulled in before a prediction.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from robustlm.core.linalg import square_root
+from robustlm.core.matrix import Array
+
+State = Mapping[str, Any]
+
+
+def upgrade(old: State) -> State:
+    fit, bounds = old["fit"], old["bounds"]
+    counts = re.findall(r"(?:^|^serial over | and )([\d,]+) (?:cluster|time)", fit["dependence"])
+    sizes = [int(count.replace(",", "")) for count in counts]
+    totals = {name: value for name, value in old["totals"].items() if not name.startswith("largest_")}
+    same = ("spec", "burdens", "covariance", "excess_risk_bound", "observations", "absorbed", "connections")
+    return {
+        **{name: old[name] for name in same},
+        "version": 3,
+        "fit": {**fit, "grouping_sizes": sizes},
+        "totals": {**totals, "cut": np.nan, "shared": np.nan},
+        "contradicted": old["caveats"]["contradicted"],
+        "bounds": _estimated_bounds(bounds) if bounds["kind"] == "estimated" else bounds,
+        "rule": None if old["covariance"] is None else _rule(old, sizes),
+    }
+
+
+def _estimated_bounds(old: State) -> State:
+    score, second, third = old["other_effects"].T
+    effects, scores, _, counts = old["largest_effects"].swapaxes(0, 1)[:4]
+    return {
+        **{name: old[name] for name in ("kind", "estimate", "standard_error", "centre", "df")},
+        "centre_error": old["standard_error"],
+        "plain": old["centre"] + old["unit"] * (score + (counts * scores).sum(axis=1)),
+        "plain_error": old["unit"] * np.sqrt(old["widening"] * (second + (counts * effects**2).sum(axis=1))),
+        "tail": old["unit"] * third / np.maximum(second, 1e-300) / 2,  # about the lean that the old skew gave at 95%
+    }
+
+
+def _rule(old: State, sizes: list[int]) -> State:
+    means, bounds = old["mean_bounds"] or _from_covariance(old), old["bounds"]
+    axes, none = means["axes"], means["axes"][:0]
+    root = np.sqrt(means["variances"])[:, None] * axes
+    common = {
+        "kind": means["kind"],
+        "covariance": {"roots": [root], "extra": none},
+        "model": axes,
+        "label": old["caveats"]["errors"],
+        "units": float(means.get("units", min(sizes, default=old["fit"]["rows"]))),
+        "df": means["df"],
+        "dependent": bool(sizes),
+        "unseen_directions": old["caveats"]["unseen_directions"],
+    }
+    if means["kind"] == "normal":
+        return {**common, "by_rows": none, "mended": False}
+    error, score, _, counts = means["giant_errors"].T[:4]
+    directions, model = means["giant_directions"], np.sqrt(means["dispersion"]) * axes
+    plain_root = np.linalg.qr(np.vstack([root, directions * (np.sqrt(counts) * error)[:, None]]), mode="r")
+    return {
+        **common,
+        "model": model,
+        "to_centre": means["to_centre"],
+        "to_plain": means["to_plain"] + (counts * score) @ directions,
+        "tail": 0 * means["to_plain"],
+        "plain_covariance": {"roots": [plain_root], "extra": none},
+        "pooled": model,
+        "unseen": none,
+        "leveraged": model * np.sqrt(min(len(bounds["estimate"]) / common["units"], 1)),  # the average leverage
+        "scatter": np.sqrt(max(means["inflation"] - 1, 0)) * root,
+    }
+
+
+def _from_covariance(old: State) -> State:
+    """A fit with absorbed effects kept no bounds for means, so its contrasts get Student's interval."""
+    errors = np.sqrt(np.maximum(np.nan_to_num(old["covariance"].diagonal()), 1e-300))
+    axes: Array = np.zeros((len(errors), len(old["fit"]["coefficients"])))
+    axes[:, old["fit"]["estimable"]] = square_root(np.nan_to_num(old["covariance"]) / errors / errors[:, None]) * errors
+    return {"kind": "normal", "axes": axes, "variances": np.ones(len(axes)), "df": float(np.min(old["bounds"]["df"]))}
