@@ -25,6 +25,7 @@ def notes(record: Record) -> Iterator[str]:
         off = "totals are off" if facts.balanced_by is None else "slopes are not the mean's"
         yield f"This method does not estimate the mean but {record.method.aim}; on skewed data its {off}."
     yield from facts.remarks
+    yield from record.data_warnings
     if aliased(record):
         yield aliasing(record)
     yield from record.row_notes
@@ -36,7 +37,10 @@ def notes(record: Record) -> Iterator[str]:
         yield f"With only {facts.clusters} clusters the bounds are rough."
     if totals.negative and record.spec.family.linear:
         negative = counted(totals.negative, "fitted value") + (" is" if totals.negative == 1 else " are")
-        yield f"The response is never negative, but {negative}: try family={totals.fitting_family!r}."
+        yield (
+            f"The response is never negative, but {negative}: try family={totals.fitting_family!r}, and write log(x) "
+            "or log1p(x) for any skewed predictor x."
+        )
     if facts.noise_sd is not None:
         yield (
             "Certified bounds assume independent rows, a mean that is linear in these terms, and noise whose standard "

@@ -23,8 +23,10 @@ from robustlm.inference.certified import contradicts
 from robustlm.inference.observation import NoiseRule
 from robustlm.inference.rule import Rule, Tangent
 from robustlm.methods import METHODS, Method
+from robustlm.results.extremes import extreme_predictors
 from robustlm.results.facts import Facts
 from robustlm.results.named_rows import named_rows
+from robustlm.results.runaway import runaway_total
 
 
 class Record:
@@ -104,6 +106,13 @@ class Record:
     @cached_property
     def totals(self) -> Totals:
         return totals(self.fit)
+
+    @cached_property
+    def data_warnings(self) -> tuple[str, ...]:
+        """Given by the fit, and again in the summary. They name rows and values, so a file does not hold them."""
+        if self.training is None:
+            return ()
+        return (*extreme_predictors(self.design, self.fit), *runaway_total(self.design, self.fit))
 
     @cached_property
     def row_notes(self) -> tuple[str, ...]:

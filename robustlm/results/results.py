@@ -698,7 +698,7 @@ def wrap(design: Design, fit: Fit, first: bool = True) -> Results:
     record = Record.of(design, fit)
     if first and len(fit.estimable) < len(fit.params) and notes.aliased(record):
         warn(notes.aliasing(record))
-    for remark in record.facts.remarks:
+    for remark in (*record.facts.remarks, *(record.data_warnings if first else ())):
         warn(remark)
     if not record.facts.converged:
         warn(notes.not_converged(record), ConvergenceWarning)

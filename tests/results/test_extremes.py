@@ -1,6 +1,7 @@
 """Extreme predictor values are named, with the slope without them and a condition that leaves them out."""
 
 import ast
+import pickle
 import re
 import warnings
 
@@ -9,7 +10,6 @@ import pandas as pd
 import pytest
 
 import robustlm
-from robustlm.results.extremes import extreme_predictors
 
 
 def people(n=300, seed=0):
@@ -35,10 +35,10 @@ def mistyped(values, column="age", n=300):
 
 
 def warned(*args, fit=robustlm.fit, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", robustlm.RobustlmWarning)
         res = fit(*args, **options)
-    return res, extreme_predictors(res._record.design, res._record.fit)
+    return res, [str(each.message) for each in caught if "extreme" in str(each.message)]
 
 
 def subset(message):
@@ -169,6 +169,18 @@ def test_a_total_row_is_named_as_such(summary):
 )
 def test_values_that_do_no_harm_raise_no_alarm(formula, data):
     assert warned(formula, data)[1] == []
+
+
+def test_the_summary_repeats_the_warning_and_a_file_does_not_hold_it(tmp_path):
+    res, (message,) = warned("y ~ age", mistyped([4000]))
+    for each in res, pickle.loads(pickle.dumps(res)):
+        assert message in " ".join(str(each.summary()).split())
+    res.save(path := tmp_path / "fit.json")
+    assert "p7" not in path.read_text() + str(robustlm.load(path).summary())
+
+
+def test_a_comparison_warns_once():
+    assert len(warned("y ~ age", mistyped([4000]), fit=robustlm.compare, methods=["catoni", "mom", "ols"])[1]) == 1
 
 
 def test_a_baseline_says_nothing():

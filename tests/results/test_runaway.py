@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import robustlm
-from robustlm.results.runaway import runaway_total
 
 
 def experiment(seed, zeros=0):
@@ -21,10 +20,10 @@ def experiment(seed, zeros=0):
 
 
 def warned(*args, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        record = robustlm.fit(*args, **options)._record
-    return runaway_total(record.design, record.fit)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", robustlm.RobustlmWarning)
+        robustlm.fit(*args, **options)
+    return [str(each.message) for each in caught if "fitted total" in str(each.message)]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -36,6 +35,14 @@ def test_the_predictor_to_log_is_named(seed, zeros, advice):
     res = robustlm.fit(f"y ~ arm + z + {advice}", data, family="gamma")
     assert res.params["arm"] == pytest.approx(np.log(1.1), abs=0.06)
     assert res.fittedvalues.sum() == pytest.approx(data.y.sum(), rel=0.15)
+
+
+def test_the_advice_on_negative_fitted_values_can_be_followed():
+    data = experiment(0).eval("y = y * pre**0.2")
+    summary = " ".join(str(robustlm.fit("y ~ arm + pre", data).summary()).split())
+    assert "try family='gamma', and write log(x) or log1p(x) for any skewed predictor x." in summary
+    res = robustlm.fit("y ~ arm + log(pre)", data, family="gamma")
+    assert res.params["arm"] == pytest.approx(np.log(1.1), abs=0.06)
 
 
 def test_an_interaction_is_not_wrapped_in_a_logarithm():
