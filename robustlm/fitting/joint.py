@@ -75,10 +75,10 @@ def _axes(rule: Rule, hypothesis: Restrictions) -> tuple[Array, Array, Array]:
     own, given = hypothesis.contrasts, hypothesis.contrasts[:0]
     if hypothesis.given is not None:  # take out what their estimates predict of ours
         given, _ = _orthonormal(rule, hypothesis.given, np.zeros(len(hypothesis.given)))
-        joint, k = rule.covariance.of(np.concatenate([given, own])), len(given)
+        joint, k = rule.spread_of(np.concatenate([given, own])), len(given)
         own = own - np.linalg.lstsq(joint[:k, :k], joint[:k, k:], rcond=None)[0].T @ given
     axes, null = _orthonormal(rule, own, hypothesis.null)
-    turn = np.linalg.eigh(rule.covariance.of(axes))[1].T
+    turn = np.linalg.eigh(rule.spread_of(axes))[1].T
     return turn @ axes, turn @ null, given
 
 

@@ -14,6 +14,7 @@ from robustlm.core import linalg
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.rows import Rows, times
 
+SIGNS = (1, 1, -1)  # of the first clusters, the second clusters and their crossing
 LOST = 1e-6  # a variance below this share of the largest has lost too many digits in a sum that holds both
 
 
@@ -110,10 +111,10 @@ class Covariance:
             first = np.maximum(first + second - crossing, np.maximum(first, second))
         return first + squared_lengths(self.extra, contrasts)
 
-    def of(self, contrasts: Array) -> Array:
-        """The contrasts' covariance matrix. With two-way clusters it is V₁ + V₂, which has the right correlations."""
-        along = contrasts @ np.vstack([*self.roots[:2], self.extra]).T
-        return along @ along.T
+    def of(self, contrasts: Array, signs: Sequence[int] = SIGNS) -> Array:
+        """The contrasts' covariance matrix. With two-way clusters it need not be positive definite."""
+        parts = [(1, contrasts @ self.extra.T), *zip(signs, (contrasts @ root.T for root in self.roots), strict=False)]
+        return np.sum([sign * along @ along.T for sign, along in parts], axis=0)
 
     def mapped(self, matrix: Array) -> Covariance:
         """The covariance of `matrix` times the coefficients."""

@@ -49,6 +49,10 @@ class Rule(ABC):
     def can_test(self, contrasts: Array) -> bool:
         """Whether the units can tell the spread of all these contrasts at once. `model` makes them orthonormal."""
 
+    def spread_of(self, contrasts: Array) -> Array:
+        """The covariance by which a joint test finds uncorrelated contrasts."""
+        return self.covariance.of(contrasts)
+
     def covariance_of(self, contrasts: Array, se: Array) -> Array:
         """A covariance whose diagonal is the square of the contrasts' `se`."""
         return self.covariance.of(contrasts)

@@ -11,7 +11,7 @@ import numpy as np
 from robustlm.core import linalg
 from robustlm.core.matrix import Array
 from robustlm.inference.bounds import NormalBounds
-from robustlm.inference.covariance import Covariance, squared_lengths
+from robustlm.inference.covariance import SIGNS, Covariance, squared_lengths
 from robustlm.inference.dependence import dependence_of
 from robustlm.inference.dependence.independent import plain_scores
 from robustlm.inference.rule import Rule, Tangent
@@ -37,7 +37,8 @@ class UsualRule(Rule):
 
     def bounds(self, estimand: Tangent, plain: Tangent | None = None) -> NormalBounds:
         """The scores within each unit can cancel, as when a contrast rests on one unit. The error is then unknown."""
-        variance = self.covariance.variances(estimand.gradient)
+        signed = [(1, self.covariance.extra), *zip(SIGNS, self.covariance.roots, strict=False)]
+        variance = np.sum([sign * squared_lengths(root, estimand.gradient) for sign, root in signed], axis=0)
         cancelled = variance < CANCELLED * squared_lengths(self.by_rows, estimand.gradient)
         return NormalBounds(estimand.value, np.sqrt(np.where(cancelled, np.nan, variance)), self.df)
 
@@ -48,20 +49,16 @@ class UsualRule(Rule):
         return bool(variances[0] > CANCELLED * max(variances[-1], np.square(self.by_rows @ contrasts.T).sum(0).max()))
 
     def __add__(self, other: Self) -> Self:
-        return super().__add__(other).with_one_root()
+        return super().__add__(other).without_negative_variances()
 
-    def with_one_root(self) -> Self:
-        """Two-way clusters give V₁ + V₂ − V₁₂. As in fixest, its negative eigenvalues are raised to 0."""
+    def without_negative_variances(self) -> Self:
+        """Two-way clusters can give a coefficient one. As in fixest, the negative eigenvalues are then raised to 0."""
         if len(self.covariance.roots) == 1:
             return self
-        # The test is made in whitened coordinates, where the columns' units cannot hide an eigenvalue.
-        axes = np.asarray(np.linalg.qr(self.model, mode="r"))
-        first, second, crossing = (np.linalg.lstsq(axes.T, root.T, rcond=1e-30)[0] for root in self.covariance.roots)
-        whitened = first @ first.T + second @ second.T - crossing @ crossing.T
-        least, *_, greatest = np.linalg.eigvalsh(whitened).repeat(2)
-        mended = bool(least < -CANCELLED * abs(greatest))
-        root = linalg.square_root(axes.T @ whitened @ axes) if mended else linalg.square_root(whitened) @ axes
-        return replace(self, covariance=replace(self.covariance, roots=(root,)), mended=mended)
+        matrix = self.covariance.of(np.eye(self.model.shape[1]))
+        if (matrix.diagonal() >= -CANCELLED * np.square(self.by_rows).sum(axis=0)).all():
+            return self
+        return replace(self, covariance=replace(self.covariance, roots=(linalg.square_root(matrix),)), mended=True)
 
 
 def usual_rule(sandwich: Sandwich, model: ModelBased | None = None, df: float = math.inf) -> UsualRule:
@@ -83,4 +80,4 @@ def usual_rule(sandwich: Sandwich, model: ModelBased | None = None, df: float = 
         dependent=dependence.dependent,
         n_unseen=len(covariance.extra),
         by_rows=by_rows,
-    ).with_one_root()
+    ).without_negative_variances()

@@ -16,7 +16,8 @@ from robustlm.inference.dependence.base import Dependence, UsualErrors, by
 from robustlm.inference.dependence.clustered import as_units, cluster_units, group_scores, small_sample_factor, usual_df
 from robustlm.inference.sandwich import Sandwich
 
-FEWEST_RUNS = 5
+# T times are cut into FIRST_RUNS + T^GROWTH runs. Long runs cost degrees of freedom, and short ones coverage.
+FIRST_RUNS, GROWTH = 3, 0.4
 
 
 class Serial(Dependence):
@@ -26,9 +27,7 @@ class Serial(Dependence):
         super().__init__(problem)
         (self.times,) = problem.sample.groupings["serial"]
         self.periods = int(self.times.max()) + 1
-        # Long runs cost degrees of freedom, and short ones coverage. Lazarus, Lewis, Stock and Watson balance the two
-        # with 0.4 T^(2/3) degrees of freedom.
-        self.count = min(max(FEWEST_RUNS, 1 + math.floor(0.4 * self.periods ** (2 / 3))), self.periods)
+        self.count = min(FIRST_RUNS + round(self.periods**GROWTH), self.periods)
 
     @staticmethod
     def applies(problem: Problem) -> bool:

@@ -16,7 +16,7 @@ from robustlm.core.problem import Problem
 from robustlm.core.residuals import Residuals
 from robustlm.core.rows import Rows, filled, times, total
 from robustlm.core.solver import MAX_ITER, Estimate, plain_fit
-from robustlm.inference.covariance import Covariance
+from robustlm.inference.covariance import SIGNS, Covariance
 from robustlm.inference.dependence import dependence_of
 from robustlm.inference.sandwich import Loss, Sandwich
 from robustlm.inference.units import Units
@@ -71,10 +71,9 @@ class _Sums(NamedTuple):
 def _rule_of(sandwich: Sandwich) -> DeltaRule:
     dependence = dependence_of(sandwich.problem)
     groupings = dependence.units(sandwich)
-    added = groupings[:2]  # the third grouping of two-way clusters is the one that is subtracted
-    sums: list[_Sums] = [units.reduce(partial(_sums, dependence.dependent)) for units in added]
+    sums: list[_Sums] = [units.reduce(partial(_sums, dependence.dependent)) for units in groupings]
     dispersion = max(sums[0].squares / dependence.residuals, sandwich.least, 1e-300)
-    unseen = np.concatenate([directions for each in sums for directions in each.unseen])
+    unseen = np.concatenate([directions for each in sums[:2] for directions in each.unseen])
     covariance = _covariance(sandwich, groupings, sandwich.axes[:0])
     if unseen.size:
         stand_in = max(dispersion, _noisiest(sandwich, groupings[0])) if dependence.dependent else dispersion
@@ -94,9 +93,9 @@ def _rule_of(sandwich: Sandwich) -> DeltaRule:
         plain_covariance=covariance,
         pooled=_pooled(sandwich, sums, dispersion) @ model if dependence.dependent else model,
         unseen=unseen @ model,
-        leveraged=linalg.square_root(sandwich.whitened(np.sum([each.leveraged for each in sums], axis=0))) @ model,
+        leveraged=linalg.square_root(sandwich.whitened(_signed_sum([each.leveraged for each in sums]))) @ model,
         scatter=model[:0],
-        concentration=partial(_concentration, added, sandwich.whitener @ model),
+        concentration=partial(_concentration, groupings, sandwich.whitener @ model),
     )
 
 
@@ -123,12 +122,20 @@ def _sums(dependent: bool, units: Units) -> _Sums:
 
 def _pooled(sandwich: Sandwich, sums: Sequence[_Sums], dispersion: float) -> Array:
     """A whitened root of the covariance if all rows were equally noisy, and equally correlated within their units."""
-    matrix, own = np.zeros(sandwich.whitener.shape), 1.0
-    for each in sums:
-        if each.shared is not None and each.pairs:
-            correlation = min(max(each.products / each.pairs / dispersion, 0), 1)
-            matrix, own = matrix + correlation * sandwich.whitened(each.shared), own - correlation
-    return linalg.square_root(matrix + max(own, 0) * np.eye(len(matrix)))
+    identity = np.eye(len(sandwich.root))
+
+    def within_units(each: _Sums) -> Array:
+        if each.shared is None or not each.pairs:
+            return 0 * identity
+        correlation = min(max(each.products / each.pairs / dispersion, 0), 1)
+        return correlation * (sandwich.whitened(each.shared) - identity)
+
+    return linalg.square_root(identity + _signed_sum(list(map(within_units, sums))))
+
+
+def _signed_sum(of_groupings: Sequence[Array]) -> Array:
+    """Two-way clusters count their crossing twice, so it is taken off once."""
+    return np.sum([sign * part for sign, part in zip(SIGNS, of_groupings, strict=False)], axis=0)
 
 
 def _noisiest(sandwich: Sandwich, units: Rows) -> float:
@@ -140,7 +147,7 @@ def _concentration(groupings: Sequence[Rows], to_directions: Array, contrasts: A
     """See `Concentration`. The directions are scaled to length 1 for the pass, so that fourth powers stay in range."""
     directions = contrasts @ to_directions.T
     scales = np.maximum(np.abs(directions).max(axis=1), 1e-300)
-    fourth = sum(units.reduce(partial(_fourth_powers, directions / scales[:, None])) for units in groupings)
+    fourth = _signed_sum([units.reduce(partial(_fourth_powers, directions / scales[:, None])) for units in groupings])
     return np.sqrt(fourth) * scales**2
 
 

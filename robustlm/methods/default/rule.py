@@ -104,10 +104,14 @@ class DeltaRule(Rule):
         unseen = np.linalg.matrix_rank(self.unseen @ contrasts.T, 1 - 1e-6) if len(self.unseen) else 0
         return len(contrasts) <= self.df and unseen < 2
 
+    def spread_of(self, contrasts: Array) -> Array:
+        """With two-way clusters this is V₁ + V₂, which is never negative."""
+        return self.covariance.of(contrasts, signs=(1, 1))
+
     def covariance_of(self, contrasts: Array, se: Array) -> Array:
         """What a standard error has borrowed is added with the correlations of the pooled covariance."""
-        own, pooled = self.covariance.of(contrasts), contrasts @ self.pooled.T
-        spread = np.sqrt(np.abs(own.diagonal()))
+        own, pooled = self.spread_of(contrasts), contrasts @ self.pooled.T
+        spread = np.sqrt(own.diagonal())
         kept, borrowed = np.minimum(se / np.maximum(spread, 1e-300), 1), np.maximum(se - spread, 0) * (se + spread)
         pooled *= (np.sqrt(borrowed) / np.maximum(np.linalg.norm(pooled, axis=1), 1e-300))[:, None]
         return own * np.outer(kept, kept) + pooled @ pooled.T
