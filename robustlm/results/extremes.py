@@ -20,7 +20,7 @@ from robustlm.formula.factors import column_factor
 from robustlm.methods import METHODS
 from robustlm.results.facts import row_text
 
-FAR = 5  # times as far from the median as any other value; at 3, one real regression in 25 would warn
+FAR = 4  # times as far from the median as any other value; at 3, one real regression in 25 would warn
 MATERIAL = 0.1  # a change of a tenth in a slope is the usual mark of confounding
 ROUNDING = 1e-3  # how far, in proportion, a total may be from the sum of its rounded entries
 
