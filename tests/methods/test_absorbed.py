@@ -182,9 +182,9 @@ def test_one_absurd_response(family, firms):
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_a_mistyped_covariate(family):
     df, formula = panel(), f"{RESPONSES[family]} ~ x + z | firm + year"
-    with pytest.warns(robustlm.RobustlmWarning, match="Row 5 was set aside"):
-        res = robustlm.fit(formula, df.assign(x=df.x.mask(df.index == 5, 9999)), family=family)
-    assert_allclose(res.params, robustlm.fit(formula, df.drop(5), family=family).params, rtol=1e-3)
+    with pytest.warns(robustlm.RobustlmWarning, match="'x' is extreme in row 5:") as caught:
+        robustlm.fit(formula, df.assign(x=df.x.mask(df.index == 5, 9999)), family=family)
+    assert f"and {robustlm.fit(formula, df.drop(5), family=family).params['x']:.3g} without" in str(caught[0].message)
 
 
 @settings(max_examples=25)

@@ -173,7 +173,7 @@ def test_separated_blocks_stay_finite(method):
 def test_block_methods_resist_a_wrong_covariate(method):
     df = mixed()
     df.loc[3, "x"] = 1e4
-    with pytest.warns(robustlm.RobustlmWarning, match="Row 3 was set aside"):
+    with pytest.warns(robustlm.RobustlmWarning, match="'x' is extreme in row 3:"):
         assert robustlm.fit("y ~ x", df, method=method).params["x"] == pytest.approx(1.8, abs=0.7)
 
 
