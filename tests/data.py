@@ -15,6 +15,12 @@ UNSPLIT_METHODS = [method for method in METHODS if method not in ("mom", "geomed
 RAND_FORMULA = "meddol ~ C(coins) + xage + female + disea + physlm + linc"
 
 
+def summary_without_rows(res):
+    """The summary as a saved file gives it back, which is without the notes that name rows."""
+    summary = res.summary()
+    return summary.facts, summary.body, [note for note in summary.notes if note not in res._record.row_notes]
+
+
 def eight_rows():
     return pd.DataFrame({"x": np.arange(1, 9), "y": [3, 4, 8, 9, 10, 14, 15, 40], "g": list("aabbccdd")})
 

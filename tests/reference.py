@@ -190,7 +190,9 @@ class Fit:
         hats = self.model.w * self.curvature * ((self.model.X @ self.inverse) * self.model.X).sum(axis=1)
         if self.clusters is not None:
             codes = np.unique(self.clusters, return_inverse=True)[1]
-            parts, hats = np.bincount(codes, parts), np.minimum(np.bincount(codes, hats), 1)
+            whitened = self.model.X @ np.linalg.cholesky(self.inverse) * np.sqrt(self.model.w * self.curvature)[:, None]
+            norms = [np.linalg.norm(whitened[codes == g].T @ whitened[codes == g]) for g in range(self.units)]
+            parts, hats = np.bincount(codes, parts), np.minimum(norms, 1)
         # Past the point where nothing is borrowed, a lower limit that needs no pass over the rows will do.
         return max(min(parts.sum() ** 2 / (parts @ parts), SELF_SUFFICIENT), parts.sum() / (parts @ hats))
 

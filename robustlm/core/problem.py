@@ -42,6 +42,7 @@ class Sample:
     read: Callable[[object], Chunk] | None = None  # the complete rows of another table, which needs no response
     absorbed: Sequence[int] = ()  # how many levels each absorbed factor has
     terms: Terms | None = None
+    rows_of_trials: int | None = None  # how many there are, if they and not their single trials are the units
 
     def cores(self) -> AbstractContextManager[object]:
         """Keeps the cores for the passes. If a product between them woke BLAS's threads, those would spin on."""

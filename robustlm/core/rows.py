@@ -17,7 +17,7 @@ SHARED_ROWS = 80_000  # past this a second thread pays. The width has no say, so
 # glibc hands freed memory back unless it has seen a larger block freed, and every pass would then fault its pages in
 # again, which doubles the time of a middling fit. This block is never touched, so it costs nothing.
 np.empty(4_000_000)
-PER_ROW = ("y", "offset", "weights", "counts", "clusters", "labels", "groups")
+PER_ROW = ("y", "offset", "weights", "counts", "trials", "clusters", "labels", "groups")
 
 Extended = TypeVar("Extended", bound="Chunk")
 
@@ -33,6 +33,7 @@ class Chunk:
     offset: Any = None
     weights: Any = None  # sampling or precision weights
     counts: Any = None  # how many times the row is repeated
+    trials: Any = None  # in a row of successes and failures. They are a factor of its `counts`
     clusters: Any = None  # codes 0, 1, ...
     leverage: Any = None  # xᵀ(XᵀWX)⁻¹x, once it is known
     levels: tuple[Array, ...] = ()  # each factor's codes, so that blocks can share out rare levels

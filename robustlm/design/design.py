@@ -35,6 +35,10 @@ from robustlm.formula.terms import Formula, term_label
 
 Spec = FormulaSpec | MatrixSpec
 
+# Rows of successes and failures are the independent units. With fewer than this many beyond the coefficients, they
+# cannot tell their own variance, and the single trials are taken to be independent.
+SPARE_ROWS = 10
+
 
 @dataclass(frozen=True)
 class Design:
@@ -69,7 +73,7 @@ class Design:
 
     @property
     def sample(self) -> Sample:
-        spec = self.spec
+        spec, spare = self.spec, (self.rows_of_trials or 0) - len(self.spec.names)
         return Sample(
             self.rows,
             spec.family,
@@ -82,6 +86,7 @@ class Design:
             factors=spec.factors,
             read=lambda table: spec.new_rows(table).chunk,
             terms=terms_of(spec),
+            rows_of_trials=self.rows_of_trials if spare >= SPARE_ROWS else None,
         )
 
     def row_name(self, label: Hashable) -> Hashable:

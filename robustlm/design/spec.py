@@ -199,7 +199,8 @@ class FormulaSpec:
 
     def _observed(self, values: Values, rows: int) -> Unfilled:
         chunk, matrix_of = self._unfilled(values[1:], rows)
-        chunk.y, chunk.counts = encode_response(values[0], self.response, self.family), trials(values[0])
+        chunk.y = encode_response(values[0], self.response, self.family)
+        chunk.counts = chunk.trials = trials(values[0])
         return Unfilled(chunk, matrix_of)
 
     def _unfilled(self, values: Values, rows: int) -> Unfilled:

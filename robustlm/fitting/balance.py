@@ -111,7 +111,7 @@ class Balance:
         )
         names, constant = ["balance="] * q, np.eye(1, q)[0]
         groups = Sample(rows, CANONICAL[family.link], names, sample.response, np.arange(k), constant, sample.groupings)
-        return prepare(groups, problem.delta, problem.seed)
+        return prepare(replace(groups, rows_of_trials=sample.rows_of_trials), problem.delta, problem.seed)
 
     def rule(self, problem: Problem, estimate: Estimate, method: Method, default: DefaultFit) -> Rule:
         """The coefficients move by P δβ + M δγ, where β is the method's own fit and γ the loadings with β held still.
@@ -123,7 +123,7 @@ class Balance:
         slopes = method.rule(own, fitted, default_on(own, method) if self.loadings else default)
         if isinstance(method, LeastSquares) and isinstance(own.family, Canonical) and not self.loadings:
             return slopes  # its own equations balance it
-        levels = LeastSquares().rule(groups, loaded, default) if method.baseline else delta_rule(groups, loaded)
+        levels = LeastSquares().rule(groups, loaded, default) if method.baseline else _sums_rule(groups, loaded)
         # A change in the coefficients moves the groups' totals by Mᵀ G times it, and the loadings take that back.
         moved = problem.sample.rows.reduce(
             partial(_slope_gram, problem.sample.family, problem.to_design(estimate.coef))
@@ -132,6 +132,13 @@ class Balance:
         P = np.eye(len(moved)) - M @ linalg.solve(linalg.cholesky(M.T @ moved @ M), M.T @ moved)
         folded = problem.basis.to_design(problem.basis.from_design(np.eye(len(P)))).T  # aliased columns into the others
         return slopes.mapped(folded @ P) + levels.mapped(folded @ self.directions)
+
+
+def _sums_rule(groups: Problem, loaded: Estimate) -> Rule:
+    """A balanced total has the standard error of a plain sum, and the default's bounds for a mean."""
+    robust = default_on(groups)()
+    to_centre = groups.to_design(robust.coef - loaded.coef)
+    return delta_rule(groups, robust).for_estimate(to_centre, delta_rule(groups, loaded).covariance)
 
 
 def _slope_gram(family: Family, params: Array, chunk: Chunk) -> Array:

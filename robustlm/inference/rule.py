@@ -57,20 +57,24 @@ class Rule(ABC):
         """A covariance whose diagonal is the square of the contrasts' `se`."""
         return self.covariance.of(contrasts)
 
+    @property
+    def _covariances(self) -> list[str]:
+        return [name for name in self.covariances if getattr(self, name) is not None]
+
     def mapped(self, matrix: Array) -> Self:
         """The rule for `matrix` times the coefficients."""
-        parts: dict[str, Any] = {name: getattr(self, name).mapped(matrix) for name in self.covariances}
+        parts: dict[str, Any] = {name: getattr(self, name).mapped(matrix) for name in self._covariances}
         parts |= {name: getattr(self, name) @ matrix.T for name in (*self.linear_parts, *self.quadratic_parts)}
         return replace(self, **parts)
 
     def __add__(self, other: Self) -> Self:
         """The rule for the sum of two estimates from the same rows."""
-        added = (*self.linear_parts, *self.covariances)
+        added = (*self.linear_parts, *self._covariances)
         parts: dict[str, Any] = {name: getattr(self, name) + getattr(other, name) for name in added}
         parts |= {name: np.vstack([getattr(self, name), getattr(other, name)]) for name in self.quadratic_parts}
         return replace(self, n_unseen=max(self.n_unseen, other.n_unseen), **parts)
 
     def without_rows(self) -> Self:
         """The rule as it is saved, or sent to workers."""
-        parts: dict[str, Any] = {name: replace(getattr(self, name), changes=()) for name in self.covariances}
+        parts: dict[str, Any] = {name: replace(getattr(self, name), changes=()) for name in self._covariances}
         return replace(self, **parts)

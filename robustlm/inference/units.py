@@ -23,7 +23,7 @@ class Units(NamedTuple):
     terms: ScoreTerms
     size: int
     copies: Array | None  # how often each term is repeated within its unit
-    leverage: Array  # of each unit, at most 1. A cluster's leaves out the directions in which it fits itself
+    leverage: Array  # at least the greatest eigenvalue of each unit's hat matrix, where it does not fit itself
     left_out: UnitScores
     unseen: Array  # the whitened directions in which a unit fits itself, one to a row
 
@@ -75,8 +75,7 @@ class LeaveOut:
         if leverage.max() < SLIGHT:
             changes = _by_series(Z, scores, leverage.max())
         else:
-            changes, owners, unseen = _by_solving(np.moveaxis(Z, 0, -1), scores.T[..., None])
-            leverage = np.clip(leverage - np.bincount(owners, minlength=len(leverage)), 0, 1)
+            changes, leverage, unseen = _by_solving(np.moveaxis(Z, 0, -1), scores.T[..., None])
         ones, first_rows = np.ones(len(leverage)), None if labels is None else labels[::rows]
         left_out = UnitScores(Matrix(self.root.T @ changes), ones, counts, first_rows)
         return Units(terms, size, copies, leverage, left_out, unseen)
@@ -92,15 +91,17 @@ def _by_series(Z: Array, scores: Array, leverage: float) -> Array:
 
 
 def _by_solving(Z: Array, scores: Array) -> tuple[Array, Array, Array]:
-    """Through the smaller of ZZᵀ and ZᵀZ. Also gives the groups that fit themselves, and in which directions."""
+    """Through the smaller of ZZᵀ and ZᵀZ. Also gives the `leverage` and the `unseen` directions of `Units`."""
     Zt = Z.swapaxes(1, 2)
     if Z.shape[1] <= Z.shape[2]:
-        more, owners, unseen = _resolve(Z @ Zt, Z @ scores)
+        hats = Z @ Zt
+        more, owners, unseen = _resolve(hats, Z @ scores)
         more, unseen = Zt @ more, np.einsum("aij,aj->ai", Zt[owners], unseen)
     else:
         hats = Zt @ Z
         more, owners, unseen = _resolve(hats, hats @ scores)
-    return (scores + more)[..., 0].T, owners, unseen
+    squared_eigenvalues = np.einsum("gij,gij->g", hats, hats) - np.bincount(owners, minlength=len(hats))
+    return (scores + more)[..., 0].T, np.sqrt(squared_eigenvalues.clip(0, 1)), unseen
 
 
 def _resolve(hats: Array, right: Array) -> tuple[Array, Array, Array]:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from robustlm.core.family import Family
 from robustlm.core.problem import Problem
 from robustlm.core.solver import Estimate
 from robustlm.errors import OptionError, check_count, listing, suggestion
 from robustlm.inference.rule import Rule
-from robustlm.methods.default.measure import delta_rule, for_estimate
+from robustlm.methods.default.measure import delta_rule
 
 DefaultFit = Callable[[], Estimate]
 
@@ -47,8 +50,11 @@ class Method:
     def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> Rule:
         """How the estimate's errors and bounds are found: by default, they are the default method's."""
         centre = default()
-        to_centre = problem.to_design(centre.coef - estimate.coef)
-        return for_estimate(delta_rule(problem, centre), to_centre, estimate.inflation)
+        rule = delta_rule(problem, centre)
+        own = rule.covariance
+        if estimate.inflation > 1:
+            own = own.mapped(math.sqrt(estimate.inflation) * np.eye(len(rule.tail)))
+        return rule.for_estimate(problem.to_design(centre.coef - estimate.coef), own)
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         """Estimate the coefficients. `default()` gives the default method's fit of the same problem."""

@@ -135,7 +135,7 @@ def wald_test(record: Record, hypothesis: object) -> ContrastResults:
 def f_test(record: Record, hypothesis: object) -> ContrastResults:
     from robustlm.results.wald import as_f
 
-    test, df = _joint(record, hypothesis), record.rule.df if record.facts.clusters else record.df_resid
+    test, df = _joint(record, hypothesis), record.rule.units - 1 if record.facts.clusters else record.df_resid
     return as_f(test, df, own_pvalue=record.bounds.kind != "normal")
 
 

@@ -86,7 +86,7 @@ def _of_kind(part: Any, kinds: Kinds) -> dict[str, Any]:
 def _built(kind: Callable[..., T], saved: State, **more: object) -> T:
     def own(name: str, value: Any) -> object:
         if name.endswith("covariance"):
-            return _built(Covariance, value)
+            return value and _built(Covariance, value)
         return tuple(value) if isinstance(value, list) else value
 
     attributes = ATTRIBUTES.get(kind, {})  # type: ignore[call-overload]

@@ -147,7 +147,8 @@ def _rule(p: int) -> Kinds:
     }
     estimated = {
         **dict.fromkeys(["to_centre", "to_plain", "tail"], vector),
-        **dict.fromkeys(["pooled", "unseen", "leveraged", "scatter"], root),
+        **dict.fromkeys(["pooled", "unseen", "leveraged"], root),
+        "centre_covariance": Maybe(covariance),
         "plain_covariance": covariance,
     }
     return Kinds({"normal": {**common, "by_rows": root, "mended": bool}, "estimated": common | estimated})
@@ -200,8 +201,9 @@ def check_state(state: State, spec: Spec) -> None:
     insist((fit["noise_sd"] is None) == (bounds["kind"] != "certified"), "the bounds do not go with noise_sd")
     if bounds["kind"] == "certified":
         insist(bounds["block_estimates"].shape == bounds["block_precisions"].shape, "the blocks' parts differ")
-    for name in {"covariance", "plain_covariance"} & set(rule or ()):
-        insist(len(rule[name]["roots"]) in (1, 3), "a covariance needs one root, or three for two-way clusters")
+    for name, part in (rule or {}).items():
+        if name.endswith("covariance") and part is not None:
+            insist(len(part["roots"]) in (1, 3), "a covariance needs one root, or three for two-way clusters")
     _check_absorbed(state, [len(each.levels) for each in spec.absorbed])
 
 

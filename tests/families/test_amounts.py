@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import robustlm
 from robustlm.sklearn import RobustRegressor
-from tests.data import MEAN_METHODS, REFERENCE, needs_reference
+from tests.data import MEAN_METHODS, REFERENCE, needs_reference, summary_without_rows
 from tests.fitting.portfolio import portfolio
 
 FAMILIES = pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_every_method_finds_the_slope_and_is_saved(df, response, family, method,
     res.save(tmp_path / "model.json")
     for again in (robustlm.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(res))):
         assert_allclose(again.get_prediction(df.head()).summary_frame(), res.get_prediction(df.head()).summary_frame())
-        assert str(again.summary()) == str(res.summary())
+        assert summary_without_rows(again) == summary_without_rows(res)
 
 
 @FAMILIES

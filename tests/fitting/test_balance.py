@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustlm
+from tests.data import summary_without_rows
 from tests.fitting.portfolio import portfolio
 
 TARIFF = "cost ~ x + band + offset(log(exposure))"
@@ -89,7 +90,7 @@ def test_saving_and_pickling(df, tmp_path):
     res.save(tmp_path / "model.json")
     thawed = pickle.loads(pickle.dumps(res))
     for again in (robustlm.load(tmp_path / "model.json"), thawed):
-        assert str(again.summary()) == str(res.summary())
+        assert summary_without_rows(again) == summary_without_rows(res)
         assert_allclose(again.get_prediction(df.head()).summary_frame(), res.get_prediction(df.head()).summary_frame())
     assert_allclose(thawed.fittedvalues, res.fittedvalues)
 
@@ -144,9 +145,9 @@ def test_the_summary_names_the_level_that_bears_the_trimming(df):
     res = robustlm.fit(TARIFF, df, family="tweedie", weights="w")
     ratio = (df.w * df.cost)[df.band == "c"].sum() / (df.w * res.fittedvalues)[df.band == "c"].sum()
     text = " ".join(str(res.summary()).split())
-    assert "Level 'c' of band bears" in text and f"actual over expected is {ratio:.2f}" in text
+    assert f"came from band = 'c', whose observed mean is {ratio - 1:.0%} above its fitted mean" in text
     for options in ({"balance": True}, {"method": "ols"}):
-        assert "bears" not in str(robustlm.fit(TARIFF, df, family="tweedie", **options).summary())
+        assert "Most of what" not in str(robustlm.fit(TARIFF, df, family="tweedie", **options).summary())
 
 
 @pytest.mark.parametrize(
@@ -162,9 +163,9 @@ def test_the_advice_for_a_response_that_is_never_negative(response, family):
 
 def test_leaning_bounds_are_explained_once_and_only_then(df):
     df = df.assign(cost=df.cost.mask(df.index == 5, 1e4), calm=np.random.default_rng(0).normal(size=len(df)))
-    assert str(robustlm.fit("cost ~ x + band", df).summary()).count("lean") == 1
+    assert str(robustlm.fit("cost ~ x + band", df).summary()).count("reach further") == 1
     for formula, method in (("calm ~ x + band", "catoni"), ("cost ~ x", "ols"), ("I(2 * x) ~ x", "catoni")):
-        assert "lean" not in str(robustlm.fit(formula, df, method=method).summary())
+        assert "reach further" not in str(robustlm.fit(formula, df, method=method).summary())
 
 
 @pytest.mark.parametrize("balance", [True, "band", "region"])
@@ -172,7 +173,7 @@ def test_leaning_bounds_are_explained_once_and_only_then(df):
 def test_a_slope_keeps_its_bounds_and_the_total_has_those_of_a_sum(df, balance, options):
     plain, res = (robustlm.fit("cost ~ x + band", df, family="tweedie", balance=b, **options) for b in (False, balance))
     assert_allclose(res.tidy().iloc[-1, 1:].astype(float), plain.tidy().iloc[-1, 1:].astype(float), rtol=1e-4)
-    assert res.wald_test_terms().table.loc["x"].iloc[0] == pytest.approx(plain.tvalues["x"] ** 2, rel=1e-4)
+    assert res.wald_test_terms().table.loc["x", "pvalue"] == pytest.approx(plain.pvalues["x"], rel=1e-3)
     assert_allclose(np.sqrt(np.diag(res.cov_params())), res.bse)
     of_sum = robustlm.fit("cost ~ 1", df, **options | {"method": "ols"}).bse["Intercept"]
     assert res.average()["mean_se"].item() == pytest.approx(of_sum, rel=0.05)

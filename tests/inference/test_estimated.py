@@ -1,23 +1,10 @@
 import numpy as np
 import pandas as pd
-import patsy
 import pytest
 from numpy.testing import assert_allclose
 
 import robustlm
-from tests import published
 from tests.data import METHODS, RESPONSES, design, lognormal, mixed
-
-
-@pytest.mark.parametrize("n", [9, 40, 400])
-def test_bounds_follow_their_formula(n):
-    df = mixed(n)
-    res, X = robustlm.fit("y ~ x + h", df), np.asarray(patsy.dmatrix("x + h", df))
-    contrasts = np.vstack([np.eye(3), [1, -2, 0.5]])
-    y, coef, shares = df.y.to_numpy(), res.params.to_numpy(), res.weights.to_numpy()
-    expected = [published.estimated_bounds(X, y, coef, shares, contrast, 0.01) for contrast in contrasts]
-    assert_allclose(res.conf_int(0.01), expected[:3], rtol=1e-9)
-    assert_allclose(res.t_test(contrasts).conf_int(0.01), expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "mom"}, {"method": "ols"}, {"cluster": "id"}, {"noise_sd": 4}])

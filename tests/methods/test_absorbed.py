@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import robustlm
-from tests.data import lognormal
+from tests.data import lognormal, summary_without_rows
 
 SLOPES = ["x", "z"]
 RESPONSES = {"gaussian": "y", "poisson": "cost", "tweedie": "cost", "gamma": "size"}
@@ -87,7 +87,7 @@ def test_fixed_effects_predictions_and_saving(family, tmp_path):
     res.save(tmp_path / "model.json")
     for again in (res, robustlm.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(res))):
         assert_allclose(again.predict(df[::7]), res.fittedvalues[::7])
-        assert str(again.summary()) == str(res.summary())
+        assert summary_without_rows(again) == summary_without_rows(res)
         assert again.fixed_effects["firm"].equals(firm)
         with pytest.raises(robustlm.RobustlmError, match="'firm' has the level 99"):
             again.predict(df.assign(firm=99))

@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import robustlm
 from robustlm.core import rows
-from tests.data import MEAN_METHODS, METHODS, RESPONSES, UNSPLIT_METHODS, mixed
+from tests.data import MEAN_METHODS, METHODS, RESPONSES, UNSPLIT_METHODS, mixed, summary_without_rows
 
 CASES = [(method, family) for family in RESPONSES for method in (METHODS if family == "gaussian" else MEAN_METHODS)]
 CASES += [("adaptive", "gaussian"), ("adaptive", "poisson")]
@@ -52,7 +52,7 @@ def test_contract(method, family, extras, tmp_path):
 
     res.save(tmp_path / "model.json")
     for restored in (robustlm.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(res))):
-        assert str(restored.summary()) == str(res.summary())
+        assert summary_without_rows(restored) == summary_without_rows(res)
         assert_frame_equal(restored.get_prediction(df).summary_frame(), frame)
 
 

@@ -33,7 +33,7 @@ def test_the_total_is_nearly_unbiased_and_steadier_than_the_samples_own(randhie,
     assert np.mean((ours - y.mean()) ** 2) < np.mean((plain - y.mean()) ** 2)
 
 
-def test_restoring_the_level_spares_a_quiet_group():
+def test_the_load_spares_a_quiet_group():
     rng = np.random.default_rng(0)
     df = pd.DataFrame({"y": [*rng.normal(0.1, 0.01, 500), *rng.lognormal(5, 2, 500)], "g": np.repeat([0, 1], 500)})
     assert robustlm.fit("y ~ g", df).params["Intercept"] == pytest.approx(df.y[:500].mean(), abs=0.02)

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize
 from sklearn import linear_model
 from sklearn.preprocessing import StandardScaler
 
@@ -89,14 +88,7 @@ def test_the_default_meets_its_penalised_equation():
     X, standardised, signal, rng = problem(300, 10)
     res = robustlm.fit_matrix(X, signal + lognormal(rng, 300), lasso=0.3, ridge=0.1)
     slopes = res.params[1:].to_numpy() * X[:, 1:].std(axis=0)
-    share = res._record.fit.estimate.share
-
-    def scores(shift):  # the slopes were found before the level was restored
-        (part,) = res._record.fit.residuals().chunks
-        part = part._replace(residual=part.residual + shift, score=part.score + shift)
-        return share(part) * part.residual
-
-    pull = standardised.T @ scores(optimize.brentq(lambda shift: scores(shift).sum(), -2, 2)) / 300 - 0.1 * slopes
+    pull = standardised.T @ (res.influence().adjusted - res.fittedvalues) / 300 - 0.1 * slopes
     assert_allclose(pull[slopes != 0], 0.3 * np.sign(slopes[slopes != 0]), atol=1e-5)
     assert (np.abs(pull[slopes == 0]) <= 0.3).all()
 

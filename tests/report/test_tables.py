@@ -288,8 +288,8 @@ def test_no_error_in_the_total_has_no_sign(df):
 def test_one_giant_gets_one_note_for_all_its_levels(df):
     df = df.assign(cost=df.cost.mask(df.index == 0, 1e5), h=df.id % 4)
     (note,) = (note for note in robustlm.fit("cost ~ g + C(h)", df).summary().notes if "balance=" in note)
-    assert "of g" in note
-    assert "of C(h)" in note
+    assert "g = " in note
+    assert "C(h) = " in note
 
 
 @pytest.mark.filterwarnings("error")

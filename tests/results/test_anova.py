@@ -93,9 +93,6 @@ def test_f_test_equals_statsmodels(df, cluster):
 @pytest.mark.parametrize(("formula", "cluster"), [("y ~ x + C(id)", "g"), ("y ~ x + C(id)", "id")])
 def test_too_few_clusters_give_no_test(df, method, formula, cluster):
     res = robustlm.fit(formula, df, cluster=cluster, method=method)
-    if method == "catoni" and cluster == "id":  # each cluster's own effect has a stand-in for its variance
-        assert res.anova()["p.value"][1] > 0.05
-        return
     with pytest.warns(DataWarning, match="no test of 'C.id.': .* units cannot tell"):
         assert res.anova()["p.value"].isna().tolist() == [False, True]
 

@@ -88,8 +88,11 @@ def test_in_an_additive_model_an_effect_is_a_coefficient(df, options):
 
 
 @pytest.mark.parametrize("family", ["poisson", "tweedie"])
-def test_under_a_log_link_a_ratio_is_a_coefficient(df, family):
-    res, columns = robustlm.fit("cost ~ g + x + offset(log(z))", df, family=family), ["estimate", *BOUNDS, "p.value"]
+@pytest.mark.parametrize("method", ["catoni", "ols"])
+def test_under_a_log_link_a_ratio_is_a_coefficient(df, family, method):
+    """A baseline's bounds are those of the coefficient too. The default's invert the test of the difference."""
+    res = robustlm.fit("cost ~ g + x + offset(log(z))", df, family=family, method=method)
+    columns = ["estimate", *BOUNDS, "p.value"] if method == "ols" else ["estimate"]
     ratios = pd.concat([res.effect("g", scale="ratio"), res.effect("x", scale="ratio")])
     assert_allclose(ratios[columns], res.tidy(exponentiate=True)[columns][1:], rtol=1e-6)
     assert_allclose(res.effect("g", scale="lift")[["estimate", *BOUNDS]], ratios[["estimate", *BOUNDS]][:2] - 1)
@@ -315,13 +318,15 @@ def test_the_mean_over_many_levels_is_nearly_unbiased_and_covers():
 
 @pytest.mark.filterwarnings("ignore:The model has no term")
 @pytest.mark.parametrize("family", RESPONSES)
-def test_very_many_groups_are_bounded_as_predictions(df, family):
+def test_very_many_groups_are_bounded_as_a_few_are(df, family):
     res = robustlm.fit(f"{RESPONSES[family]} ~ x + g", df, family=family, cluster="id")
     each, few = res.average(by=df.index), res.average(df[:5], by=df.index[:5])
-    assert_allclose(each["mean_se"], np.ravel(res.get_prediction().se_mean))
-    assert_allclose(np.diff(each[MEAN_BOUNDS])[: len(few)], np.diff(few[MEAN_BOUNDS]), rtol=0.35)
+    assert_allclose(each[MEAN_BOUNDS][: len(few)], few[MEAN_BOUNDS])
+    # A prediction counts its informing clusters without the rows, which errs wide.
+    wider = np.ravel(res.get_prediction().se_mean) / each["mean_se"]
+    assert wider.between(1 - 1e-9, 1.15).all()
     each, few = res.effect("x", by=df.index), res.effect("x", new=df[:5], by=df.index[:5])
-    assert_allclose(each["std.error"][: len(few)], few["std.error"], rtol=0.2)
+    assert_allclose(each[BOUNDS][: len(few)], few[BOUNDS])
 
 
 @pytest.mark.filterwarnings("ignore:The model has no term")

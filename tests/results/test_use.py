@@ -73,8 +73,10 @@ def test_influence_of_least_squares_equals_statsmodels(df, pair):
 def test_most_of_what_was_trimmed_is_restored_to_the_total(df):
     res = robustlm.fit(FORMULA, df)
     assert 0 < df.y.sum() - res.fittedvalues.sum() < res.influence().trimmed.sum() / 2
-    alone = robustlm.fit("y ~ 1", df)
-    assert alone.influence().trimmed.sum() == pytest.approx(df.y.sum() - alone.fittedvalues.sum(), rel=1e-5)
+    rows = res.influence()
+    cut, shared = rows.trimmed.sum(), (rows.adjusted - df.y + rows.trimmed).sum()
+    assert cut - shared == pytest.approx(df.y.sum() - res.fittedvalues.sum(), rel=1e-6)
+    assert f"{cut:.4g} was cut in all, and {shared:.4g} was shared" in " ".join(str(res.summary()).split())
 
 
 def test_the_sensitivity_path(df, pair):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from robustlm.core.matrix import Array, Matrix
 from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk, Rows, Streamed, filled, total
+from robustlm.core.rows import Chunk, Rows, Streamed, filled, times, total
 from robustlm.inference.absorbed import restored_rows, spent
 from robustlm.inference.covariance import UnitScores
 from robustlm.inference.dependence.base import Dependence, UsualErrors
@@ -24,7 +25,7 @@ class Independent(Dependence):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.count = problem.n
+        self.count = problem.sample.rows_of_trials or problem.n
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -40,6 +41,10 @@ class Independent(Dependence):
     @property
     def df(self) -> float:
         return float(max(self.count - len(self.problem.gram) - spent(self.problem), 1))
+
+    @property
+    def residuals(self) -> float:
+        return self.problem.sample.rows_of_trials or super().residuals
 
     def units(self, sandwich: Sandwich) -> list[Rows]:
         problem, leave_out = sandwich.problem, LeaveOut(sandwich.root, sandwich.whitener)
@@ -86,8 +91,15 @@ def _terms(sandwich: Sandwich, rows: Rows) -> Rows:
     if loss.family.per_class:
         rows = Streamed(rows, loss.pieces)
     elif loss.family.bounded:
-        rows = rows.map(_as_trials)
+        rows = rows.map(_as_whole_rows if sandwich.problem.sample.rows_of_trials else _as_trials)
     return rows.map(partial(loss.terms, sandwich.coef))
+
+
+def _as_whole_rows(chunk: Chunk) -> Chunk:
+    """A row's trials may share a chance of their own, so they count as its weight and not as independent repeats."""
+    if chunk.trials is None:  # a pickle of an earlier release did not keep them
+        return chunk
+    return replace(chunk, weights=times(chunk.weights, chunk.trials), counts=chunk.counts / chunk.trials)
 
 
 def _as_trials(chunk: Chunk) -> Chunk:

@@ -51,12 +51,6 @@ def delta_rule(problem: Problem, default: Estimate) -> DeltaRule:
     )
 
 
-def for_estimate(rule: DeltaRule, to_centre: Array, inflation: float) -> DeltaRule:
-    """The default's rule as another method reports it, whose variance is `inflation` times the default's."""
-    scatter = math.sqrt(inflation - 1) * rule.covariance.roots[0] if inflation > 1 else rule.scatter
-    return replace(rule, to_centre=to_centre, scatter=scatter)
-
-
 class _Sums(NamedTuple):
     """Over one grouping of the rows into units. e is a Pearson residual, and z is a row's x times √curvature."""
 
@@ -94,7 +88,6 @@ def _rule_of(sandwich: Sandwich) -> DeltaRule:
         pooled=_pooled(sandwich, sums, dispersion) @ model if dependence.dependent else model,
         unseen=unseen @ model,
         leveraged=linalg.square_root(sandwich.whitened(_signed_sum([each.leveraged for each in sums]))) @ model,
-        scatter=model[:0],
         concentration=partial(_concentration, groupings, sandwich.whitener @ model),
     )
 

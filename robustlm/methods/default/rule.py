@@ -25,12 +25,12 @@ Concentration = Callable[[Array], Array]
 
 @dataclass(frozen=True, kw_only=True)
 class DeltaRule(Rule):
-    """`covariance` is that of the default fit, and `model` that of independent rows with the average noise."""
+    """`covariance` is that of the method's own estimate, and `model` that of independent rows with the average noise."""
 
     kind: ClassVar[str] = "estimated"
     linear_parts: ClassVar[tuple[str, ...]] = ("to_centre", "to_plain", "tail")
-    quadratic_parts: ClassVar[tuple[str, ...]] = ("model", "pooled", "unseen", "leveraged", "scatter")
-    covariances: ClassVar[tuple[str, ...]] = ("covariance", "plain_covariance")
+    quadratic_parts: ClassVar[tuple[str, ...]] = ("model", "pooled", "unseen", "leveraged")
+    covariances: ClassVar[tuple[str, ...]] = ("covariance", "centre_covariance", "plain_covariance")
 
     to_centre: Array  # from the method's coefficients to the default's
     to_plain: Array  # from the default's coefficients to the plain fit's
@@ -39,7 +39,7 @@ class DeltaRule(Rule):
     pooled: Array  # `model`, with the average correlation within clusters
     unseen: Array  # the part of `model` along which a unit fits itself
     leveraged: Array  # `model`, with each unit's part multiplied by its leverage
-    scatter: Array  # what a block method's own estimate adds to the variance
+    centre_covariance: Covariance | None = None  # of the default fit, where that is not the method's own
     concentration: Concentration | None = None
 
     def bounds(self, estimand: Tangent, plain: Tangent | None = None, informing: Array | None = None) -> DeltaBounds:
@@ -47,14 +47,17 @@ class DeltaRule(Rule):
         value, contrasts = estimand
         to_centre, to_plain, tail = contrasts.dot(np.array([self.to_centre, self.to_plain, self.tail]))
         informing = self.informing(contrasts) if informing is None else informing
-        variance = borrowing(self.covariance.variances(contrasts), squared_lengths(self.pooled, contrasts), informing)
+        pooled = squared_lengths(self.pooled, contrasts)
+        se = centre_se = np.sqrt(borrowing(self.covariance.variances(contrasts), pooled, informing))
+        if self.centre_covariance is not None:
+            centre_se = np.sqrt(borrowing(self.centre_covariance.variances(contrasts), pooled, informing))
         curving = 1.0 if plain is None else self._curving(value + to_centre, plain)
         plain = plain or Tangent(value + to_centre + to_plain, contrasts)
         return DeltaBounds(
             estimate=value,
-            se=np.sqrt(variance + squared_lengths(self.scatter, contrasts)),
+            se=se,
             centre=value + to_centre,
-            centre_se=np.sqrt(variance),
+            centre_se=centre_se,
             plain=plain.value,
             plain_se=np.sqrt(self.plain_covariance.variances(plain.gradient)),
             tail=tail,
@@ -122,9 +125,18 @@ class DeltaRule(Rule):
 
     def __add__(self, other: Self) -> Self:
         """By Minkowski's inequality, adding the parts' concentrations errs wide."""
+        if self.centre_covariance or other.centre_covariance:
+            self, other = (
+                replace(each, centre_covariance=each.centre_covariance or each.covariance) for each in (self, other)
+            )
         first, second = self.concentration, other.concentration
         both = first and second and (lambda contrasts: first(contrasts) + second(contrasts))
-        return replace(super().__add__(other), concentration=both)
+        return replace(Rule.__add__(self, other), concentration=both)
+
+    def for_estimate(self, to_centre: Array, covariance: Covariance) -> Self:
+        """The default's rule, as it is reported for another estimate with its own covariance."""
+        centre = None if covariance is self.covariance else self.covariance
+        return replace(self, to_centre=to_centre, covariance=covariance, centre_covariance=centre)
 
     def without_rows(self) -> Self:
         return replace(super().without_rows(), concentration=None)

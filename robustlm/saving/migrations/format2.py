@@ -76,7 +76,8 @@ def _rule(old: State, sizes: list[int]) -> State:
         "pooled": model,
         "unseen": none,
         "leveraged": model * np.sqrt(min(len(bounds["estimate"]) / common["units"], 1)),  # the average leverage
-        "scatter": np.sqrt(max(means["inflation"] - 1, 0)) * root,
+        "covariance": {"roots": [np.sqrt(means["inflation"]) * root], "extra": none},
+        "centre_covariance": common["covariance"],
     }
 
 
