@@ -45,11 +45,12 @@ class Fit:
         with sample.cores():
             return _fitted(_prepared(sample, options), options)
 
-    def with_params(self, params: Array) -> Fit:
+    def with_params(self, params: Array, effects: Array | None) -> Fit:
         """The fit that gave `params` before it was pickled. They stand even if an earlier release had other rules."""
-        if self.sample.absorbed or np.allclose(self.params, params, rtol=1e-9, atol=0):
+        if np.allclose(self.params, params, rtol=1e-9, atol=0):
             return self
-        return replace(self, estimate=replace(self.estimate, coef=self.problem.from_design(params)), params=params)
+        coef = self.problem.from_design(params if effects is None else np.append(params, effects))
+        return replace(self, estimate=replace(self.estimate, coef=coef), params=params)
 
     def with_method(self, options: Options) -> Fit:
         """Another method on the same rows."""

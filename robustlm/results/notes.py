@@ -67,7 +67,7 @@ def _burdens(burdens: Sequence[Burden]) -> str:
     )
     if others:
         text += f"So it did from {', '.join(f'{each.factor} = {each.level} ({gap(each)})' for each in others)}. "
-    return text + "Naming a column in balance= makes each level's fitted total equal its observed one."
+    return text + "balance= makes the two equal."
 
 
 def _on_bounds(record: Record) -> Iterator[str]:
@@ -76,8 +76,8 @@ def _on_bounds(record: Record) -> Iterator[str]:
         shorter, longer = np.sort(np.abs(np.array(bounds.interval(record.facts.delta)) - bounds.centre), axis=0)
         if (longer > LEANING * shorter).any() and record.totals.rsquared < 1:
             yield (
-                "Some bounds reach further on one side, to allow for extreme responses. The t shown is the one at "
-                "which a bound reaches 0, so it gives p, and it can be smaller than coef / std err."
+                "Some bounds reach further on one side, to allow for extreme responses. The t shown gives p, so "
+                "it can be smaller than coef / std err."
             )
         if (few := bounds.df < min(FEW_DEGREES, rule.df)).any():
             yield (

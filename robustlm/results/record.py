@@ -56,7 +56,8 @@ class Record:
     def fit(self) -> Fit:
         """After unpickling, the rows are fitted again."""
         design, options = self._rows()
-        return Fit.of(design.sample, options).with_params(self.facts.params)
+        effects = self.fixed_effects and self.fixed_effects.values
+        return Fit.of(design.sample, options).with_params(self.facts.params, effects)
 
     @property
     def method(self) -> Method:

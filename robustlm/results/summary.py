@@ -85,11 +85,11 @@ def _amount(value: float) -> str:
 
 
 def _capped_line(totals: Totals) -> str:
-    """The cap is smooth, so the amounts also hold the little that it takes from other rows."""
-    rows = f"{counted(totals.trimmed, 'row')} by over {cells.percent(1 - TRIMMED)}"
+    """The cap is smooth. The rows that lose over a tenth are counted, and the amounts are those of all rows."""
+    rows = counted(totals.trimmed, "row")
     if not totals.trimmed or math.isnan(totals.cut):
         return rows
-    return f"{rows}; {_amount(totals.cut)} was cut in all, and {_amount(totals.shared)} was shared among all rows"
+    return f"{rows}; {_amount(totals.cut)} was cut in all, and {_amount(totals.shared)} shared among all rows"
 
 
 def _strengths(name: str, given: float | dict[str, float]) -> list[str]:

@@ -175,7 +175,7 @@ def test_a_slope_keeps_its_bounds_and_the_total_has_those_of_a_sum(df, balance, 
     assert_allclose(res.tidy().iloc[-1, 1:].astype(float), plain.tidy().iloc[-1, 1:].astype(float), rtol=1e-4)
     assert res.wald_test_terms().table.loc["x", "pvalue"] == pytest.approx(plain.pvalues["x"], rel=1e-3)
     assert_allclose(np.sqrt(np.diag(res.cov_params())), res.bse)
-    of_sum = robustlm.fit("cost ~ 1", df, **options | {"method": "ols"}).bse["Intercept"]
+    of_sum = robustlm.fit("cost ~ 1", df, **{"method": robustlm.Catoni(threshold=1e6)} | options).bse["Intercept"]
     assert res.average()["mean_se"].item() == pytest.approx(of_sum, rel=0.05)
 
 

@@ -76,7 +76,7 @@ def test_most_of_what_was_trimmed_is_restored_to_the_total(df):
     rows = res.influence()
     cut, shared = rows.trimmed.sum(), (rows.adjusted - df.y + rows.trimmed).sum()
     assert cut - shared == pytest.approx(df.y.sum() - res.fittedvalues.sum(), rel=1e-6)
-    assert f"{cut:.4g} was cut in all, and {shared:.4g} was shared" in " ".join(str(res.summary()).split())
+    assert f"{cut:.4g} was cut in all, and {shared:.4g} shared" in " ".join(str(res.summary()).split())
 
 
 def test_the_sensitivity_path(df, pair):

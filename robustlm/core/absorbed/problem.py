@@ -52,6 +52,11 @@ class AbsorbedProblem(Problem):
     def to_design(self, coef: Array) -> Array:
         return self.basis.to_design(coef[: self.slopes])
 
+    def from_design(self, params: Array) -> Array:
+        """Here `params` are the slopes and then the effects that go with them."""
+        slopes, effects = np.split(params, [self.basis.width])
+        return np.append(self.basis.from_design(slopes), effects + self.loadings @ slopes)
+
     def effects(self, coef: Array) -> Array:
         """Those that go with the design's own columns."""
         return coef[self.slopes :] - self.loadings @ self.to_design(coef)

@@ -24,7 +24,7 @@ from robustlm.methods.default.constants import LEAN
 
 @dataclass(frozen=True)
 class DeltaBounds(Bounds):
-    """The bounds are taken around the default fit. Any other method's also hold its own `estimate` ± t · se."""
+    """The bounds are taken around the default fit, and widened to hold the `estimate` of any other method."""
 
     kind: ClassVar[str] = "estimated"
 
@@ -44,15 +44,14 @@ class DeltaBounds(Bounds):
     def interval(self, alpha: float) -> tuple[Array, Array]:
         t = quantile(self.df, alpha)
         lower, upper = (self.centre + side * np.maximum(*self.reaches(side, t)) for side in (-1, 1))
-        return np.minimum(lower, self.estimate - t * self.se), np.maximum(upper, self.estimate + t * self.se)
+        return np.minimum(lower, self.estimate), np.maximum(upper, self.estimate)
 
     def statistic(self, null: Array | float = 0.0) -> Array:
-        """Every reach is a straight line in t, so the t at which the longest one gets to `null` has a closed form."""
+        """Both reaches are straight lines in t, so the t at which the longer one gets to `null` has a closed form."""
         side, distance = np.sign(null - self.centre), np.abs(null - self.centre)
         gap, plain_se, lean = self._toward(side)
         t = np.minimum(ratio(distance, self.centre_se + lean), ratio(distance - gap, plain_se + lean))
-        t = np.minimum(t, ratio(side * (null - self.estimate), self.se))
-        return -side * np.maximum(t, 0) + 0.0
+        return np.where(side * (null - self.estimate) <= 0, 0.0, -side * np.maximum(t, 0)) + 0.0
 
     def pvalues(self, null: Array | float = 0.0) -> Array:
         return tail(self.statistic(null), self.df)

@@ -25,7 +25,7 @@ Concentration = Callable[[Array], Array]
 
 @dataclass(frozen=True, kw_only=True)
 class DeltaRule(Rule):
-    """`covariance` is that of the method's own estimate, and `model` that of independent rows with the average noise."""
+    """`covariance` is that of the method's estimate, and `model` that of independent rows with the average noise."""
 
     kind: ClassVar[str] = "estimated"
     linear_parts: ClassVar[tuple[str, ...]] = ("to_centre", "to_plain", "tail")
