@@ -16,11 +16,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from robustlm.api.regression import fit_matrix
-from robustlm.core.family import Family
-from robustlm.core.matrix import Array
 from robustlm.errors import DataError, OptionError, require
 from robustlm.families import as_family
+from robustlm.families.base import Family
 from robustlm.methods import Method
+from robustlm.numerics.matrix import Array
 
 require("sklearn", "sklearn")
 

@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustlm.api.guard import public
-from robustlm.core import descent
-from robustlm.core.blocks import Dealer, block_count
-from robustlm.core.descent import Descent, DescentOptions, Objective
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.medians import generalized_median
-from robustlm.core.rows import Chunk
 from robustlm.data.frames import is_partitioned
 from robustlm.data.queries import is_query
 from robustlm.data.series import library
 from robustlm.errors import ConvergenceWarning, DataError, OptionError, check_count, check_number, counted, warn
+from robustlm.methods.blockwise.medians import generalized_median
+from robustlm.methods.rgd import descent
+from robustlm.methods.rgd.descent import Descent, DescentOptions, Objective
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk
+from robustlm.problems.blocks import Dealer, block_count
 
 T = TypeVar("T")
 Data = TypeVar("Data")  # a table, an array, or a tuple or dict of those

@@ -10,10 +10,6 @@ import numpy as np
 import pandas as pd
 
 from robustlm.api.guard import public
-from robustlm.core.blocks import Dealer, Dealt, block_count
-from robustlm.core.matrix import Array
-from robustlm.core.penalised import prepare_penalised
-from robustlm.core.rows import Chunk, gather
 from robustlm.data.frames import is_partitioned
 from robustlm.design.design import Design, from_formula
 from robustlm.design.request import Request
@@ -30,6 +26,10 @@ from robustlm.methods.kernel import (
     median_dual_fit,
     theorem_ridge,
 )
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, gather
+from robustlm.problems.blocks import Dealer, Dealt, block_count
+from robustlm.problems.penalised import prepare_penalised
 from robustlm.results.prediction import Predictor
 from robustlm.saving import files, schema
 from robustlm.saving import spec as storage

@@ -10,11 +10,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from robustlm.api.guard import public
-from robustlm.core.blocks import default_count
-from robustlm.core.events import Events
-from robustlm.core.influence import smoothed_mean
-from robustlm.core.matrix import Array
-from robustlm.core.rows import gather
 from robustlm.design.matrices import complete_rows, read_matrix
 from robustlm.errors import DataError, OptionError, check_choice, check_count, check_number
 from robustlm.fitting.fit import Fit
@@ -22,7 +17,12 @@ from robustlm.fitting.options import Options
 from robustlm.fitting.tuning import mean_sample
 from robustlm.inference.certified import certified_mean
 from robustlm.methods import METHODS
+from robustlm.methods.blockwise.events import Events
 from robustlm.methods.covariance import median_covariance
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import gather
+from robustlm.numerics.smoothing import smoothed_mean
+from robustlm.problems.blocks import default_count
 
 
 class Mean(NamedTuple):

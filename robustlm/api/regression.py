@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from numpy.typing import ArrayLike
 
 from robustlm.api.guard import public
-from robustlm.core.family import Family
 from robustlm.design.design import from_matrix
 from robustlm.design.request import Request
 from robustlm.families import as_family
+from robustlm.families.base import Family
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
 from robustlm.methods import METHODS, Method, as_method

@@ -14,12 +14,12 @@ from robustlm.errors import OptionError, listing
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
 from robustlm.results import saving
-from robustlm.results.anova import of_nested
-from robustlm.results.columns import Column, descriptions
-from robustlm.results.foreign import is_statsmodels, statsmodels_column
+from robustlm.results.hypotheses.anova import of_nested
+from robustlm.results.presentation.columns import Column, descriptions
+from robustlm.results.presentation.foreign import is_statsmodels, statsmodels_column
+from robustlm.results.presentation.scorecard import by_model, frame_column
+from robustlm.results.presentation.tables import Style, own_rows, star_levels, tabulate
 from robustlm.results.results import Results
-from robustlm.results.scorecard import by_model, frame_column
-from robustlm.results.tables import Style, own_rows, star_levels, tabulate
 
 
 @public

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustlm.core.matrix import Array
 from robustlm.data.values import Coded
+from robustlm.numerics.matrix import Array
 
 
 class Groups(NamedTuple):

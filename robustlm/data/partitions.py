@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from robustlm.core import threads
-from robustlm.core.rows import add, through, through_both
 from robustlm.data.frames import Table
 from robustlm.errors import require
+from robustlm.numerics import threads
+from robustlm.numerics.rows import add, through, through_both
 
 FAN_IN = 8  # summaries that one task merges
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_duckdb_relation, is_ibis_table, is_polars_lazyframe
 
-from robustlm.core.matrix import Array
 from robustlm.data.series import as_series
 from robustlm.errors import DataError, listing
+from robustlm.numerics.matrix import Array
 
 
 def is_query(data: object) -> bool:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from robustlm.core import threads
-from robustlm.core.matrix import Array
-from robustlm.core.rows import CHUNK_ROWS
 from robustlm.data.frames import Column, Frame
 from robustlm.data.values import Numbers, Value, as_floats, as_value, normalise
 from robustlm.errors import DataError, counted
+from robustlm.numerics import threads
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import CHUNK_ROWS
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from robustlm.core.matrix import Array
+from robustlm.numerics.matrix import Array
 
 _DAY = pd.Timedelta(days=1)
 _BOOLEANS = pd.Index([False, True])

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustlm.core.matrix import Array
 from robustlm.data.values import Coded
 from robustlm.errors import DataError, listing
+from robustlm.numerics.matrix import Array
 
 
 class Absorbed(NamedTuple):

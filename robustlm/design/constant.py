@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import scipy
 
-from robustlm.core.basis import ALIASED_BY_GRAM, independent_columns
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import Rows
+from robustlm.numerics.basis import ALIASED_BY_GRAM, independent_columns
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Rows
 
 EXACT = 1e-9
 

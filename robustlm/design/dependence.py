@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from robustlm.core.matrix import Array
 from robustlm.data.groups import group
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, normalise
 from robustlm.errors import DataError, listing
+from robustlm.numerics.matrix import Array
 
 CLUSTER_ROLES = ("cluster", "second_cluster")
 _YEAR_FIRST = re.compile(r"0000(?:[-/. TQWMqwm:]+0{1,2})*Z?")

@@ -11,10 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustlm.core.links import LOG
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Sample
-from robustlm.core.rows import Chunk, MemoryRows, Rows, collect, times
 from robustlm.data.frames import Frame, PerRow, Table
 from robustlm.data.groups import Groups, group
 from robustlm.data.selection import Selection
@@ -29,9 +25,13 @@ from robustlm.design.response import choose_family, encode_response, response_va
 from robustlm.design.spec import FormulaSpec, Unfilled, absorbed_columns, survey, weigh
 from robustlm.design.terms import terms_of
 from robustlm.errors import DataError, OptionError
+from robustlm.families.links import LOG
 from robustlm.formula.evaluation import Learner
 from robustlm.formula.levels import Seen
 from robustlm.formula.terms import Formula, term_label
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, MemoryRows, Rows, collect, times
+from robustlm.problems.plain import Sample
 
 Spec = FormulaSpec | MatrixSpec
 

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustlm.core.matrix import Array
-from robustlm.core.rows import Chunk, Rows
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.data.partitions import DaskFrame, PartitionedRows
 from robustlm.data.selection import Selection, Tally
@@ -27,6 +25,8 @@ from robustlm.formula.factors import Factor
 from robustlm.formula.levels import Seen, in_order
 from robustlm.formula.rowwise import is_trusted
 from robustlm.formula.transforms import NeedsWholeColumn
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, Rows
 
 PROBE_ROWS = 50  # enough to learn the factors' types and shapes
 

@@ -8,17 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from robustlm.core import threads
-from robustlm.core.family import Family
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import CHUNK_ROWS, Chunk
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.data.queries import is_query
 from robustlm.data.series import library
 from robustlm.data.values import as_floats, normalise
 from robustlm.design.spec import NewRows
 from robustlm.errors import DataError, counted, listing
+from robustlm.families.base import Family
 from robustlm.formula.limits import allocate, check_columns
+from robustlm.numerics import threads
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import CHUNK_ROWS, Chunk
 
 
 @dataclass(frozen=True)

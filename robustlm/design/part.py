@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustlm.core.matrix import Array
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
 from robustlm.errors import OptionError, listing, suggestion
 from robustlm.formula.factors import Factor
 from robustlm.formula.terms import term_label
+from robustlm.numerics.matrix import Array
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustlm.core.family import Family
-from robustlm.core.links import LOG
-from robustlm.core.matrix import Array
 from robustlm.data.frames import Frame
 from robustlm.data.queries import Query
 from robustlm.data.selection import Selection
@@ -17,10 +14,13 @@ from robustlm.data.values import Coded, Numbers, Value, as_value
 from robustlm.design.request import PER_ROW_OPTIONS, Request, drop_unweighted, read_weights
 from robustlm.design.response import response_value, trials
 from robustlm.errors import DataError, FormulaError
+from robustlm.families.base import Family
+from robustlm.families.links import LOG
 from robustlm.formula import scope
 from robustlm.formula.evaluation import Evaluator, Learner, Memory
 from robustlm.formula.rowwise import NeedsOtherRows, cannot_predict, is_trusted
 from robustlm.formula.terms import Formula, parse, parse_expression
+from robustlm.numerics.matrix import Array
 
 Values = list[Value]  # in the order of `Formula.factors`
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from robustlm.core.family import Family
-from robustlm.core.matrix import Array
 from robustlm.data.frames import Frame, PerRow
 from robustlm.data.selection import Selection, Tally
 from robustlm.data.values import as_floats
 from robustlm.design.dependence import CLUSTER_ROLES
 from robustlm.errors import DataError, OptionError, check_choice, counted, warn
 from robustlm.families import FAMILIES
+from robustlm.families.base import Family
+from robustlm.numerics.matrix import Array
 
 MANY_MISSING = 0.2  # the share of incomplete rows above which a fit warns
 WEIGHT_ROLES = ("weights", "freq_weights")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from robustlm.core.family import Family
-from robustlm.core.matrix import Array
 from robustlm.data.values import Coded, Numbers, Value
 from robustlm.errors import DataError, FormulaError, counted, listing
+from robustlm.families.base import Family
 from robustlm.formula.layout import categorical_coding
 from robustlm.formula.levels import Seen, examples, recode, warn_of_twins
+from robustlm.numerics.matrix import Array
 
 
 def response_value(value: Value, label: str, family: Family, counts_trials: bool = False) -> Value:

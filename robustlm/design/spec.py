@@ -10,9 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustlm.core.family import Family
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import Chunk, add, times
 from robustlm.data.frames import Frame
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers, Value
@@ -21,6 +18,7 @@ from robustlm.design.reader import Reader, Values
 from robustlm.design.request import read_weights
 from robustlm.design.response import choose_family, encode_response, trials
 from robustlm.errors import DataError, FormulaError, counted, listing
+from robustlm.families.base import Family
 from robustlm.formula import layout
 from robustlm.formula.evaluation import not_on_dask
 from robustlm.formula.factors import Factor
@@ -28,6 +26,8 @@ from robustlm.formula.filling import fill, room_for
 from robustlm.formula.levels import Seen, check_text, recode, warn_of_numbers, warn_of_twins
 from robustlm.formula.limits import check_columns
 from robustlm.formula.terms import Formula, term_label
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, add, times
 
 
 class NewRows(NamedTuple):

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from robustlm.core.matrix import Array
-from robustlm.core.terms import Grouping, Term
 from robustlm.data.values import Numbers
 from robustlm.design.matrices import MatrixSpec
 from robustlm.design.spec import FormulaSpec
 from robustlm.errors import OptionError, listing, suggestion
 from robustlm.formula.filling import fill
 from robustlm.formula.terms import term_label
+from robustlm.numerics.matrix import Array
+from robustlm.problems.terms import Grouping, Term
 
 LOADING = "balanced"  # balanced(region) is the term that balance="region" adds, if the formula lacks that factor
 

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 import scipy
 
-from robustlm.core.matrix import Array, Matrix
 from robustlm.data.values import Coded, Numbers, as_index, positions_in
 from robustlm.design.design import Spec
 from robustlm.design.reader import Values
@@ -23,6 +22,7 @@ from robustlm.design.spec import FormulaSpec, Unfilled, as_trained
 from robustlm.design.terms import FormulaTerms
 from robustlm.formula.layout import Coding
 from robustlm.formula.terms import term_label
+from robustlm.numerics.matrix import Array, Matrix
 
 Strength = float | Mapping[str, float]
 Factors = frozenset[int]  # positions among the formula's predictors

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from robustlm.core.family import Family
-from robustlm.core.links import IDENTITY, LOG, LOGIT
 from robustlm.errors import check_choice
+from robustlm.families.base import Family
 from robustlm.families.binomial import Binomial
 from robustlm.families.gamma import Gamma
 from robustlm.families.gaussian import Gaussian
+from robustlm.families.links import IDENTITY, LOG, LOGIT
 from robustlm.families.multinomial import Multinomial
 from robustlm.families.poisson import Poisson
 from robustlm.families.tweedie import Tweedie

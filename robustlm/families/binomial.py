@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 import scipy
 
-from robustlm.core.family import Canonical
-from robustlm.core.links import LOGIT
-from robustlm.core.matrix import Array
+from robustlm.families.base import Canonical
+from robustlm.families.links import LOGIT
+from robustlm.numerics.matrix import Array
 
 
 @dataclass(frozen=True)

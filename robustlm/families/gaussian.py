@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from robustlm.core.family import Canonical
-from robustlm.core.links import IDENTITY
-from robustlm.core.matrix import Array
+from robustlm.families.base import Canonical
+from robustlm.families.links import IDENTITY
+from robustlm.numerics.matrix import Array
 
 
 @dataclass(frozen=True)

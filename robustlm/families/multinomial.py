@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 import scipy
 
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import Chunk, times
 from robustlm.families.binomial import Binomial
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, times
 
 
 @dataclass(frozen=True)

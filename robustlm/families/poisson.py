@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import scipy
 
-from robustlm.core.family import Canonical
-from robustlm.core.links import LOG
-from robustlm.core.matrix import Array
+from robustlm.families.base import Canonical
+from robustlm.families.links import LOG
+from robustlm.numerics.matrix import Array
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustlm.core.family import Family
-from robustlm.core.links import LOG
-from robustlm.core.matrix import Array
 from robustlm.errors import OptionError
+from robustlm.families.base import Family
+from robustlm.families.links import LOG
+from robustlm.numerics.matrix import Array
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustlm.core.absorbed.factors import Connection, row_effects
-from robustlm.core.absorbed.within import WithinProblem
-from robustlm.core.matrix import Array
-from robustlm.core.residuals import Residuals, residuals_at
-from robustlm.core.rows import Chunk, add, times, total
+from robustlm.families.residuals import Residuals, residuals_at
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, add, times, total
+from robustlm.problems.absorbed.factors import Connection, row_effects
+from robustlm.problems.absorbed.within import WithinProblem
 
 
 @dataclass(frozen=True)

@@ -13,24 +13,24 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from robustlm.core import linalg
-from robustlm.core.family import Canonical, Family
-from robustlm.core.links import IDENTITY
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.penalised import PenalisedProblem
-from robustlm.core.problem import Problem, Sample, prepare
-from robustlm.core.residuals import Residuals, Share, evaluate
-from robustlm.core.rows import Chunk, filled, times
-from robustlm.core.solver import Estimate, plain_fit
-from robustlm.core.terms import Grouping
 from robustlm.errors import DataError, OptionError, listing
 from robustlm.families import CANONICAL
+from robustlm.families.base import Canonical, Family
+from robustlm.families.links import IDENTITY
+from robustlm.families.residuals import Residuals, Share, evaluate
 from robustlm.fitting.options import Options
 from robustlm.inference.rule import Rule
 from robustlm.methods import LeastSquares, Method
 from robustlm.methods.base import DefaultFit
 from robustlm.methods.catoni import default_on
 from robustlm.methods.default.measure import delta_rule
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, filled, times
+from robustlm.problems.penalised import PenalisedProblem
+from robustlm.problems.plain import Problem, Sample, prepare
+from robustlm.problems.solver import Estimate, plain_fit
+from robustlm.problems.terms import Grouping
 
 AnyProblem = TypeVar("AnyProblem", Problem, PenalisedProblem)
 

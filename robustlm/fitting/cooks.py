@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from robustlm.core.matrix import Array
-from robustlm.core.residuals import Residuals
-from robustlm.core.rows import times, total
+from robustlm.families.residuals import Residuals
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.influence import Influence
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import times, total
 
 
 def cooks_distance(fit: Fit, pull: Array, df_resid: int) -> Array:

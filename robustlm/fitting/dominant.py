@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core.matrix import Array
-from robustlm.core.residuals import Residuals
-from robustlm.core.rows import filled, times, total
+from robustlm.families.residuals import Residuals
 from robustlm.fitting.fit import Fit
 from robustlm.inference.bounds import quantile
 from robustlm.inference.covariance import UnitScores
 from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.methods.default.rule import DeltaRule
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import filled, times, total
 
 OPENED = 2.0  # a bound is worth a note where the plain fit takes it this many times as far as the robust fit does
 DECISIVE = 0.75  # and a unit is, where it makes up this share of a coefficient's variance in the plain fit

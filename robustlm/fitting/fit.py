@@ -8,14 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from robustlm.core.absorbed.problem import prepare_absorbed
-from robustlm.core.matrix import Array
-from robustlm.core.penalised import PenalisedProblem, prepare_penalised
-from robustlm.core.problem import Problem, Sample, prepare
-from robustlm.core.residuals import residuals_at
-from robustlm.core.rows import Chunk, Rows
-from robustlm.core.solver import Estimate
 from robustlm.errors import OptionError
+from robustlm.families.residuals import residuals_at
 from robustlm.fitting.balance import Balance
 from robustlm.fitting.options import Options
 from robustlm.fitting.tuning import choose_penalty
@@ -26,6 +20,12 @@ from robustlm.methods import Catoni
 from robustlm.methods.base import DefaultFit
 from robustlm.methods.catoni import default_on
 from robustlm.methods.default.measure import delta_rule
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, Rows
+from robustlm.problems.absorbed.problem import prepare_absorbed
+from robustlm.problems.penalised import PenalisedProblem, prepare_penalised
+from robustlm.problems.plain import Problem, Sample, prepare
+from robustlm.problems.solver import Estimate
 
 NO_BOUNDS = "A penalised fit is biased, so it has no bounds or tests. Fit without ridge= and lasso=."
 

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core import linalg
-from robustlm.core.absorbed.within import effects_leverage
-from robustlm.core.family import Family
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.penalised import PenalisedProblem
-from robustlm.core.residuals import Residuals, Share, keep_all, residuals_at
-from robustlm.core.rows import filled, times, total
+from robustlm.families.base import Family
+from robustlm.families.residuals import Residuals, Share, keep_all, residuals_at
 from robustlm.fitting.fit import Fit
 from robustlm.inference.units import SELF_FITTED
 from robustlm.methods.default.load import Adjusted
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import filled, times, total
+from robustlm.problems.absorbed.within import effects_leverage
+from robustlm.problems.penalised import PenalisedProblem
 
 
 class Measures(NamedTuple):

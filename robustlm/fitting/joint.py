@@ -17,10 +17,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, counted
 from robustlm.inference.bounds import Bounds, NormalBounds, normal_deviate, ratio, tail
 from robustlm.inference.rule import Rule, Tangent
+from robustlm.numerics.matrix import Array
 
 DEPENDENT = 1e-10  # a singular value below this share of the greatest is rounding
 

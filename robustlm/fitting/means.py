@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core.family import Family
-from robustlm.core.links import IDENTITY, LOG
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import Chunk, add, filled, times
+from robustlm.families.base import Family
+from robustlm.families.links import IDENTITY, LOG
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, add, filled, times
 
 CELLS = 2**20  # of the Jacobians that are held at a time
 

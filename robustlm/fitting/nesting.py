@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core.basis import condition, gram_of
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import Chunk, Rows
 from robustlm.errors import OptionError, listing
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.joint import Restrictions
+from robustlm.numerics.basis import condition, gram_of
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, Rows
 
 SHARED = ("y", "weights", "counts", "clusters", "groups")
 ROUNDING = 1e-8  # in a direction of length 1

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robustlm.core.family import Family
 from robustlm.errors import OptionError, check_choice, check_count, check_number, listing
+from robustlm.families.base import Family
 from robustlm.methods import METHODS, Method
 
 PENALTIES = ("lasso", "ridge")

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.roots import FURTHEST, rising_root
 from robustlm.fitting.means import Estimands
 from robustlm.inference.bounds import Bounds, quantile
 from robustlm.inference.rule import Tangent
 from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.methods.default.rule import DeltaRule
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.roots import FURTHEST, rising_root
 
 
 class Quotient(NamedTuple):

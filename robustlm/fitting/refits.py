@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from robustlm.core.matrix import Array
-from robustlm.core.rows import Chunk, add, times
-from robustlm.core.solver import plain_fit
 from robustlm.errors import DataError, FitError
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.means import MeanFunction
 from robustlm.fitting.tuning import folds
 from robustlm.fitting.validation import Score
 from robustlm.methods import Catoni
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, add, times
+from robustlm.problems.solver import plain_fit
 
 THRESHOLDS = (np.inf, 48.0, 24.0, 12.0, 6.0, 3.0, 1.5, 0.75, 0.375, 0.1875, 0.09375)
 

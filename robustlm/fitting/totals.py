@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core.census import Census
-from robustlm.core.family import Family
-from robustlm.core.matrix import Array
-from robustlm.core.residuals import Residuals, Share
-from robustlm.core.rows import filled, times, total
+from robustlm.families.base import Family
+from robustlm.families.residuals import Residuals, Share
 from robustlm.fitting.fit import Fit
 from robustlm.methods.default.load import Adjusted
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import filled, times, total
+from robustlm.problems.census import Census
 
 TRIMMED = 0.9  # a row that keeps less than this counts as down-weighted
 OFF = 0.1  # a level whose total is nearer than this is not worth naming

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from robustlm.core.blocks import Dealer
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.penalised import PenalisedProblem
-from robustlm.core.problem import Sample, prepare
-from robustlm.core.residuals import residuals_at
-from robustlm.core.rows import Chunk, MemoryRows, gather, times
 from robustlm.errors import DataError, counted
 from robustlm.families.gaussian import Gaussian
+from robustlm.families.residuals import residuals_at
 from robustlm.fitting.options import PENALTIES, Options
 from robustlm.methods import Catoni
 from robustlm.methods.catoni import default_on
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, MemoryRows, gather, times
+from robustlm.problems.blocks import Dealer
+from robustlm.problems.penalised import PenalisedProblem
+from robustlm.problems.plain import Sample, prepare
 
 FOLDS = 5
 PATIENCE = 4  # weaker penalties are not tried after so many have failed to improve

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core.family import Family
-from robustlm.core.links import LOG
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Sample
-from robustlm.core.rows import Chunk, MemoryRows, Rows, collect, filled, times, total
+from robustlm.families.base import Family
 from robustlm.families.gaussian import Gaussian
+from robustlm.families.links import LOG
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.means import Grouped, MeanFunction
 from robustlm.fitting.options import Options
 from robustlm.methods import Catoni
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, MemoryRows, Rows, collect, filled, times, total
+from robustlm.problems.plain import Sample
 
 GROUPS_AT_ONCE = 200  # a fit's time grows with the cube of its columns
 

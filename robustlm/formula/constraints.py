@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import patsy
 
-from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, listing
+from robustlm.numerics.matrix import Array
 
 
 def read_constraint(hypothesis: object, names: list[str]) -> tuple[Array, Array, list[str]]:

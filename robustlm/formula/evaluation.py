@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from robustlm.core.matrix import Array
-from robustlm.core.rows import MemoryRows, Rows
 from robustlm.data.selection import Selection, widened
 from robustlm.data.types import ColumnType
 from robustlm.data.values import Coded, Numbers, Value, as_floats, as_index, as_value, as_written, decoded
@@ -26,6 +24,8 @@ from robustlm.formula.limits import MAX_REPEATS, brief, check_columns
 from robustlm.formula.operators import OPERATORS, Operand, kind
 from robustlm.formula.patsy_internals import UsersTransform, is_stateful, unboxed
 from robustlm.formula.transforms import Basis, NeedsWholeColumn, Transform, products
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import MemoryRows, Rows
 
 _KNOWN = {**vars(builtins), **FALLBACKS, **FUNCTIONS}
 _FROM_PATSY = {

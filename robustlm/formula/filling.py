@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from robustlm.core import threads
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import CHUNK_ROWS, times
 from robustlm.data.values import Numbers
 from robustlm.formula.layout import Piece
 from robustlm.formula.limits import allocate
+from robustlm.numerics import threads
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import CHUNK_ROWS, times
 
 
 def room_for(pieces: Sequence[Piece], dense_at: Array, rows: int) -> Array:

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from robustlm.core.matrix import Array
 from robustlm.data.values import Coded, as_floats, as_index, normalise
 from robustlm.errors import listing
 from robustlm.formula.operators import Operand, kind, like, numbers, truth
 from robustlm.formula.transforms import TRANSFORMS
+from robustlm.numerics.matrix import Array
 
 
 def categorical(data: Operand, contrast: object = None, levels: Sequence[Hashable] | None = None) -> Coded:

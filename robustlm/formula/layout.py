@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import patsy
 
-from robustlm.core.matrix import Array
 from robustlm.errors import FormulaError, LimitError, listing, warn
 from robustlm.formula.limits import MAX_FACTORS_IN_TERM, brief, check_columns
 from robustlm.formula.terms import Formula, term_label
+from robustlm.numerics.matrix import Array
 
 SPARSE_FROM = 8  # indicator columns in a term
 SPARSE_CELLS = 50_000  # below this, dense is quicker whatever the width

@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from robustlm.core.matrix import Array
 from robustlm.data.values import Coded, as_index, plain, positions_in
 from robustlm.errors import DataError, FormulaError, listing, suggestion, warn
 from robustlm.formula.limits import MAX_COLUMNS, check_columns
+from robustlm.numerics.matrix import Array
 
 FEW_CODES = 12
 _NO_LEVELS = pd.Index([])

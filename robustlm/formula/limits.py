@@ -6,8 +6,8 @@ import os
 
 import numpy as np
 
-from robustlm.core.matrix import Array
 from robustlm.errors import LimitError
+from robustlm.numerics.matrix import Array
 
 MAX_COLUMNS = 5000
 MAX_CHARACTERS = 200_000

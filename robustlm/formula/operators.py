@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from robustlm.core.matrix import Array
 from robustlm.data.values import as_floats, decoded
 from robustlm.formula.limits import MAX_RANGE
+from robustlm.numerics.matrix import Array
 
 Operand: TypeAlias = Any  # whatever a formula's own code gives: a Series, an array, a scalar, a user's object
 _SCALARS = {bool: "b", int: "i", float: "f", str: "O", pd.Timedelta: "m", pd.Timestamp: "M"}

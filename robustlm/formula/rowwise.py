@@ -13,7 +13,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from robustlm.core.matrix import Array
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Value, as_floats, plain
 from robustlm.errors import FormulaError, RobustlmError
@@ -22,6 +21,7 @@ from robustlm.formula.expressions import Node
 from robustlm.formula.factors import LAGS, Factor
 from robustlm.formula.functions import FUNCTIONS
 from robustlm.formula.operators import ROW_BY_ROW
+from robustlm.numerics.matrix import Array
 
 SPREAD = 32  # rows in the batch that spans the table
 

@@ -16,11 +16,11 @@ import numpy as np
 import patsy
 from numpy.typing import ArrayLike
 
-from robustlm.core.matrix import Array
-from robustlm.core.quantiles import quantiles
-from robustlm.core.rows import Rows
 from robustlm.errors import counted, warn
 from robustlm.formula.limits import MAX_DEGREE, allocate, check_columns
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.quantiles import quantiles
+from robustlm.numerics.rows import Rows
 
 if TYPE_CHECKING:
     from scipy.interpolate import BSpline

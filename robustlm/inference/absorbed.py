@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from robustlm.core.absorbed.within import effects_leverage
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Problem
-from robustlm.core.rows import filled, times
 from robustlm.inference.sandwich import ScoreTerms
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import filled, times
+from robustlm.problems.absorbed.within import effects_leverage
+from robustlm.problems.plain import Problem
 
 MOST_LEVERAGE = 0.999
 

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 import scipy
 
-from robustlm.core.matrix import Array
+from robustlm.numerics.matrix import Array
 
 
 @dataclass(frozen=True)

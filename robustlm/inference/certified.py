@@ -12,13 +12,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from robustlm.core import linalg
-from robustlm.core.blocks import MAX_BLOCKS, Dealer, block_sums
-from robustlm.core.influence import catoni_phi
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.residuals import residuals_at
+from robustlm.families.residuals import residuals_at
 from robustlm.inference.bounds import Bounds
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.smoothing import catoni_phi
+from robustlm.problems.blocks import MAX_BLOCKS, Dealer, block_sums
+from robustlm.problems.plain import Problem
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from robustlm.core import linalg
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import Rows, times
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Rows, times
 
 SIGNS = (1, 1, -1)  # of the first clusters, the second clusters and their crossing
 LOST = 1e-6  # a variance below this share of the largest has lost too many digits in a sum that holds both

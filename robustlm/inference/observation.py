@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from robustlm.core.family import Family
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.quantiles import order_statistics
-from robustlm.core.residuals import Residuals, residuals_at
-from robustlm.core.rows import times, total
+from robustlm.families.base import Family
+from robustlm.families.residuals import Residuals, residuals_at
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.quantiles import order_statistics
+from robustlm.numerics.rows import times, total
+from robustlm.problems.plain import Problem
 
 _LOWER_TAIL = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4]
 LEVELS = np.array([*_LOWER_TAIL, 0.5, *(1 - level for level in reversed(_LOWER_TAIL))])

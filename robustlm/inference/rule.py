@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from robustlm.core.matrix import Array, Matrix
 from robustlm.inference.bounds import Bounds
 from robustlm.inference.covariance import Covariance
+from robustlm.numerics.matrix import Array, Matrix
 
 
 class Tangent(NamedTuple):

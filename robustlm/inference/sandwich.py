@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robustlm.core import linalg
-from robustlm.core.family import Family
-from robustlm.core.links import LOG
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Problem
-from robustlm.core.residuals import Residuals, evaluate
-from robustlm.core.rows import Chunk, Rows, times
+from robustlm.families.base import Family
+from robustlm.families.links import LOG
+from robustlm.families.residuals import Residuals, evaluate
 from robustlm.inference.covariance import Changes
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, Rows, times
+from robustlm.problems.plain import Problem
 
 CELLS = 2**19  # of the dense arrays that several classes need at a time
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import times
 from robustlm.inference.covariance import UnitScores
 from robustlm.inference.sandwich import ScoreTerms
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import times
 
 SELF_FITTED = 1 - 1e-8  # past this leverage a unit fits itself, and has no residual to learn from
 SLIGHT, NEGLIGIBLE = 0.005, 1e-7  # a leverage below which a series is summed, and the term at which that series ends

@@ -8,14 +8,14 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from robustlm.core import linalg
-from robustlm.core.matrix import Array
 from robustlm.inference.bounds import NormalBounds
 from robustlm.inference.covariance import SIGNS, Covariance, squared_lengths
 from robustlm.inference.dependence import dependence_of
 from robustlm.inference.dependence.independent import plain_scores
 from robustlm.inference.rule import Rule, Tangent
 from robustlm.inference.sandwich import Sandwich
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array
 
 CANCELLED = 1e-10  # a variance below this share of that for independent rows is nothing but rounding
 

@@ -13,8 +13,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from robustlm.core.matrix import Array
 from robustlm.errors import require
+from robustlm.numerics.matrix import Array
 from robustlm.results.estimates import Estimates
 from robustlm.results.results import Results
 

@@ -10,12 +10,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from robustlm.core.family import Family
-from robustlm.core.problem import Problem
-from robustlm.core.solver import Estimate
 from robustlm.errors import OptionError, check_count, listing, suggestion
+from robustlm.families.base import Family
 from robustlm.inference.rule import Rule
 from robustlm.methods.default.measure import delta_rule
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import Estimate
 
 DefaultFit = Callable[[], Estimate]
 

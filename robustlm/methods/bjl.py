@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustlm.core import linalg
-from robustlm.core.influence import catoni_phi, catoni_slope
-from robustlm.core.matrix import Array
-from robustlm.core.penalised import PenalisedProblem
-from robustlm.core.problem import Problem
-from robustlm.core.residuals import evaluate
-from robustlm.core.rows import MemoryRows, gather, times, total
-from robustlm.core.solver import MAX_ITER, Estimate, plain_fit
+from robustlm.families.residuals import evaluate
 from robustlm.methods.base import DefaultFit, Method
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import MemoryRows, gather, times, total
+from robustlm.numerics.smoothing import catoni_phi, catoni_slope
+from robustlm.problems.penalised import PenalisedProblem
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import MAX_ITER, Estimate, plain_fit
 
 
 @dataclass(frozen=True)

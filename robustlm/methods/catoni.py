@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache, partial
 
-from robustlm.core.problem import Problem
-from robustlm.core.solver import MAX_ITER, Estimate
 from robustlm.errors import check_number
 from robustlm.methods.base import DefaultFit, Method
 from robustlm.methods.default.constants import THRESHOLD
 from robustlm.methods.default.refit import default_fit
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import MAX_ITER, Estimate
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from itertools import compress
 
 import numpy as np
 
-from robustlm.core.blocks import Dealer, block_count
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.medians import generalized_median
-from robustlm.core.rows import Chunk
 from robustlm.errors import DataError, listing
+from robustlm.methods.blockwise.medians import generalized_median
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk
+from robustlm.problems.blocks import Dealer, block_count
 
 
 def median_covariance(columns: Array, names: list[str], delta: float, shrink: float, seed: int) -> Array:

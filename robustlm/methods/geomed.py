@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustlm.core.blocks import fit_blocks
-from robustlm.core.medians import geometric_median
-from robustlm.core.problem import Problem
-from robustlm.core.solver import MAX_ITER, Estimate
 from robustlm.errors import check_choice
 from robustlm.methods.base import DefaultFit
 from robustlm.methods.blockwise import BlockMethod
+from robustlm.methods.blockwise.medians import geometric_median
+from robustlm.problems.blocks import fit_blocks
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import MAX_ITER, Estimate
 
 
 @dataclass(frozen=True)

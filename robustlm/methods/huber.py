@@ -7,17 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from robustlm.core.family import Family
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.quantiles import quantiles
-from robustlm.core.residuals import Residuals, Share, residuals_at
-from robustlm.core.rows import Rows, total
-from robustlm.core.solver import MAX_ITER, Estimate, plain_fit, solve
 from robustlm.errors import check_number
+from robustlm.families.base import Family
+from robustlm.families.residuals import Residuals, Share, residuals_at
 from robustlm.inference.sandwich import Loss, Sandwich
 from robustlm.inference.usual import ModelBased, UsualRule, usual_rule
 from robustlm.methods.base import DefaultFit, Method
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.quantiles import quantiles
+from robustlm.numerics.rows import Rows, total
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import MAX_ITER, Estimate, plain_fit, solve
 
 NORMAL_MAD = 0.6744897501960817
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from robustlm.core import threads
-from robustlm.core.blocks import Dealt
-from robustlm.core.matrix import Array
-from robustlm.core.medians import generalized_median
-from robustlm.core.rows import filled
 from robustlm.errors import OptionError
+from robustlm.methods.blockwise.medians import generalized_median
+from robustlm.numerics import threads
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import filled
+from robustlm.problems.blocks import Dealt
 
 BLOCK_ROWS = 4000  # a block's kernel matrix is then at most 128 MB
 TUNING_ROWS = 1000

@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from robustlm.core.blocks import BlockFits, Dealer, block_sums, fit_blocks
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.medians import generalized_median
-from robustlm.core.penalised import PenalisedProblem
-from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk
-from robustlm.core.solver import MAX_ITER, Estimate
 from robustlm.errors import DataError, OptionError, check_choice, counted
 from robustlm.methods.base import DefaultFit
 from robustlm.methods.blockwise import BlockMethod
+from robustlm.methods.blockwise.medians import generalized_median
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk
+from robustlm.problems.blocks import BlockFits, Dealer, block_sums, fit_blocks
+from robustlm.problems.penalised import PenalisedProblem
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import MAX_ITER, Estimate
 
 HELD_OUT = 5  # one row in so many of each block
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from robustlm.core.problem import Problem
-from robustlm.core.solver import MAX_ITER, Estimate, minimise
 from robustlm.inference.sandwich import Loss, Sandwich
 from robustlm.inference.usual import UsualRule, usual_rule
 from robustlm.methods.base import DefaultFit, Method
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import MAX_ITER, Estimate, minimise
 
 
 @dataclass(frozen=True)

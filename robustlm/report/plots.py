@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, require
+from robustlm.numerics.matrix import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,22 +11,22 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from robustlm.core.matrix import Array
-from robustlm.core.rows import total
 from robustlm.errors import OptionError, check_count
 from robustlm.fitting import refits
 from robustlm.fitting.influence import most_influential
 from robustlm.fitting.options import Options, Setting
 from robustlm.fitting.validation import Score
 from robustlm.methods import METHODS, Method, as_method
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import total
 from robustlm.report import cells, plots
 from robustlm.report.cells import Cell
 from robustlm.report.table import Table
 from robustlm.results.facts import row_text
-from robustlm.results.figures import chosen_terms, forest_label, forest_series
+from robustlm.results.presentation.figures import chosen_terms, forest_label, forest_series
+from robustlm.results.presentation.summary import rows_line
+from robustlm.results.presentation.tables import side_by_side
 from robustlm.results.record import Record
-from robustlm.results.summary import rows_line
-from robustlm.results.tables import side_by_side
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

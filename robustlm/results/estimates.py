@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustlm.core.matrix import Array
 from robustlm.errors import OptionError, check_flag
+from robustlm.numerics.matrix import Array
 from robustlm.results.record import Record
 
 RATIOS = {"log": "ratios of means", "logit": "odds ratios"}

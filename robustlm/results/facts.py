@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from robustlm.core.matrix import Array
-from robustlm.core.penalised import any_strength
 from robustlm.design.dependence import CLUSTER_ROLES
 from robustlm.design.design import Design
 from robustlm.fitting.fit import Fit
 from robustlm.inference.dependence import dependence_of
+from robustlm.numerics.matrix import Array
+from robustlm.problems.penalised import any_strength
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from robustlm.core.matrix import Array
-from robustlm.core.rows import collect
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import collect
 from robustlm.results.record import Record
 
 

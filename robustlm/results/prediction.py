@@ -10,10 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustlm.core import threads
-from robustlm.core.basis import outside_span
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.rows import Chunk, times
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.design.design import Spec, labelled
 from robustlm.design.matrices import MatrixSpec
@@ -24,6 +20,10 @@ from robustlm.fitting.absorbed import FixedEffects
 from robustlm.fitting.means import ClassGradients, MeanFunction
 from robustlm.inference.observation import NoiseRule
 from robustlm.inference.rule import Rule, Tangent
+from robustlm.numerics import threads
+from robustlm.numerics.basis import outside_span
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, times
 from robustlm.results.record import Record
 from robustlm.results.rowwise import PerRow, class_columns
 

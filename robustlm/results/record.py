@@ -10,8 +10,6 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
-from robustlm.core.absorbed.within import WithinProblem
-from robustlm.core.matrix import Array
 from robustlm.design.design import Design, Spec
 from robustlm.errors import OptionError, SavedModelError, check_number
 from robustlm.fitting.absorbed import FixedEffects
@@ -23,10 +21,12 @@ from robustlm.inference.certified import contradicts
 from robustlm.inference.observation import NoiseRule
 from robustlm.inference.rule import Rule, Tangent
 from robustlm.methods import METHODS, Method
-from robustlm.results.extremes import extreme_predictors
+from robustlm.numerics.matrix import Array
+from robustlm.problems.absorbed.within import WithinProblem
+from robustlm.results.diagnostics.extremes import extreme_predictors
+from robustlm.results.diagnostics.named_rows import named_rows
+from robustlm.results.diagnostics.runaway import runaway_total
 from robustlm.results.facts import Facts
-from robustlm.results.named_rows import named_rows
-from robustlm.results.runaway import runaway_total
 
 
 class Record:
@@ -56,7 +56,7 @@ class Record:
     def fit(self) -> Fit:
         """After unpickling, the rows are fitted again."""
         design, options = self._rows()
-        effects = self.fixed_effects and self.fixed_effects.values
+        effects = None if self.fixed_effects is None else self.fixed_effects.values
         return Fit.of(design.sample, options).with_params(self.facts.params, effects)
 
     @property

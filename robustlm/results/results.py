@@ -11,35 +11,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from robustlm.core.matrix import Array
 from robustlm.design.design import Design
 from robustlm.errors import ConvergenceWarning, warn
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
 from robustlm.inference.bounds import ratio
 from robustlm.methods import Method
+from robustlm.numerics.matrix import Array
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
-from robustlm.results import (
-    broom,
-    calibration,
-    effects,
-    equations,
-    figures,
-    hypotheses,
-    notes,
-    prediction,
-    rowwise,
-    saving,
-    summary,
-)
-from robustlm.results.anova import of_terms
+from robustlm.results import prediction, rowwise, saving
 from robustlm.results.calls import setting_of_design, updated
 from robustlm.results.comparison import Comparison, compared_options
+from robustlm.results.diagnostics import calibration
+from robustlm.results.effects import effects
+from robustlm.results.effects.population import Population, Values
+from robustlm.results.effects.relativities import relativities
+from robustlm.results.hypotheses import linear as hypotheses
+from robustlm.results.hypotheses.anova import of_terms
 from robustlm.results.model import Model
-from robustlm.results.population import Population, Values
+from robustlm.results.presentation import broom, equations, figures, notes, summary
 from robustlm.results.record import Record
-from robustlm.results.relativities import relativities
 from robustlm.results.rowwise import PerRow
 
 if TYPE_CHECKING:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from robustlm.core.absorbed.factors import Connection
 from robustlm.design.design import Spec
 from robustlm.errors import SavedModelError
 from robustlm.fitting.absorbed import FixedEffects
@@ -21,6 +20,7 @@ from robustlm.inference.observation import NoiseRule
 from robustlm.inference.usual import UsualRule
 from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.methods.default.rule import DeltaRule
+from robustlm.problems.absorbed.factors import Connection
 from robustlm.results.facts import Facts
 from robustlm.results.record import Record
 from robustlm.saving import files, schema

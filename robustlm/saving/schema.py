@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from robustlm.core.penalised import any_strength
 from robustlm.design.design import Spec
 from robustlm.families import FAMILIES
 from robustlm.inference.observation import LEVELS
 from robustlm.methods import METHODS
+from robustlm.problems.penalised import any_strength
 from robustlm.saving.shapes import Kinds, Maybe, Such, check, insist
 from robustlm.saving.spec_schema import ROLE_COLUMNS
 

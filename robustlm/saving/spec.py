@@ -11,9 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustlm.core.family import Family
-from robustlm.core.matrix import Matrix
-from robustlm.core.rows import PER_ROW, Chunk, MemoryRows, gather
 from robustlm.data.frames import Frame
 from robustlm.data.types import ColumnType
 from robustlm.data.values import plain
@@ -26,6 +23,7 @@ from robustlm.design.request import PER_ROW_OPTIONS, Request
 from robustlm.design.spec import FormulaSpec
 from robustlm.errors import SavedModelError, listing
 from robustlm.families import FAMILIES, as_family
+from robustlm.families.base import Family
 from robustlm.formula import transforms
 from robustlm.formula.evaluation import Levels, Memory, State, Summary
 from robustlm.formula.expressions import read_expression
@@ -34,6 +32,8 @@ from robustlm.formula.layout import Coding, Piece
 from robustlm.formula.patsy_internals import UsersTransform
 from robustlm.formula.terms import Formula, term_label
 from robustlm.formula.tokens import tokenize
+from robustlm.numerics.matrix import Matrix
+from robustlm.numerics.rows import PER_ROW, Chunk, MemoryRows, gather
 from robustlm.saving import spec_format1
 from robustlm.saving.shapes import check
 from robustlm.saving.spec_checks import check_parts

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustlm.core.family import Family
 from robustlm.design.design import Spec
 from robustlm.design.spec import FormulaSpec
 from robustlm.errors import SavedModelError, listing
+from robustlm.families.base import Family
 from robustlm.formula import transforms
 from robustlm.formula.evaluation import Levels, State, Summary, live_nodes
 from robustlm.formula.functions import FUNCTIONS

@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import robustlm
-from robustlm.core.rows import gather
 from robustlm.data.groups import group
 from robustlm.data.values import Coded
 from robustlm.design.reading import read_design
 from robustlm.design.request import Request
 from robustlm.families import FAMILIES
 from robustlm.formula.update import update_formula
+from robustlm.numerics.rows import gather
 from robustlm.saving import spec as storage
 from tests.data import mixed
 

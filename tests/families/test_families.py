@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import robustlm
-from robustlm.core.family import Family
-from robustlm.core.links import LOG
 from robustlm.families import FAMILIES
+from robustlm.families.base import Family
+from robustlm.families.links import LOG
 from tests.data import mixed
 
 LOG_LINK = sm.families.links.Log()

@@ -10,9 +10,9 @@ from pandas.testing import assert_frame_equal
 from scipy import integrate, stats
 
 import robustlm
-from robustlm.core import rows
 from robustlm.methods.adaptive.distribution import Distribution
 from robustlm.methods.adaptive.score import Resolution, Score
+from robustlm.numerics import rows
 from tests.data import design, lognormal, mixed
 
 GAVE_WAY = "default method's estimates and bounds, not the adaptive ones"

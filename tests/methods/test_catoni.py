@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import robustlm
-from robustlm.core import iteration, rows, solver
+from robustlm.numerics import iteration, rows
+from robustlm.problems import solver
 from tests.data import RAND_FORMULA, design, lognormal, mixed
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import robustlm
-from robustlm.core import rows
+from robustlm.numerics import rows
 from tests.data import MEAN_METHODS, METHODS, RESPONSES, UNSPLIT_METHODS, mixed, summary_without_rows
 
 CASES = [(method, family) for family in RESPONSES for method in (METHODS if family == "gaussian" else MEAN_METHODS)]

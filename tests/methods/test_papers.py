@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustlm
-from robustlm.core.blocks import Dealer
-from robustlm.core.matrix import Matrix
-from robustlm.core.rows import Chunk
+from robustlm.numerics.matrix import Matrix
+from robustlm.numerics.rows import Chunk
+from robustlm.problems.blocks import Dealer
 from tests import published
 from tests.data import RESPONSES, design, lognormal, mixed
 

@@ -205,7 +205,7 @@ def test_a_pickle_from_another_solver_keeps_its_coefficients(method, monkeypatch
     x = rng.normal(size=400)
     data = pd.DataFrame({"x": x, "y": 2 * x + rng.lognormal(size=400)})
     with monkeypatch.context() as earlier:
-        earlier.setattr("robustlm.core.iteration.TOLERANCE", 1e-2)
+        earlier.setattr("robustlm.numerics.iteration.TOLERANCE", 1e-2)
         earlier.setattr("robustlm.methods.adaptive.shift.ROUNDS", 2)
         res = robustlm.fit("y ~ x", data, method=method)
     again = pickle.loads(pickle.dumps(res))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from robustlm.core.problem import Problem
 from robustlm.inference.dependence.base import Dependence
 from robustlm.inference.dependence.clustered import Clustered
 from robustlm.inference.dependence.independent import Independent
 from robustlm.inference.dependence.serial import Serial
 from robustlm.inference.dependence.two_way import TwoWay
+from robustlm.problems.plain import Problem
 
 KINDS: tuple[type[Dependence], ...] = (TwoWay, Serial, Clustered, Independent)  # the first that applies is used
 

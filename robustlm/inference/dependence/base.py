@@ -6,11 +6,11 @@ import math
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.rows import Rows
 from robustlm.inference.absorbed import spent
 from robustlm.inference.sandwich import Sandwich
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Rows
+from robustlm.problems.plain import Problem
 
 
 class UsualErrors(NamedTuple):

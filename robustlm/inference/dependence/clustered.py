@@ -8,15 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk, MemoryRows, Rows, Streamed, collect, gather, times
 from robustlm.errors import counted
 from robustlm.inference.absorbed import restored_clusters, spent
 from robustlm.inference.covariance import UnitScores
 from robustlm.inference.dependence.base import Dependence, UsualErrors, by
 from robustlm.inference.sandwich import CELLS, Sandwich
 from robustlm.inference.units import LeaveOut, Units
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, MemoryRows, Rows, Streamed, collect, gather, times
+from robustlm.problems.plain import Problem
 
 BATCH_ROWS = 2**14  # the width has no say, so that two fits to the same rows make the same batches
 

@@ -8,15 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk, Rows, Streamed, filled, times, total
 from robustlm.inference.absorbed import restored_rows, spent
 from robustlm.inference.covariance import UnitScores
 from robustlm.inference.dependence.base import Dependence, UsualErrors
 from robustlm.inference.dependence.clustered import usual_df
 from robustlm.inference.sandwich import Loss, Sandwich, ScoreTerms
 from robustlm.inference.units import LeaveOut, Units
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, Rows, Streamed, filled, times, total
+from robustlm.problems.plain import Problem
 
 
 class Independent(Dependence):

@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
-from robustlm.core.problem import Problem
-from robustlm.core.rows import Rows
 from robustlm.errors import counted
 from robustlm.inference.dependence.base import Dependence, UsualErrors, by
 from robustlm.inference.dependence.clustered import as_units, cluster_units, group_scores, small_sample_factor, usual_df
 from robustlm.inference.sandwich import Sandwich
+from robustlm.numerics.rows import Rows
+from robustlm.problems.plain import Problem
 
 # T times are cut into FIRST_RUNS + T^GROWTH runs. Long runs cost degrees of freedom, and short ones coverage.
 FIRST_RUNS, GROWTH = 3, 0.4

@@ -9,13 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.rows import Rows
 from robustlm.errors import counted
 from robustlm.inference.dependence.base import Dependence, UsualErrors, by
 from robustlm.inference.dependence.clustered import as_units, cluster_units, group_scores, small_sample_factor, usual_df
 from robustlm.inference.sandwich import Sandwich
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Rows
+from robustlm.problems.plain import Problem
 
 
 class TwoWay(Dependence):

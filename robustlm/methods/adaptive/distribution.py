@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from robustlm.core import threads
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.rows import CHUNK_ROWS, Chunk, collect
+from robustlm.numerics import threads
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import CHUNK_ROWS, Chunk, collect
+from robustlm.problems.plain import Problem
 
 POINTS = 4096  # more rows are replaced by so many quantiles
 LEVELS = (np.arange(POINTS) + 0.5) / POINTS

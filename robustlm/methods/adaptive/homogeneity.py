@@ -12,16 +12,16 @@ from functools import partial
 import numpy as np
 import scipy
 
-from robustlm.core import linalg
-from robustlm.core.links import Link
-from robustlm.core.matrix import Array
-from robustlm.core.rows import Chunk, times
+from robustlm.families.links import Link
 from robustlm.methods.adaptive.distribution import Distribution, residuals
 from robustlm.methods.adaptive.parts import Shifted
 from robustlm.methods.adaptive.rule import standard_error
 from robustlm.methods.adaptive.score import tanh_steps
 from robustlm.methods.adaptive.shift import Shift
 from robustlm.methods.default.cap import rows_to_cap
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, times
 
 FEATURES = ("mean", "body", "spread", "lower tail", "upper tail")
 # A false alarm costs the whole gain in precision, so its chance is PRICE over that gain, within these limits.

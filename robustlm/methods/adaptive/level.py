@@ -7,15 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Problem, prepare
-from robustlm.core.residuals import Share, residuals_at
-from robustlm.core.solver import Estimate
 from robustlm.families import CANONICAL
+from robustlm.families.residuals import Share, residuals_at
 from robustlm.methods.adaptive.parts import Shifted
 from robustlm.methods.catoni import Catoni
 from robustlm.methods.default.measure import delta_rule
 from robustlm.methods.default.rule import DeltaRule
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.problems.plain import Problem, prepare
+from robustlm.problems.solver import Estimate
 
 
 @dataclass(frozen=True)

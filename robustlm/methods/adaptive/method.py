@@ -8,13 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from robustlm.core import linalg
-from robustlm.core.family import Family
-from robustlm.core.links import IDENTITY, LOG
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.solver import MAX_ITER, Estimate
 from robustlm.errors import check_flag
+from robustlm.families.base import Family
+from robustlm.families.links import IDENTITY, LOG
 from robustlm.inference.dependence import dependence_of
 from robustlm.inference.rule import Rule, Tangent
 from robustlm.methods.adaptive.distribution import POINTS, Distribution, residuals
@@ -26,6 +22,10 @@ from robustlm.methods.adaptive.score import Resolution
 from robustlm.methods.adaptive.shift import fit_shift
 from robustlm.methods.adaptive.ties import Ties
 from robustlm.methods.base import DefaultFit, Method
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import MAX_ITER, Estimate
 
 # The narrowest step of the score spans so many rows, and so many for each column, and so many of the largest heap of
 # ties. With fewer it would fit their accidents, and leave the slopes far from normal.

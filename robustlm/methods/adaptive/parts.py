@@ -12,18 +12,18 @@ from functools import cached_property
 
 import numpy as np
 
-from robustlm.core import linalg
-from robustlm.core.basis import Basis, gram_of
-from robustlm.core.census import Census
-from robustlm.core.links import LOG
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk, MemoryRows, times
-from robustlm.core.solver import plain_fit
 from robustlm.families.gaussian import Gaussian
+from robustlm.families.links import LOG
 from robustlm.families.poisson import Poisson
 from robustlm.methods.adaptive.distribution import residuals
 from robustlm.methods.base import DefaultFit
+from robustlm.numerics import linalg
+from robustlm.numerics.basis import Basis, gram_of
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, MemoryRows, times
+from robustlm.problems.census import Census
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import plain_fit
 
 PerRow = Callable[[Chunk], Array]
 

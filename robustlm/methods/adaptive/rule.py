@@ -9,18 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from robustlm.core import linalg
-from robustlm.core.basis import Basis
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk, times
-from robustlm.core.solver import Estimate
 from robustlm.inference.rule import Tangent
 from robustlm.methods.adaptive.level import Level
 from robustlm.methods.adaptive.parts import PerRow, Shifted
 from robustlm.methods.adaptive.shift import Shift
 from robustlm.methods.default.measure import delta_rule
 from robustlm.methods.default.rule import DeltaRule
+from robustlm.numerics import linalg
+from robustlm.numerics.basis import Basis
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, times
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import Estimate
 
 # Both were set by simulated coverage; see `_allowance`.
 SHARPNESS = 5.0

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from robustlm.core import linalg
-from robustlm.core.matrix import Array
 from robustlm.methods.adaptive.distribution import Distribution
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array
 
 WIDE = np.array([0.4, 1.0, 3.0])  # in interquartile ranges: for a peak, for heavy tails, and all but a line
 RATIO = 3.0  # between the shares of the rows that successive steps of a tail span

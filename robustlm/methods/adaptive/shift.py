@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from robustlm.core import linalg
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.rows import Chunk, times
 from robustlm.methods.adaptive.distribution import Distribution, residuals
 from robustlm.methods.adaptive.score import Resolution, Score
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, times
+from robustlm.problems.plain import Problem
 
 ROUNDS = 5
 PROGRESS = 0.8  # another round is worth its time only if the last took the variance below this share

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core.problem import Problem
-from robustlm.core.rows import collect
 from robustlm.methods.adaptive.distribution import NUDGE, Distribution
+from robustlm.numerics.rows import collect
+from robustlm.problems.plain import Problem
 
 HEAP, HEAP_ROWS = 0.005, 3.5  # a heap is a value with more than this share of the rows, and this many
 STUCK_INSIDE, STUCK_AT_END = 0.2, 0.02  # an end is where a sharp score looks

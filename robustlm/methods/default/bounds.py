@@ -17,9 +17,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from robustlm.core.matrix import Array
 from robustlm.inference.bounds import Bounds, quantile, ratio, tail
 from robustlm.methods.default.constants import LEAN
+from robustlm.numerics.matrix import Array
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ from functools import partial
 
 import numpy as np
 
-from robustlm.core.family import Family
-from robustlm.core.influence import kept_share
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.residuals import Residuals
-from robustlm.core.rows import Rows, times
-from robustlm.core.scale import Squares
-from robustlm.core.solver import Estimate, solve
+from robustlm.families.base import Family
+from robustlm.families.residuals import Residuals
 from robustlm.methods.default.constants import EVENTS_PER_CAPPED_ROW, MOST_SLOPES, ROWS_PER_SLOPE
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Rows, times
+from robustlm.numerics.self_tuning import Squares
+from robustlm.numerics.smoothing import kept_share
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import Estimate, solve
 
 LEAST_SCALE = 1e-150  # an exact fit has a scale of 0, which could not be divided by
 

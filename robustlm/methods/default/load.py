@@ -14,16 +14,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from robustlm.core.family import Family
-from robustlm.core.influence import kept_share
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.residuals import Residuals, Share, residuals_at
-from robustlm.core.rows import Chunk, Rows, filled, times, total
-from robustlm.core.scale import Squares
-from robustlm.core.solver import Estimate
+from robustlm.families.base import Family
+from robustlm.families.residuals import Residuals, Share, residuals_at
 from robustlm.methods.default.cap import LEAST_SCALE, Cap, heavy_side, rows_to_cap, weighted_scores
 from robustlm.methods.default.constants import QUIET_NOISE, TAIL_CAP, TOP_CAP
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, Rows, filled, times, total
+from robustlm.numerics.self_tuning import Squares
+from robustlm.numerics.smoothing import kept_share
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import Estimate
 
 # E is found at these caps and interpolated between them. It comes from a histogram of the scores' sizes, so that the
 # rows are read once. Both grids are base-2 logarithms of a ratio to the top cap.

@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.core import linalg
-from robustlm.core.matrix import Array, Matrix
-from robustlm.core.problem import Problem
-from robustlm.core.residuals import Residuals
-from robustlm.core.rows import Rows, filled, times, total
-from robustlm.core.solver import MAX_ITER, Estimate, plain_fit
+from robustlm.families.residuals import Residuals
 from robustlm.inference.covariance import SIGNS, Covariance
 from robustlm.inference.dependence import dependence_of
 from robustlm.inference.sandwich import Loss, Sandwich
 from robustlm.inference.units import Units
 from robustlm.methods.default.refit import Refit, kept_share_of, with_adjusted_response
 from robustlm.methods.default.rule import DeltaRule
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Rows, filled, times, total
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import MAX_ITER, Estimate, plain_fit
 
 LEAST_CURVATURE = 1e-4  # if every row of a level were capped to nothing, the Hessian could not be inverted
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from robustlm.core.matrix import Array
-from robustlm.core.problem import Problem
-from robustlm.core.residuals import Residuals, Share
-from robustlm.core.solver import MAX_ITER, Estimate, minimise, plain_fit, plain_start
+from robustlm.families.residuals import Residuals, Share
 from robustlm.methods.default.cap import capped_fit, rows_to_cap
 from robustlm.methods.default.load import Adjusted, TopCap, load
+from robustlm.numerics.matrix import Array
+from robustlm.problems.plain import Problem
+from robustlm.problems.solver import MAX_ITER, Estimate, minimise, plain_fit, plain_start
 
 
 @dataclass(frozen=True, kw_only=True)

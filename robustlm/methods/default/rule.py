@@ -12,12 +12,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from robustlm.core.matrix import Array, Matrix
 from robustlm.inference.bounds import ratio
 from robustlm.inference.covariance import Covariance, squared_lengths
 from robustlm.inference.rule import Rule, Tangent
 from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.methods.default.constants import FREEDOM_PER_UNIT, PRIOR_UNITS, SELF_SUFFICIENT_UNITS
+from robustlm.numerics.matrix import Array, Matrix
 
 # From contrasts to √Σ q⁴ over the units, where q² is a unit's part in the model-based variance. It reads the rows.
 Concentration = Callable[[Array], Array]

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from robustlm.core.family import Family
 from robustlm.errors import counted
+from robustlm.families.base import Family
 
 State = Mapping[str, Any]
 

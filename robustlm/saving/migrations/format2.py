@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from robustlm.core.linalg import square_root
-from robustlm.core.matrix import Array
+from robustlm.numerics.linalg import square_root
+from robustlm.numerics.matrix import Array
 
 State = Mapping[str, Any]
 

@@ -1,0 +1,1 @@
+"""Computing machinery that makes no statistical decision: rows, matrices, threads and roots."""

@@ -1,0 +1,225 @@
+"""How the core sees data: chunks of rows, and passes that merge small summaries of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, ClassVar, Protocol, Self, TypeVar
+
+import numpy as np
+
+from robustlm.numerics import threads
+from robustlm.numerics.matrix import Array, Matrix
+
+CHUNK_ROWS = 2**17
+SHARED_ROWS = 80_000  # past this a second thread pays. The width has no say, so that nested models split alike
+# glibc hands freed memory back unless it has seen a larger block freed, and every pass would then fault its pages in
+# again, which doubles the time of a middling fit. This block is never touched, so it costs nothing.
+np.empty(4_000_000)
+PER_ROW = ("y", "offset", "weights", "counts", "trials", "clusters", "labels", "groups")
+
+Extended = TypeVar("Extended", bound="Chunk")
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Consecutive rows of a regression. A per-row field that does not apply is None."""
+
+    per_row: ClassVar[tuple[str, ...]] = (*PER_ROW, "leverage")
+
+    X: Matrix
+    y: Array
+    offset: Any = None
+    weights: Any = None  # sampling or precision weights
+    counts: Any = None  # how many times the row is repeated
+    trials: Any = None  # in a row of successes and failures. They are a factor of its `counts`
+    clusters: Any = None  # codes 0, 1, ...
+    leverage: Any = None  # xᵀ(XᵀWX)⁻¹x, once it is known
+    levels: tuple[Array, ...] = ()  # each factor's codes, so that blocks can share out rare levels
+    labels: Any = None  # positions in the user's frame; over partitions, its index
+    groups: Any = None  # (rows, absorbed factors): positions among all their levels, one factor's after another's
+    number: tuple[int, ...] = (0,)  # which chunk this is; it seeds the chunk's random draws
+
+    @property
+    def mass(self) -> Any:
+        """What each row counts for in a sum over rows."""
+        return times(self.weights, self.counts)
+
+    @property
+    def y_less_offset(self) -> Array:
+        """What the columns are left to explain, under the identity link."""
+        return self.y if self.offset is None else self.y - self.offset
+
+    def take(self, rows: Array | slice, number: tuple[int, ...] | None = None) -> Self:
+        fields = {name: values[rows] for name in self.per_row if (values := getattr(self, name)) is not None}
+        levels = tuple(codes[rows] for codes in self.levels)
+        return type(self)(self.X.take(rows), levels=levels, number=number or self.number, **fields)
+
+    def extended(self, kind: type[Extended], **more: Array) -> Extended:
+        """The same rows, as a subclass with `more` fields."""
+        own = {name: getattr(self, name) for name in Chunk.per_row}
+        return kind(self.X, levels=self.levels, number=self.number, **own, **more)
+
+    def split(self, matrix_of: Callable[[slice], Matrix] | None = None) -> list[Chunk]:
+        """Views small enough for the cache, of nearly equal length, and an even number for the threads to share.
+
+        With `matrix_of`, each is given design rows of its own.
+        """
+        length = len(self.y)
+        if length <= min(CHUNK_ROWS, SHARED_ROWS):
+            return [self if matrix_of is None else replace(self, X=matrix_of(slice(None)))]
+        count = 2 * -(-length // (2 * CHUNK_ROWS))
+
+        def piece(i: int) -> Chunk:
+            some = slice(length * i // count, length * (i + 1) // count)
+            view = self.take(some, (*self.number, i))
+            return view if matrix_of is None else replace(view, X=matrix_of(some))
+
+        return threads.mapped(piece, range(count), matrix_of is not None)
+
+    @staticmethod
+    def stack(parts: Sequence[Chunk]) -> Chunk:
+        if len(parts) == 1:
+            return parts[0]
+        present = [name for name in parts[0].per_row if getattr(parts[0], name) is not None]
+        fields: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in present}
+        levels = tuple(np.concatenate(codes) for codes in zip(*(part.levels for part in parts), strict=True))
+        return type(parts[0])(Matrix.stack([part.X for part in parts]), levels=levels, **fields)
+
+
+def times(left: Any, right: Any) -> Any:
+    """A product in which None stands for ones."""
+    return right if left is None else left if right is None else left * right
+
+
+def filled(values: Array | None, length: int) -> Array:
+    """Ones in place of None."""
+    return np.ones(length) if values is None else values
+
+
+def total(values: Array, mass: Array | None) -> Any:
+    """The weighted sum over rows."""
+    return np.add.reduce(values, axis=-1) if mass is None else np.dot(values, mass)
+
+
+def add(left: Any, right: Any) -> Any:
+    """Merge two summaries: numbers and arrays add, tuples field by field, and None is nothing."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, tuple):
+        return getattr(left, "_make", tuple)(map(add, left, right))
+    return left + right
+
+
+class Rows(Protocol):
+    """A source of chunks, in memory or spread over workers.
+
+    The functions given to it may travel to workers, so they must close over small things only.
+    """
+
+    @property
+    def in_memory(self) -> bool: ...
+
+    def map(self, change: Callable[[Any], Any]) -> Rows:
+        """A source of the changed chunks. It may be computed now, or again in every pass."""
+
+    def reduce(self, summarise: Callable[[Any], Any]) -> Any:
+        """One pass: summarise each chunk and `add` the summaries."""
+
+    def paired(self, other: Any) -> Rows:
+        """A source of pairs, with the chunks of another source that was made from the same rows."""
+
+
+class MemoryRows:
+    """Chunks held in memory. Passes over them run on threads."""
+
+    in_memory = True
+
+    def __init__(self, chunks: Sequence[Any]) -> None:
+        self._chunks = list(chunks)
+
+    def is_split(self) -> bool:
+        return len(self._chunks) > 1
+
+    def _chunk(self, position: int) -> Any:
+        chunk = self._chunks[position]
+        if isinstance(chunk, _Later):
+            chunk = self._chunks[position] = chunk.change(chunk.source._chunk(position))
+        return chunk
+
+    @property
+    def chunks(self) -> list[Any]:
+        threads.mapped(self._chunk, [i for i, chunk in enumerate(self._chunks) if isinstance(chunk, _Later)])
+        return self._chunks
+
+    def map(self, change: Callable[[Any], Any]) -> MemoryRows:
+        if len(self._chunks) == 1:
+            return MemoryRows([change(self._chunks[0])])
+        return MemoryRows([_Later(self, change)] * len(self._chunks))
+
+    def paired(self, other: MemoryRows) -> MemoryRows:
+        return MemoryRows(list(zip(self.chunks, other.chunks, strict=True)))
+
+    def reduce(self, summarise: Callable[[Any], Any]) -> Any:
+        if len(self._chunks) == 1:
+            return summarise(self._chunks[0])
+        merged = None
+
+        def merge(summary: Any) -> None:
+            nonlocal merged
+            merged = add(merged, summary)
+
+        threads.each(lambda position: summarise(self._chunk(position)), range(len(self._chunks)), merge)
+        return merged
+
+
+@dataclass(frozen=True)
+class _Later:
+    """A change that waits for the first pass which needs it, and so leaves the chunk in the cache for that pass."""
+
+    source: MemoryRows
+    change: Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """Pieces of chunks that are too large to keep once changed, and so are made anew in each pass."""
+
+    source: Rows
+    pieces: Callable[[Any], Sequence[Any]]
+    changes: tuple[Callable[[Any], Any], ...] = ()
+    in_memory: bool = False
+
+    def map(self, change: Callable[[Any], Any]) -> Streamed:
+        return replace(self, changes=(*self.changes, change))
+
+    def paired(self, other: Streamed) -> Streamed:
+        return replace(self, changes=(partial(through_both, self.changes, other.changes),))
+
+    def reduce(self, summarise: Callable[[Any], Any]) -> Any:
+        return self.source.reduce(partial(_streamed, self.pieces, (*self.changes, summarise)))
+
+
+def through(changes: Sequence[Callable[[Any], Any]], item: Any) -> Any:
+    return reduce(lambda value, change: change(value), changes, item)
+
+
+def through_both(first: Sequence[Callable[[Any], Any]], second: Sequence[Callable[[Any], Any]], item: Any) -> Any:
+    return through(first, item), through(second, item)
+
+
+def _streamed(pieces: Callable[[Any], Sequence[Any]], changes: Sequence[Callable[[Any], Any]], chunk: Any) -> Any:
+    return reduce(add, (through(changes, piece) for piece in pieces(chunk)), None)
+
+
+def gather(rows: Rows) -> Chunk:
+    """All rows as one chunk, for the few methods that run in memory only."""
+    assert isinstance(rows, MemoryRows)
+    return Chunk.stack(rows.chunks)
+
+
+def collect(rows: Rows, per_row: Callable[[Any], Array]) -> Array:
+    """A per-row result for all rows in memory."""
+    assert isinstance(rows, MemoryRows)
+    return np.concatenate(rows.map(per_row).chunks, axis=-1)

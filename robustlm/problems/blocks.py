@@ -1,0 +1,225 @@
+"""Random blocks of rows, and the fit on each, all blocks in the same passes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from robustlm.errors import DataError, LimitError, counted
+from robustlm.families.base import Family
+from robustlm.families.residuals import evaluate, newton_sums
+from robustlm.numerics import linalg
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, Rows, collect, filled, times
+from robustlm.problems.penalised import PenalisedProblem
+from robustlm.problems.plain import Problem
+
+SEPARATED_AFTER = 15  # Newton steps; a block with a finite estimate is there long before
+MAX_BLOCKS = 5000
+
+
+def default_count(delta: float) -> int:
+    """The odd number at or above 2 ln(1/δ), and at least 3."""
+    return max(3, math.ceil(-2 * math.log(delta)) | 1)
+
+
+def block_count(asked: int | None, delta: float, n: float, rows_each: int, remedy: str, clusters: int = 0) -> int:
+    """The number asked for, or the default shrunk until every block has `rows_each` rows."""
+    room = int(min(n // rows_each, clusters or math.inf))
+    k = asked or min(default_count(delta), (room - 1) | 1)
+    if k > MAX_BLOCKS:
+        raise LimitError(f"blocks={k:,} is past the limit of {MAX_BLOCKS:,}. Ask for fewer.")
+    if k > room or (not asked and k < 3):
+        units = counted(n, "row") + (f" in {counted(clusters, 'cluster')}" if clusters else "")
+        raise DataError(f"{units} are too few for {asked or 3} blocks of {counted(rows_each, 'row')} each. {remedy}.")
+    return int(k)
+
+
+class Dealt(NamedTuple):
+    """Positions in a chunk, block after block. A repeated row may be in several, each with part of its count."""
+
+    positions: Array
+    counts: Array | None
+    edges: list[int]
+
+    @property
+    def blocks(self) -> Array:
+        return np.repeat(np.arange(len(self.edges) - 1), np.diff(self.edges))
+
+
+@dataclass(frozen=True)
+class Dealer:
+    """Deals rows into k blocks like cards: at random, but level by level, so that rare levels are shared out.
+
+    So are the events, if most responses are one `usual` value. Events too rare to go round are `common` to all blocks.
+    """
+
+    k: int
+    seed: int
+    block_of_cluster: Array | None = None
+    usual: float | None = None
+    common: Callable[[Chunk], tuple[Array, Array]] | None = None  # their positions, and the share of each that counts
+
+    @staticmethod
+    def of(rows: Rows, k: int, seed: int, clustered: bool) -> Dealer:
+        if not clustered:
+            return Dealer(k, seed)
+        # Clusters go whole, the largest first and back and forth, which evens out the blocks' sizes.
+        sizes = np.bincount(collect(rows, lambda chunk: chunk.clusters))
+        shuffled = np.random.default_rng(seed).permutation(len(sizes))
+        turn = np.empty(len(sizes), np.intp)
+        turn[shuffled[np.argsort(-sizes[shuffled], kind="stable")]] = np.arange(len(sizes)) % (2 * k)
+        return Dealer(k, seed, np.minimum(turn, 2 * k - 1 - turn))
+
+    def deal(self, chunk: Chunk) -> Dealt:
+        k, generator = self.k, np.random.default_rng([self.seed, *chunk.number])
+        positions, counts = generator.permutation(len(chunk.y)), chunk.counts
+        common, kept = (positions[:0], np.zeros(0)) if self.common is None else self.common(chunk)
+        if common.size:
+            positions = positions[~np.isin(positions, common)]
+        if self.usual is not None:
+            positions = positions[np.argsort(chunk.y[positions] == self.usual, kind="stable")]
+        if chunk.levels:
+            positions = positions[np.argsort(_rarest_level(chunk.levels)[positions], kind="stable")]
+        first = int(generator.integers(k))
+        if self.block_of_cluster is not None:
+            blocks = self.block_of_cluster[chunk.clusters[positions]]
+            counts = None if counts is None else counts[positions]
+        elif counts is None:
+            blocks = (np.arange(len(positions)) + first) % k
+        else:
+            positions, counts, blocks = _deal_copies(positions, counts[positions], k, first)
+        if common.size:
+            parts = times(kept / k, None if counts is None else chunk.counts[common])
+            counts = np.append(filled(counts, len(positions)), np.repeat(parts, k))
+            positions = np.append(positions, np.repeat(common, k))
+            blocks = np.append(blocks, np.tile(np.arange(k), len(common)))
+        order = np.argsort(blocks.astype(np.uint16), kind="stable")
+        edges = [0, *np.cumsum(np.bincount(blocks, minlength=k)).tolist()]
+        return Dealt(positions[order], None if counts is None else counts[order], edges)
+
+    def split(self, chunk: Chunk) -> list[Chunk]:
+        """The chunk's part of each block."""
+        dealt = self.deal(chunk)
+        ordered = replace(replace(chunk, labels=None, levels=()).take(dealt.positions), counts=dealt.counts)
+        return [ordered.take(slice(start, stop)) for start, stop in itertools.pairwise(dealt.edges)]
+
+    def per_row(self, chunk: Chunk, per_block: Array) -> Array:
+        """A value for each block as one for each row, averaged over a row's copies."""
+        dealt = self.deal(chunk)
+        values = np.bincount(dealt.positions, times(per_block[dealt.blocks], dealt.counts), len(chunk.y))
+        return values if chunk.counts is None else values / chunk.counts
+
+
+def _rarest_level(levels: tuple[Array, ...]) -> Array:
+    """For each row, the rank by rarity of the rarest factor level that it has."""
+    sizes = [np.bincount(codes) for codes in levels]
+    # A tie goes to the level that is seen first, which no renaming changes.
+    firsts = [np.full(len(size), len(levels[0])) for size in sizes]
+    for first, codes in zip(firsts, levels, strict=True):
+        np.minimum.at(first, codes, np.arange(len(codes)))
+    ranks = np.argsort(np.lexsort((np.concatenate(firsts), np.concatenate(sizes)))).astype(np.uint16)
+    ranks_by_factor = np.split(ranks, np.cumsum([len(size) for size in sizes]))
+    return np.min([rank[codes] for rank, codes in zip(ranks_by_factor, levels, strict=False)], axis=0)
+
+
+def _deal_copies(positions: Array, counts: Array, k: int, first: int) -> tuple[Array, Array, Array]:
+    """Deal each row's copies round the blocks, as if the row were written out that many times."""
+    hands = np.minimum(counts, k).astype(np.intp)
+    row = np.repeat(np.arange(len(counts)), hands)
+    turn = np.arange(len(row)) - np.repeat(np.cumsum(hands) - hands, hands)
+    dealt_before = (np.cumsum(counts) - counts + first).astype(np.int64)
+    return positions[row], np.ceil((counts[row] - turn) / k), (dealt_before[row] + turn) % k
+
+
+class BlockSums(NamedTuple):
+    scores: Array
+    hessians: Array
+    masses: Array
+
+
+def block_sums(blocks: Rows, family: Family, coefs: Array) -> BlockSums:
+    """Of each block, at its own coefficients."""
+    return blocks.reduce(partial(_block_sums, family=family, coefs=coefs))
+
+
+def _block_sums(parts: list[Chunk], family: Family, coefs: Array) -> BlockSums:
+    k, p = coefs.shape
+    scores, hessians, masses = np.zeros((k, p)), np.zeros((k, p, p)), np.zeros(k)
+    for j, part in enumerate(parts):
+        if len(part.y):
+            scores[j], hessians[j] = newton_sums(evaluate(part, family, coefs[j]), family)
+            masses[j] = len(part.y) if part.mass is None else part.mass.sum()
+    return BlockSums(scores, hessians, masses)
+
+
+class BlockFits(NamedTuple):
+    coefs: Array  # (blocks, coefficients)
+    hessians: Array  # of each block's summed loss
+    masses: Array
+    converged: bool
+    n_iter: int
+
+
+def fit_blocks(problem: Problem, blocks: Rows, k: int, anchor: Array, max_iter: int) -> BlockFits:
+    """Minimise the penalised loss on every block, starting from `anchor`, the full-sample fit.
+
+    A direction that a block cannot identify stays at the anchor. A block whose steps do not settle has
+    separated classes; it starts again with a ridge toward the anchor that is worth one average row.
+    """
+    family = problem.family
+    iterations = [problem.iteration(anchor, accelerate=False) for _ in range(k)]
+    moving, tethered = np.ones(k, bool), np.zeros(k, bool)
+    rounding, steps_of, tether = problem.rounding(anchor), None, None
+    for count in range(1, max_iter + 1):
+        coefs = np.array([iteration.point for iteration in iterations])
+        scores, hessians, masses = block_sums(blocks, family, coefs)
+        if steps_of is None:
+            tether, steps_of = hessians.sum(axis=0) / masses.sum(), _block_steps(problem, hessians, masses)
+        scores[tethered] -= (coefs[tethered] - anchor) @ tether
+        hessians[tethered] += tether
+        for j, step in zip(np.flatnonzero(moving), steps_of(moving, scores, hessians, coefs), strict=True):
+            if family.linear:  # the quadratic model is exact
+                iterations[j].point, moving[j] = coefs[j] + step, False
+            else:
+                moving[j] = not iterations[j].advance(step, step @ hessians[j] @ step, 1.0, rounding)
+        if not moving.any():
+            break
+        if count == SEPARATED_AFTER:
+            tethered = moving.copy()
+            iterations = [
+                problem.iteration(anchor, False) if again else old
+                for again, old in zip(moving, iterations, strict=True)
+            ]
+    return BlockFits(np.array([iteration.point for iteration in iterations]), hessians, masses, not moving.any(), count)
+
+
+def _block_steps(
+    problem: Problem, at_anchor: Array, masses: Array
+) -> Callable[[Array, Array, Array, Array], Iterable[Array]]:
+    """A function that gives the Newton steps of the blocks still moving."""
+    if isinstance(problem, PenalisedProblem):
+        penalty = problem.penalty
+        return lambda moving, scores, hessians, coefs: [
+            penalty.step(hessians[j], scores[j], coefs[j], masses[j]) for j in np.flatnonzero(moving)
+        ]
+    whitener = linalg.invert_root(linalg.cholesky(at_anchor.sum(axis=0)))
+    return lambda moving, scores, hessians, coefs: np.einsum(
+        "kij,kj->ki", linalg.pseudo_inverse(hessians[moving], whitener)[0], scores[moving]
+    )
+
+
+def variance_inflation(coefs: Array, estimate: Array, metric: Array) -> float:
+    """The variance of `estimate` over that of the blocks' average, from the spread of the block fits.
+
+    The estimate is the average plus an offset that is independent of it when the fits are normal.
+    """
+    k, average = len(coefs), coefs.mean(axis=0)
+    spread = np.einsum("ki,ki->", (coefs - average) @ metric, coefs - average) / (k * (k - 1))
+    return 1 + float((estimate - average) @ metric @ (estimate - average) / spread) if spread > 0 else 1.0

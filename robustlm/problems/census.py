@@ -1,0 +1,108 @@
+"""What one pass over the rows tells of the response and of the columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robustlm.families.base import Family
+from robustlm.families.links import LOG
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, total
+
+
+class Usual(NamedTuple):
+    """The most frequent of 0, the least response, the greatest and the classes. Other responses are events."""
+
+    value: float
+    repeats: float
+
+
+class Columns(NamedTuple):
+    """Of the dense columns."""
+
+    least: Array
+    greatest: Array
+    means: Array
+    variances: Array
+
+
+@dataclass(slots=True)
+class Census:
+    n: float  # rows, with repeats
+    mass: float
+    squared_weights: float
+    y_sum: float
+    exposure: float  # Σ exp(offset), under the log link
+    tally: dict[float, float]  # how often the least response, the greatest, 0 and each class occur
+    weighted: bool
+    clusters: int
+    least: Array  # of each dense column, and then of the offset
+    greatest: Array
+    mean_weight: float = 1.0  # by which the user's weights were divided
+
+    @staticmethod
+    def of(chunk: Chunk, family: Family) -> Census:
+        y, counts, weights, mass, dense = chunk.y, chunk.counts, chunk.weights, chunk.mass, chunk.X.dense
+        values = {float(y.min()), float(y.max()), 0.0, *range(len(family.classes))}
+        tally = {
+            value: float(np.count_nonzero(y == value) if counts is None else counts @ (y == value)) for value in values
+        }
+        n = len(y) if counts is None else counts.sum()
+        mass_sum = n if weights is None else mass.sum()
+        offset = (0.0, 0.0) if chunk.offset is None else (chunk.offset.min(), chunk.offset.max())
+        return Census(
+            n=n,
+            mass=mass_sum,
+            squared_weights=n if weights is None else total(weights, mass),
+            y_sum=total(y, mass),
+            exposure=total(LOG.inverse(chunk.offset), mass)
+            if chunk.offset is not None and family.link is LOG
+            else mass_sum,
+            tally=tally,
+            weighted=weights is not None,
+            clusters=0 if chunk.clusters is None else int(chunk.clusters.max()) + 1,
+            least=np.concatenate([np.minimum.reduce(dense, axis=1), offset[:1]]),
+            greatest=np.concatenate([np.maximum.reduce(dense, axis=1), offset[1:]]),
+        )
+
+    def __add__(self, other: Census) -> Census:
+        tally = Counter(self.tally)
+        tally.update(other.tally)
+        sums = ("n", "mass", "squared_weights", "y_sum", "exposure")
+        return replace(
+            self,
+            **{name: getattr(self, name) + getattr(other, name) for name in sums},
+            tally=dict(tally),
+            clusters=max(self.clusters, other.clusters),
+            least=np.minimum(self.least, other.least),
+            greatest=np.maximum(self.greatest, other.greatest),
+        )
+
+    def with_unit_weights(self) -> Census:
+        weight = self.mass / self.n
+        return replace(
+            self,
+            mass=self.n,
+            squared_weights=self.squared_weights / weight**2,
+            y_sum=self.y_sum / weight,
+            exposure=self.exposure / weight,
+            mean_weight=weight,
+        )
+
+    @property
+    def effective(self) -> float:
+        """Kish's effective sample size."""
+        return self.mass**2 / self.squared_weights
+
+    @property
+    def range(self) -> tuple[float, float]:
+        seen = [value for value, count in self.tally.items() if count]
+        return min(seen), max(seen)
+
+    def usual(self, classes: int) -> Usual:
+        value = max((0.0, *self.range, *range(classes)), key=self.tally.__getitem__)
+        return Usual(value, self.tally[value])

@@ -1,0 +1,182 @@
+"""A regression with a ridge or a lasso, on centred columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from robustlm.numerics import linalg
+from robustlm.numerics.basis import Basis, drop_aliased, gram_of, standardise
+from robustlm.numerics.iteration import TOLERANCE, Iteration
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, Rows
+from robustlm.problems.cells import Recoding
+from robustlm.problems.penalty import Penalty
+from robustlm.problems.plain import (
+    Problem,
+    Sample,
+    Survey,
+    check_width,
+    column_moments,
+    constant_start,
+    survey,
+    with_leverage,
+)
+
+WIDE = 300  # past this many columns, a penalised fit does without the full XᵀWX
+LIGHT = 1e-3  # the ridge in `root`, since a penalty lets the columns be collinear
+PILOT = 1e-2  # the ridge of a fit that is made before the strengths are known
+ROUGH = 3e-4
+
+Strength = float | Mapping[str, float]  # of every column but the intercept, or of named terms
+
+
+def any_strength(*strengths: Strength) -> bool:
+    return any(any(each.values()) if isinstance(each, Mapping) else each for each in strengths)
+
+
+@dataclass(frozen=True)
+class PenalisedProblem(Problem):
+    spread: Array  # the columns' standard deviations; 0 for the intercept, and one for all of a named factor's levels
+    named: Mapping[str, Array]  # the columns of each term that has a strength of its own
+    free: Array  # the columns that no strength reaches
+    others_free: bool  # whether those are all but the named ones
+    penalty: Penalty
+    tolerance: float = TOLERANCE
+
+    def on(self, sample: Sample) -> PenalisedProblem:
+        return prepare_penalised(sample, self.delta, self.seed, list(self.named), self.others_free)
+
+    @property
+    def leveraged(self) -> Rows:
+        """The rows carry it from the start, so that every strength shares it."""
+        return self.rows
+
+    @property
+    def typical_information(self) -> float:
+        """Of a row at the mean response, by which a ridge is to be measured."""
+        family = self.family
+        information = None if family.bounded else family.information(np.asarray(self.census.y_sum / self.n))
+        return 1.0 if information is None else float(information)
+
+    def iteration(self, start: Array, accelerate: bool) -> Iteration:
+        iteration = super().iteration(start, accelerate)
+        iteration.tolerance = self.tolerance
+        return iteration
+
+    def roughly_from(self, start: Array) -> Self:
+        """For a walk along strengths, where each fit starts from the last and serves only to be scored."""
+        return replace(self, start=start, tolerance=ROUGH)
+
+    def at(self, ridge: Strength, lasso: Strength) -> Self:
+        """With these strengths on the standardised coefficients."""
+        ridges, lassos = self._per_column(ridge) * self.spread**2, self._per_column(lasso) * self.spread
+        penalty = Penalty(
+            np.tile(ridges, self.family.outputs), np.tile(lassos, self.family.outputs), self.penalty.disjoint
+        )
+        if self.family.outputs > 1:
+            # A shift common to all classes changes nothing, so this only pins the first one's free coefficients at 0.
+            penalty.ridge[: self.width] += self.lengths**2 * (ridges + lassos == 0)
+        return replace(self, penalty=penalty)
+
+    def _per_column(self, strength: Strength) -> Array:
+        strengths = np.zeros(self.width)
+        if isinstance(strength, Mapping):
+            for name, value in strength.items():
+                strengths[self.named.get(name, [])] = value
+        else:
+            strengths[:] = strength
+        strengths[self.free] = 0
+        return strengths
+
+
+@dataclass(frozen=True)
+class WideProblem(PenalisedProblem):
+    """Too wide for XᵀWX: `gram` is only a diagonal that stands in for it, to measure steps and leverage."""
+
+    @cached_property
+    def whitener(self) -> Array:
+        return np.diag(1 / self.root.diagonal())
+
+    def whiten(self, coef: Array) -> Array:
+        return (self.family.shape(coef) * self.lengths).ravel()
+
+    def regression(self, values: Rows) -> None:
+        return None
+
+
+def prepare_penalised(
+    sample: Sample, delta: float, seed: int, names: Sequence[str] = (), others_free: bool = False
+) -> PenalisedProblem:
+    """With a pilot ridge, until `at` sets the strengths. `names` are the terms that will have their own."""
+    found, family = survey(sample, column_moments, 2), sample.family.under_penalty()
+    census, n = found.census, found.census.n
+    rows, basis, spread, level, named, disjoint = _coordinates(sample, found, names, others_free)
+    check_width(sample, basis)
+    kind = PenalisedProblem if len(spread) <= min(WIDE, n / 2) else WideProblem
+    if kind is WideProblem:
+        squares = n * np.where(spread > 0, spread, 1.0) ** 2
+        gram, root = np.diag(squares), np.diag(np.sqrt(squares))
+        rows = rows.map(partial(_with_diagonal_leverage, scales=1 / squares))
+    else:
+        gram = rows.reduce(gram_of)
+        root = linalg.cholesky(gram + np.diag(LIGHT * n * spread**2))
+        rows = with_leverage(rows, linalg.invert_root(root))
+    free = _others(len(spread), list(named.values())) if others_free else np.flatnonzero(spread == 0)
+    start, constant = constant_start(family, census, level), level if level.any() else None
+    shared = (sample, rows, family, basis, census, found.columns, gram, root, start, constant, delta, seed)
+    problem = kind(
+        *shared,
+        spread,
+        named,
+        free,
+        others_free,
+        Penalty(0 * start, 0 * start, np.isin(np.arange(len(start)), disjoint)),
+    )
+    return problem.at(PILOT * problem.typical_information, 0.0)
+
+
+class _Coordinates(NamedTuple):
+    rows: Rows
+    basis: Basis
+    spread: Array
+    level: Array  # coefficients that give 1 on every row, or zeros if there is no intercept
+    named: dict[str, Array]
+    disjoint: Array  # the longest run of cells
+
+
+def _coordinates(sample: Sample, found: Survey, names: Sequence[str], others_free: bool) -> _Coordinates:
+    """Recode the named factors, centre the dense columns, and drop those that no penalty would tell apart."""
+    n, recoding = found.census.n, Recoding.of(sample, sample.terms.named(names) if sample.terms else [])
+    dense_at, constant = recoding.dense_at(sample), recoding.constant(sample)
+    rows = recoding.rows(found.rows, dense_at)
+    sums, squares, _ = found.moments if rows is found.rows else rows.reduce(column_moments)
+    rows, basis, spread = standardise(rows, sums / n, dense_at, constant, n, recoding.first_cell)
+    for cells in recoding.members:
+        if cells.size and cells[0] >= recoding.first_cell:  # one scale, so that a small level is shrunk the most
+            spread[np.isin(basis.kept, cells)] = np.sqrt(squares[cells].mean() / n) or 1.0
+    level = np.divide(n, sums[basis.kept], out=np.zeros(len(spread)), where=spread == 0)
+    if others_free and (free := np.flatnonzero(np.isin(basis.kept, _others(basis.width, recoding.members)))).size:
+        rows, inner = drop_aliased(rows, free, len(spread), np.flatnonzero(np.isin(basis.kept, dense_at)))
+        if len(inner.kept) < len(spread):
+            basis, spread, level = basis.then(inner), spread[inner.kept], level[inner.kept]
+    named = {name: np.flatnonzero(np.isin(basis.kept, own)) for name, own in zip(names, recoding.members, strict=True)}
+    return _Coordinates(
+        rows, recoding.then(basis), spread, level, named, np.flatnonzero(np.isin(basis.kept, recoding.longest_run))
+    )
+
+
+def _others(width: int, members: Sequence[Array]) -> Array:
+    return np.setdiff1d(np.arange(width), [column for columns in members for column in columns])
+
+
+def _with_diagonal_leverage(chunk: Chunk, scales: Array) -> Chunk:
+    X = chunk.X
+    leverage = scales[X.dense_at] @ X.dense**2
+    if not X.is_dense:
+        leverage += (scales[X.codes] * X.values**2).sum(axis=1)
+    return replace(chunk, leverage=leverage)

@@ -1,0 +1,116 @@
+"""Reweighted Newton steps: the one solver behind the plain fit, the default method and Huber's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from robustlm.families.residuals import Share, keep_all, residuals_at
+from robustlm.numerics.iteration import TOLERANCE
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Rows, total
+from robustlm.problems.penalised import PenalisedProblem
+from robustlm.problems.plain import NOISE, Problem
+from robustlm.problems.separation import refuse_separation
+from robustlm.problems.steps import stepper_for
+
+MAX_ITER = 500
+NEAR = 0.02  # a longer step, in the units of the tolerance, calls for a new Hessian
+SLIGHT = 1e-7  # in those units, what a first step may leave. In a large sample it spares half of the work
+SETTLED = 0.3  # a step toward an infinite estimate moves some row's η by 1 or more
+
+# (residuals, the size below which they are noise) -> (share, the residuals' scale, for the tolerance)
+Weigh = Callable[[Rows, float], tuple[Share, float]]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What every method returns."""
+
+    coef: Array
+    converged: bool = True
+    n_iter: int = 0
+    share: Share = keep_all
+    rows: Rows | None = None  # the rows that `share` expects, if it needs more than the problem's
+    scale: float = math.nan  # of the residuals
+    inflation: float = 1.0  # its variance over that of the default method
+    details: dict[str, Any] = field(default_factory=dict)  # for the summary
+    remarks: tuple[str, ...] = ()  # what the user should be warned of
+
+    @property
+    def counted(self) -> Share:
+        """The share of each row's score that counts toward the fitted total, in its own row or shared among all."""
+        return self.share
+
+
+def plain_fit(problem: Problem, max_iter: int = MAX_ITER, start: Array | None = None) -> Estimate:
+    """Least squares or maximum likelihood, with the problem's penalty."""
+    if problem.family.linear and not isinstance(problem, PenalisedProblem):
+        return Estimate(problem.start)
+    return minimise(problem, max_iter, start=start)
+
+
+def plain_start(problem: Problem) -> Array:
+    """Near enough to the plain fit to know that it is finite, and to start a robust one."""
+    if isinstance(problem, PenalisedProblem):
+        return problem.start if problem.tolerance > TOLERANCE else minimise(problem, MAX_ITER, SETTLED).coef
+    return problem.start if problem.family.linear else minimise(problem, MAX_ITER, SETTLED).coef
+
+
+def minimise(
+    problem: Problem, max_iter: int, settled: float = 0.0, start: Array | None = None, rows: Rows | None = None
+) -> Estimate:
+    """Newton's steps on the loss itself. Under squared loss the start is the answer, and they refine its digits.
+
+    They also end once no row's η moves by as much as `settled`. `rows` are the problem's, with other responses.
+    """
+    start, rows = problem.start if start is None else start, rows or problem.rows
+    family, stepper = problem.family, stepper_for(problem, start)
+    iteration = problem.iteration(start, accelerate=False)
+    exact = family.linear and isinstance(problem, PenalisedProblem)  # one step solves the quadratic model
+    scale = 0.0 if family.linear and not exact else 1.0
+    for count in range(1, max_iter + 1):
+        coef = iteration.point
+        residuals = residuals_at(rows, family, coef)
+        scale = scale or math.sqrt(residuals.reduce(lambda part: total(part.residual**2, part.chunk.mass)) / problem.n)
+        step = stepper(residuals, keep_all, coef)
+        refuse_separation(problem, count, step.move, coef)
+        done = iteration.advance(step.move, step.decrement, scale, problem.rounding(coef), step.pull) or exact
+        if not step.complete:
+            iteration.forget()
+        elif done or (settled and _within(problem, step.move, settled)):
+            return Estimate(iteration.point, True, count)
+    return Estimate(iteration.point, False, max_iter)
+
+
+def _within(problem: Problem, move: Array, limit: float) -> bool:
+    """The root mean square is known without a pass, and rules out most moves."""
+    if np.linalg.norm(problem.whiten(move)) > limit / 3:
+        return False
+    shaped = problem.family.shape(move)
+    return not problem.rows.reduce(lambda chunk: int(np.abs(chunk.X.dot(shaped)).max() >= limit))
+
+
+def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh, max_iter: int) -> Estimate:
+    """Find the root of Σ share · score · x = the penalty's gradient, with shares that follow the residuals."""
+    family, stepper = problem.family, stepper_for(problem, start)
+    iteration = problem.iteration(start, accelerate=True)
+    done, count = False, 0
+    while not done and count < max_iter:
+        count += 1
+        coef = iteration.point
+        residuals, rounding = residuals_at(rows, family, coef), problem.rounding(coef)
+        share, scale = weigh(residuals, NOISE * rounding)
+        step = stepper(residuals, share, coef)
+        unit = scale if family.linear else 1.0
+        done = iteration.advance(step.move, step.decrement, unit, rounding, step.pull) and step.complete
+        done |= count == 1 and step.leftover * iteration.asked <= SLIGHT
+        if not step.complete:
+            iteration.forget()
+        if not iteration.asked < NEAR:
+            stepper.forget()
+    return Estimate(iteration.point, done, count, share, rows, scale)

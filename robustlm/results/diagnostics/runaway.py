@@ -1,0 +1,34 @@
+"""A warning that a log link has blown up a skewed predictor."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robustlm.design.design import Design
+from robustlm.families.links import LOG
+from robustlm.fitting.fit import Fit
+from robustlm.numerics.rows import total
+
+SEVERALFOLD = 2  # capping lowers a total, and chance seldom raises one by more than a few tenths
+
+
+def runaway_total(design: Design, fit: Fit) -> list[str]:
+    """A message if the fitted total is several times the observed one. It names the column that reaches furthest."""
+    spec, problem = design.spec, fit.problem
+    if spec.family.link is not LOG or fit.options.method.baseline or not design.rows.in_memory:
+        return []
+    ratio = fit.residuals().reduce(lambda part: total(part.mean, part.chunk.mass)) / problem.census.y_sum
+    if ratio < SEVERALFOLD:
+        return []
+    columns, slopes = problem.columns, fit.params[spec.dense_at]
+    reach = np.maximum(slopes * (columns.greatest - columns.means), slopes * (columns.least - columns.means))
+    remedy = "Try family='poisson', which keeps the total."
+    if reach.max(initial=0) > np.log(ratio):  # so this column alone can account for it
+        j = reach.argmax()
+        name, least = spec.names[spec.dense_at[j]], columns.least[j]
+        if least >= 0 and slopes[j] > 0 and spec.terms[spec.dense_at[j]] == name and ":" not in name:
+            logarithm = "log" if least > 0 else "log1p"
+            remedy = f"The log link makes the mean exponential in {name!r}. Write {logarithm}({name}) in its place."
+        else:
+            remedy = f"The log link makes the mean exponential in {name!r}. Take the logarithm of a skewed predictor."
+    return [f"The fitted total is {ratio:.3g} times the observed one, so do not rely on this fit's means. {remedy}"]

@@ -1,0 +1,1 @@
+"""Averages and contrasts of predictions, over a grid of rows."""

@@ -1,0 +1,238 @@
+"""The rows that a summary of predictions runs over: the fit's own or new ones, with their weights and groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from robustlm.data.frames import Frame, is_partitioned
+from robustlm.data.groups import Groups, group
+from robustlm.data.partitions import PartitionedRows
+from robustlm.data.values import Coded, normalise
+from robustlm.design.design import Spec
+from robustlm.design.matrices import MatrixSpec
+from robustlm.errors import DataError, OptionError, counted, warn
+from robustlm.fitting.means import Grouped
+from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Chunk, MemoryRows, Rows, times
+from robustlm.results.effects.roles import Roles, Values
+from robustlm.results.prediction import Predictor
+from robustlm.results.record import Record
+
+ALL = pd.Index(["all"])
+UNNAMED = "group"  # heads the labels of a by= that has no name
+
+
+class Block(NamedTuple):
+    """Some design rows, with a few of the data's columns."""
+
+    rows: Grouped
+    table: pd.DataFrame
+    exposure: Array | None
+
+
+class Reading(NamedTuple):
+    """Design rows and the table that they came from. The chunks' labels are positions in that table."""
+
+    chunks: Sequence[Chunk]
+    frame: Frame
+
+
+@dataclass(frozen=True)
+class Population:
+    """The rows of `new`, or without it the training rows."""
+
+    record: Record
+    new: object = None
+    weights: Values = None  # in place of the fit's
+    observed: bool = False  # whether new rows must bring their response
+    exposure: Values = None  # or ... for the fit's own
+
+    @cached_property
+    def roles(self) -> Roles:
+        columns = None if self.new is None else self._new_columns
+        return Roles.of(self.record, columns, self.weights, self.exposure, self.observed)
+
+    @property
+    def weighted(self) -> bool:
+        return "weights" in self.roles.weights or (self.new is None and "weights" in self.record.facts.extra_columns)
+
+    def blocks(self, columns: Sequence[str] = (), by: Values = None) -> tuple[Rows, pd.Index]:
+        """The blocks, and the labels of their groups. A missing label is a group of its own."""
+        if is_partitioned(self.new) or (self.new is None and not self.record.design.rows.in_memory):
+            return self._partitioned(columns, by)
+        reading = self.in_memory()
+        groups = _groups(reading.frame, by)
+        blocks = _blocks(reading, self.record.spec, columns, groups, self.roles)
+        return MemoryRows(blocks), ALL if groups is None else groups.labels
+
+    def sizes(self, by: Values) -> pd.Series:
+        """Σ weight · exposure in each group that has a row in use."""
+        blocks, labels = self.blocks((), by)
+        rows, sizes = blocks.reduce(lambda block: (block.rows.sizes(), block.rows.total(block.exposure)))
+        return pd.Series(sizes, labels)[rows > 0]
+
+    def in_memory(self) -> Reading:
+        if self.new is None:
+            rows = self.record.design.rows
+            assert isinstance(rows, MemoryRows)
+            reading = Reading(rows.chunks, self.record.design.frame)
+        else:
+            predictor = Predictor.of(self.record)
+            if predictor.effects is not None:  # `within` adds them below
+                predictor = replace(predictor, effects=None, null=None)
+            reading = _new(predictor, self._needs_response, self.roles, self.new, 0)
+        if not reading.chunks:
+            raise nothing_left()
+        if not self.record.spec.absorbed:
+            return reading
+        return reading._replace(chunks=MemoryRows(reading.chunks).map(self.record.fit.within).chunks)
+
+    def _partitioned(self, columns: Sequence[str], by: Values) -> tuple[Rows, pd.Index]:
+        record, roles = self.record, self.roles
+        record.without_absorbed("A summary over a Dask DataFrame")
+        record.spec.check_partitioned()
+        data: Any = getattr(record.design, "source", None) if self.new is None else self.new
+        frame = Frame(data._meta)
+        keys = _names(frame, by)
+        if (keys is None and by is not None) or not all(isinstance(name, str) for name in roles.given):
+            raise OptionError("On a Dask DataFrame, by=, weights= and exposure= must name columns. Assign them first.")
+        read: Callable[[pd.DataFrame, int], Reading]
+        if self.new is None:
+            rows = record.design.rows
+            assert isinstance(rows, PartitionedRows)
+            read, needed = partial(_training, rows.load), list(map(str, rows.data.columns))
+        else:
+            read, needed = partial(_new, Predictor.of(record), self._needs_response, roles), self._formula_columns
+        needed = list(dict.fromkeys([*needed, *getattr(record.spec, "columns", ()), *roles.given, *(keys or ())]))
+        for name in needed:
+            frame[name]  # names a column that is absent, before any work starts
+        data = data[[frame.keys[name] for name in needed if name in frame.keys]]
+        labels = ALL
+        if keys:
+            found = PartitionedRows(data, partial(_distinct, keys)).reduce(lambda table: [table])
+            labels = _grouped(dict(pd.concat(found).items())).labels
+        load = partial(_partition_blocks, read, needed, record.spec, columns, keys, labels, roles)
+        return PartitionedRows(data, load), labels
+
+    @property
+    def _new_columns(self) -> tuple[str, ...]:
+        if isinstance(self.record.spec, MatrixSpec) and not hasattr(self.new, "columns"):
+            return ()
+        frame = Frame(getattr(self.new, "_meta", self.new))
+        return frame.names + frame.index_names
+
+    @property
+    def _formula_columns(self) -> list[str]:
+        spec = self.record.spec
+        if isinstance(spec, MatrixSpec):
+            return spec.names
+        return [*spec.columns, *(spec.formula.response.columns if self._needs_response else ())]
+
+    @property
+    def _needs_response(self) -> bool:
+        """The trials of cbind(successes, failures) are weights too."""
+        spec = self.record.spec
+        if isinstance(spec, MatrixSpec) or not spec.trials:
+            return self.observed
+        return self.observed or set(spec.formula.response.columns) <= set(self._new_columns)
+
+
+def nothing_left() -> DataError:
+    return DataError("None of the rows is complete and has a weight above 0. Fill the missing values.")
+
+
+def _new(predictor: Predictor, observed: bool, roles: Roles, data: object, number: int) -> Reading:
+    """As in a fit, a row of weight 0 is left out before its response is checked."""
+    weights = list(roles.read_weights(Frame(data)).values()) if observed else []
+    counting = np.all(np.not_equal(weights, 0), axis=0) if weights else None
+    rows = predictor.read(data, observed, counting)
+    length = rows.chunk.X.length
+    if length:
+        _warn_of_gaps((rows.frame.length if counting is None else int(counting.sum())) - length)
+    labels = np.arange(length) if rows.positions is None else rows.positions
+    return Reading(replace(rows.chunk, labels=labels).split() if length else [], rows.frame)
+
+
+def _warn_of_gaps(count: int) -> None:
+    if count:
+        warn(f"Missing values leave {counted(count, 'row')} out of the means and totals. Fill them, or drop the rows.")
+
+
+def _training(load: Callable[..., Sequence[Chunk]], data: pd.DataFrame, number: int) -> Reading:
+    return Reading(load(data, number), Frame(data))
+
+
+def _distinct(keys: Sequence[str], partition: pd.DataFrame, number: int) -> list[pd.DataFrame]:
+    return [_plain(partition, keys).drop_duplicates()]
+
+
+def _plain(partition: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The columns under their names as text, with positions for an index."""
+    frame = Frame(partition)
+    return pd.DataFrame({name: frame[name].array for name in names}, pd.RangeIndex(frame.length), copy=False)
+
+
+def _partition_blocks(
+    read: Callable[[pd.DataFrame, int], Reading],
+    needed: Sequence[str],
+    spec: Spec,
+    columns: Sequence[str],
+    keys: Sequence[str] | None,
+    labels: pd.Index,
+    roles: Roles,
+    partition: pd.DataFrame,
+    number: int,
+) -> list[Block]:
+    reading = read(_plain(partition, needed), number)
+    own = _groups(reading.frame, keys) if reading.chunks else None
+    groups = None if own is None else Groups(labels.get_indexer(own.labels)[own.codes], labels)
+    return _blocks(reading, spec, columns, groups, roles)
+
+
+def _blocks(reading: Reading, spec: Spec, columns: Sequence[str], groups: Groups | None, roles: Roles) -> list[Block]:
+    frame, blocks = reading.frame, []
+    weights = roles.read_weights(frame)
+    if weights and reading.chunks:
+        used = np.concatenate([chunk.labels for chunk in reading.chunks])
+        _warn_of_gaps(int(np.isnan(np.sum(list(weights.values()), axis=0))[used].sum()))
+    values = {} if isinstance(spec, MatrixSpec) else {name: normalise(frame[name]).array for name in columns}
+    for chunk in reading.chunks:
+        at, length = chunk.labels, chunk.X.length
+        at = slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == length else at
+        if "weights" in weights:
+            chunk = replace(chunk, weights=np.nan_to_num(weights["weights"][at]))
+        if "freq_weights" in weights:
+            chunk = replace(chunk, counts=times(np.nan_to_num(weights["freq_weights"][at]), chunk.counts))
+        table = {name: values[name][at] if values else chunk.X.dense[spec.names.index(name)] for name in columns}
+        codes, count = (np.zeros(length, np.intp), 1) if groups is None else (groups.codes[at], len(groups.labels))
+        exposure = roles.read_exposure(frame, at, chunk.offset)
+        blocks.append(Block(Grouped(chunk, codes, count), pd.DataFrame(table, range(length), copy=False), exposure))
+    return blocks
+
+
+def _names(frame: Frame, by: Values) -> list[str] | None:
+    """`by` as names of columns. A list of text that is as long as the frame may be labels instead."""
+    if isinstance(by, str):
+        return [by]
+    if not (isinstance(by, list | tuple) and by and all(isinstance(name, str) for name in by)):
+        return None
+    known = set(by) <= {*frame.names, *frame.index_names}
+    return list(dict.fromkeys(by)) if known or len(by) != frame.length else None
+
+
+def _groups(frame: Frame, by: Values) -> Groups | None:
+    if by is None:
+        return None
+    if names := _names(frame, by):
+        return _grouped({name: frame[name] for name in names})
+    return _grouped({getattr(by, "name", None) or UNNAMED: frame.one_column(by, "by=")})
+
+
+def _grouped(keys: Mapping[str, pd.Series]) -> Groups:
+    return group([Coded.of(column) for column in keys.values()], list(keys))

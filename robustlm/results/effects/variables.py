@@ -1,0 +1,118 @@
+"""What kind of variable a column is to the model, and which of its values to compare."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from robustlm.data.groups import group
+from robustlm.data.values import Coded
+from robustlm.design.design import Spec
+from robustlm.design.matrices import MatrixSpec
+from robustlm.design.part import check_variables
+from robustlm.formula.limits import MAX_COLUMNS
+from robustlm.numerics.matrix import Array
+from robustlm.results.effects.population import Block, Population
+from robustlm.results.record import Record
+
+CURVE_POINTS = 25
+CURVE_RANGE = (0.01, 0.99)  # as quantiles; a heavy tail would squeeze nearly all rows into a corner
+SAMPLED = 2000  # rows of each block
+
+
+class Variable(NamedTuple):
+    """A column of the data, as the training rows have it."""
+
+    name: str
+    levels: list[object] | None  # in the model's order, for a factor or a 0/1 column
+    reference: int = 0  # the level that has no coefficient
+    no_slope: str | None = None  # why a column without levels has no slope either
+
+    @staticmethod
+    def of(record: Record, name: str) -> Variable:
+        check_variables(record.spec, [name])
+        factors = _factors_using(record.spec, name)
+        found: _Examples = Population(record).blocks([name])[0].reduce(partial(_examples, name, bool(factors)))
+        codes, values = group([Coded.of(found.values)], [name])
+        kind, firsts = found.values.dtype.kind, np.unique(codes, return_index=True)[1]
+        for factor in factors:
+            places = found.levels[factor.position, firsts]
+            if factor.levels == len(values) == len(set(places.tolist())) and not values.hasnans:
+                return Variable(name, values[np.argsort(places)].tolist(), factor.reference)
+        if kind not in "iufmM":
+            return Variable(name, values.dropna().tolist())
+        if values.dropna().tolist() == [0, 1]:
+            return Variable(name, [0, 1])
+        cause = "the model cuts it into levels" if factors else "it holds times" if kind in "mM" else None
+        return Variable(name, None, no_slope=cause)
+
+
+def curve_values(record: Record, name: str) -> list[object]:
+    """Evenly spaced values over most of a column's range."""
+    sample = pd.concat(Population(record).blocks([name])[0].reduce(_thinned))[name]
+    low, high = sample.quantile(CURVE_RANGE)
+    low, high = (low, high) if low < high else (sample.min(), sample.max())
+    return [low + share * (high - low) for share in np.linspace(0, 1, CURVE_POINTS)]
+
+
+def band_starts(record: Record, name: str) -> list[object]:
+    """Where the model cuts a number into levels, the least value in each of them."""
+    positions = [factor.position for factor in _factors_using(record.spec, name)]
+
+    def least(block: Block) -> list[pd.Series]:
+        return [block.table[name].groupby(block.rows.chunk.levels[at]).min() for at in positions]
+
+    found = Population(record).blocks([name])[0].reduce(least)
+    by_factor = (pd.concat(found[first :: len(positions)]) for first in range(len(positions)))
+    return [value for each in by_factor for value in each.groupby(level=0).min()]
+
+
+class _Factor(NamedTuple):
+    position: int  # in `Chunk.levels`
+    levels: int
+    reference: int
+
+
+def _factors_using(spec: Spec, name: str) -> list[_Factor]:
+    factors = []
+    if isinstance(spec, MatrixSpec):
+        return []
+    categorical = [j for j, levels in enumerate(spec.levels) if levels is not None]
+    codings = [(c.factor, c.indicators) for piece in spec.pieces for c in piece.codings if c.indicators is not None]
+    for position, j in enumerate(categorical):
+        if name in spec.formula.predictors[j].columns:
+            omitted = [indicators.argmin() for factor, indicators in codings if factor == j and indicators.min() < 0]
+            factors.append(_Factor(position, len(spec.levels[j] or ()), int(omitted[0]) if omitted else 0))
+    return factors
+
+
+@dataclass(frozen=True)
+class _Examples:
+    """Some values of a column, with the level that each of the model's factors has in their rows."""
+
+    values: pd.Series
+    levels: Array  # (factors, values)
+
+    def __add__(self, other: _Examples) -> _Examples:
+        return _Examples(pd.concat([self.values, other.values]), np.hstack([self.levels, other.levels]))
+
+
+def _examples(name: str, is_factor: bool, block: Block) -> _Examples:
+    """One row for each distinct value. For a number, a few values are enough to show that it is not 0/1."""
+    column, rows = block.table[name].array, np.arange(len(block.table))
+    if not is_factor and column.dtype.kind in "iuf" and len(column.take(rows[:100]).dropna().unique()) > 2:
+        rows = rows[:100]
+    else:
+        rows = rows[~column.duplicated()][: MAX_COLUMNS + 2]
+    levels = np.array([codes[rows] for codes in block.rows.chunk.levels]).reshape(
+        len(block.rows.chunk.levels), len(rows)
+    )
+    return _Examples(pd.Series(column.take(rows), copy=False), levels)
+
+
+def _thinned(block: Block) -> list[pd.DataFrame]:
+    return [block.table.iloc[:: len(block.table) // SAMPLED + 1]]

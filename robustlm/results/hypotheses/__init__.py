@@ -1,0 +1,1 @@
+"""Tests of linear hypotheses and of terms."""

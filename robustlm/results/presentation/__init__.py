@@ -1,0 +1,1 @@
+"""A result as a summary, a table, a frame or a figure."""

@@ -1,0 +1,205 @@
+"""Several fits side by side."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robustlm.errors import OptionError, check_choice, check_count, check_flag, check_number, listing
+from robustlm.report import cells
+from robustlm.report.cells import Cell
+from robustlm.report.listing import Listing, Patterns
+from robustlm.report.names import Name
+from robustlm.report.table import Table
+from robustlm.results.estimates import meaning_of_exp
+from robustlm.results.presentation.columns import Column
+from robustlm.results.presentation.summary import exp_note
+from robustlm.results.record import Record
+
+STARS = (0.05, 0.01, 0.001)
+
+
+@dataclass(frozen=True)
+class Style:
+    """How each coefficient is written."""
+
+    digits: int
+    show: str
+    stars: Sequence[float]  # the level of one star, of two, and so on
+    exponentiate: bool
+    decimals: int | None = None  # in place of significant digits
+
+    def __post_init__(self) -> None:
+        check_count("digits", self.digits)
+        check_choice("show", self.show, ("intervals", "errors"))
+        check_flag("exponentiate", self.exponentiate)
+        if self.decimals is not None:
+            check_count("decimals", self.decimals, 0)
+
+    def spell(self, value: float, digits: int | None = None) -> str:
+        if self.decimals is None:
+            return cells.spell(value, digits or self.digits)
+        return str(cells.fixed(value, self.decimals))
+
+
+def star_levels(stars: object) -> Sequence[float]:
+    if isinstance(stars, bool | np.bool_):
+        return STARS if stars else ()
+    given = list(stars) if isinstance(stars, Iterable) else [stars]
+    levels = sorted((check_number("Each level in stars", level, below=1) for level in given), reverse=True)
+    if len(set(levels)) < len(levels):
+        raise OptionError(f"stars must be different levels, such as (0.1, 0.05, 0.01), not {stars!r}.")
+    return levels
+
+
+def own_rows(rows: object, names: Sequence[str], style: Style) -> list[list[Cell]]:
+    """The user's rows for the foot of a table. Text stays text, whole numbers stay whole, and None is blank."""
+    if not isinstance(rows, Mapping):
+        raise OptionError(f"rows must be a dict from each row's label to its values, not {rows!r}.")
+
+    def cell(value: object) -> Cell:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            return "" if value is None else str(value)
+        return cells.aligned(str(value) if isinstance(value, numbers.Integral) else style.spell(float(value)))
+
+    for label, values in rows.items():
+        if np.shape(np.array(values, object)) != (len(names),):
+            raise OptionError(
+                f"The row {label!r} needs a list with a value for each of the columns {listing(names)}, "
+                f"not {values!r}. Use None for a blank."
+            )
+    return [[str(label), *map(cell, values)] for label, values in rows.items()]
+
+
+def side_by_side(
+    records: Mapping[str, Record],
+    title: str,
+    digits: int,
+    labels: Mapping[str, str] | None,
+    show: str,
+    stars: bool = False,
+    foot: Sequence[Sequence[Cell]] = (),
+    facts: Sequence[tuple[str, str]] = (),
+    notes: Sequence[str] = (),
+    *,
+    keep: Patterns = None,
+    drop: Patterns = None,
+    exponentiate: bool = False,
+) -> Table:
+    columns = {name: Column.of(record) for name, record in records.items()}
+    frame = Table(title, ["", *columns], [], foot, facts, notes)
+    return tabulate(columns, frame, Style(digits, show, star_levels(stars), exponentiate), Listing(labels, keep, drop))
+
+
+def tabulate(columns: Mapping[str, Column], frame: Table, style: Style, shown: Listing) -> Table:
+    """Fill `frame` with the coefficients, and put the fits' own foot and notes before those that it has."""
+    spelled = _one_order(_one_intercept([_spelled(column, style) for column in columns.values()]))
+    terms = {name: entry.term for column in spelled for name, entry in column.items()}
+    notes = list(_notes(columns, style, shown.chosen(terms)))
+    lines = {}
+    for name in terms:
+        above, below = zip(*(column[name].cells if name in column else ("", "") for column in spelled), strict=True)
+        lines[name] = [above, below] if any(below) else [above]
+    foot: list[list[Cell]] = []
+    if left_out := terms.keys() - shown.chosen(terms):
+        foot.append(["Coefficients not shown", *(cells.Number(str(len(left_out & set(each)))) for each in spelled)])
+    if any(column.total_error for column in columns.values()):
+        foot.append(
+            ["Error in total", *(each.total_error and cells.aligned(each.total_error) for each in columns.values())]
+        )
+    return shown.fill(replace(frame, foot=[*foot, *frame.foot], notes=[*notes, *frame.notes]), terms, lines)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    term: str
+    cells: tuple[Cell, Cell]  # the estimate, and what goes under it
+
+
+def _spelled(column: Column, style: Style) -> dict[str, _Entry]:
+    found, entries = column.estimates.exponentiated() if style.exponentiate else column.estimates, {}
+    for j, name in enumerate(found.names):
+        digits = cells.telling_apart(found.lower[j], found.upper[j], style.digits)
+        stars = "*" * sum(found.p[j] < level for level in style.stars)
+        below: Cell
+        if not column.has_bounds or math.isnan(found.value[j]):
+            below = ""
+        elif style.show == "errors":
+            below = cells.aligned(f"({style.spell(found.se[j])})")
+        else:
+            below = cells.Number(f"[{style.spell(found.lower[j], digits)}, {style.spell(found.upper[j], digits)}]")
+        entries[name] = _Entry(found.terms[j], (cells.aligned(style.spell(found.value[j], digits) + stars), below))
+    return entries
+
+
+def _one_intercept(columns: list[dict[str, _Entry]]) -> list[dict[str, _Entry]]:
+    """A matrix's 'const' shares a row with a formula's 'Intercept'."""
+    if not any("Intercept" in column for column in columns):
+        return columns
+    return [
+        column
+        if "Intercept" in column or "const" not in column
+        else {"Intercept": replace(column["const"], term="Intercept")}
+        | {k: v for k, v in column.items() if k != "const"}
+        for column in columns
+    ]
+
+
+def _one_order(columns: list[dict[str, _Entry]]) -> list[dict[str, _Entry]]:
+    """b:a shares a row with an earlier fit's a:b."""
+    first: dict[Name, tuple[str, str]] = {}
+    renamed = []
+    for column in columns:
+        entries = {}
+        for name, entry in column.items():
+            if ":" in entry.term:
+                earlier, term = first.setdefault(Name.of(name, entry.term).unordered, (name, entry.term))
+                if earlier not in column:
+                    name, entry = earlier, replace(entry, term=term)
+            entries[name] = entry
+        renamed.append(entries)
+    return renamed
+
+
+def _by_kind(columns: Mapping[str, Column], describe: Callable[[Column], str]) -> dict[str, str]:
+    """Each description, with the fits that share it."""
+    kinds = defaultdict(list)
+    for name, column in columns.items():
+        kinds[describe(column)].append(name)
+    return {kind: ", ".join(names) for kind, names in kinds.items()}
+
+
+def _lacks_bounds(column: Column) -> bool:
+    found = column.estimates
+    return column.has_bounds and bool(np.any((np.isnan(found.lower) | np.isnan(found.upper)) & ~np.isnan(found.value)))
+
+
+def _notes(columns: Mapping[str, Column], style: Style, shown: Sequence[str]) -> Iterator[str]:
+    if style.exponentiate:
+        meanings = _by_kind(columns, lambda column: meaning_of_exp(column.link, column.response))
+        meaning = " and ".join(kind + f" for {names}" * (len(meanings) > 1) for kind, names in meanings.items())
+        yield exp_note(meaning, shown)
+        if extra := dict.fromkeys(name for each in columns.values() for name in sorted(each.estimates.auxiliary)):
+            yield f"Not exponentiated: {', '.join(extra)}."
+    if style.show == "errors":
+        yield "Standard errors in parentheses" + (", on the log scale." if style.exponentiate else ".")
+    else:
+        kinds = _by_kind(columns, lambda column: column.bounds)
+        yield f"Bounds for {'; '.join(f'{names}: {kind}' for kind, names in kinds.items())}."
+    if style.stars:
+        levels = ", ".join(f"{'*' * (i + 1)} p < {level:g}" for i, level in enumerate(style.stars))
+        yield f"Stars, from each fit's own bounds: {levels}."
+    remarks: dict[str, Callable[[Column], bool]] = {
+        "Some bounds cannot be estimated (NA) in": _lacks_bounds,
+        "No errors, being penalised": lambda column: style.show == "errors" and not column.has_bounds,
+        "Not estimates of the mean": lambda column: not column.aims_at_mean,
+        "Did not converge": lambda column: not column.converged,
+    }
+    for remark, applies in remarks.items():
+        if names := [name for name, column in columns.items() if applies(column)]:
+            yield f"{remark}: {', '.join(names)}."
