@@ -1,12 +1,7 @@
 """Tests of several restrictions at once, through the bounds of single contrasts.
 
 The q restrictions are turned to the axes along which their estimates are uncorrelated, which no coding of a factor
-changes. Wald's statistic is Σ t² over the axes, and under skewed noise it rejects far too often. So each t gives way to
-
-    z_bound^(1 − w) · z_t^w,    w = (1 − 1/q) / 2
-
-where z_bound and z_t are the normal deviates of the bounds' p-value and of Student's. The bounds only ever widen for
-skew, which would add up over many axes to a test without power. One restriction has exactly the bounds' p-value.
+changes. The rule of the fit then adds up the evidence on those axes.
 """
 
 from __future__ import annotations
@@ -18,7 +13,7 @@ import numpy as np
 import scipy
 
 from robustlm.errors import OptionError, counted
-from robustlm.inference.bounds import Bounds, NormalBounds, normal_deviate, ratio, tail
+from robustlm.inference.bounds import Bounds
 from robustlm.inference.rule import Rule, Tangent
 from robustlm.numerics.matrix import Array
 
@@ -46,16 +41,8 @@ def joint_test(rule: Rule, params: Array, hypothesis: Restrictions) -> JointTest
     if not rule.can_test(np.concatenate([given, axes])):
         units = counted(rule.units, "independent unit")
         return JointTest(np.nan, np.nan, q, f"{units} cannot tell the spread of {counted(len(given) + q, 'contrast')}")
-    bounds = rule.bounds(Tangent.linear(axes, params))
-    t = np.abs(ratio(bounds.estimate - null, bounds.se))
-    if isinstance(bounds, NormalBounds):
-        return JointTest(float(t @ t), float(tail(np.sqrt(t @ t), bounds.df, q)), q)
-    w = (1 - 1 / q) / 2
-    deviates = normal_deviate(bounds.pvalues(null)) ** (1 - w) * normal_deviate(tail(t, rule.df)) ** w
-    # Of many axes among few clusters, some have a small variance by chance. Borrowing makes up for about half of that,
-    # so the sum takes the root of Hotelling's factor.
-    statistic = float(deviates @ deviates * (np.sqrt(1 - (q - 1) / rule.df) if rule.dependent else 1))
-    return JointTest(statistic, float(scipy.special.chdtrc(q, statistic)), q)
+    estimate, gradient = Tangent.linear(axes, params)
+    return JointTest(*rule.chi_squared(Tangent(estimate - null, gradient)), q)
 
 
 def certified_test(

@@ -46,6 +46,10 @@ class Rule(ABC):
         """`plain` is a curved estimand at the plain fit, for a rule that also uses that fit."""
 
     @abstractmethod
+    def chi_squared(self, uncorrelated: Tangent) -> tuple[float, float]:
+        """The statistic and the p-value of the test that all of some uncorrelated contrasts are 0."""
+
+    @abstractmethod
     def can_test(self, contrasts: Array) -> bool:
         """Whether the units can tell the spread of all these contrasts at once. `model` makes them orthonormal."""
 

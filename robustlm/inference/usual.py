@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from robustlm.inference.bounds import NormalBounds
+from robustlm.inference.bounds import NormalBounds, tail
 from robustlm.inference.covariance import SIGNS, Covariance, squared_lengths
 from robustlm.inference.dependence import dependence_of
 from robustlm.inference.dependence.independent import plain_scores
@@ -41,6 +41,11 @@ class UsualRule(Rule):
         variance = np.sum([sign * squared_lengths(root, estimand.gradient) for sign, root in signed], axis=0)
         cancelled = variance < CANCELLED * squared_lengths(self.by_rows, estimand.gradient)
         return NormalBounds(estimand.value, np.sqrt(np.where(cancelled, np.nan, variance)), self.df)
+
+    def chi_squared(self, uncorrelated: Tangent) -> tuple[float, float]:
+        """Wald's test."""
+        t = self.bounds(uncorrelated).statistic()
+        return float(t @ t), float(tail(np.sqrt(t @ t), self.df, len(t)))
 
     def can_test(self, contrasts: Array) -> bool:
         if not self.dependent:

@@ -38,3 +38,6 @@ TAIL_CAP = 0.5
 # An end of the interval leans toward the tail by this share of it for each unit of t. That protects a small group
 # which has not yet had its extreme response, and it cancels between equal groups.
 LEAN = 0.8
+# In a joint test of many contrasts, a variance below the pooled one moves this share of the way toward it, on the log
+# scale. Without that, ten equal levels of a skewed response are found to differ in 10% of samples.
+JOINT_POOLING = 0.25

@@ -6,17 +6,19 @@ quadratic form is held as a root R, and its value is |R c|².
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy
 
-from robustlm.inference.bounds import ratio
+from robustlm.inference.bounds import normal_deviate, ratio
 from robustlm.inference.covariance import Covariance, squared_lengths
 from robustlm.inference.rule import Rule, Tangent
 from robustlm.methods.default.bounds import DeltaBounds
-from robustlm.methods.default.constants import FREEDOM_PER_UNIT, PRIOR_UNITS, SELF_SUFFICIENT_UNITS
+from robustlm.methods.default.constants import FREEDOM_PER_UNIT, JOINT_POOLING, PRIOR_UNITS, SELF_SUFFICIENT_UNITS
 from robustlm.numerics.matrix import Array, Matrix
 
 # From contrasts to √Σ q⁴ over the units, where q² is a unit's part in the model-based variance. It reads the rows.
@@ -99,6 +101,19 @@ class DeltaRule(Rule):
 
     def _model(self, contrasts: Matrix) -> Array:
         return squared_lengths(self.model, contrasts) + 1e-300
+
+    def chi_squared(self, uncorrelated: Tangent) -> tuple[float, float]:
+        """The sum of the squared normal deviates of the bounds' p-values. One contrast keeps its own p-value.
+
+        Among several contrasts, some have a small variance by chance, so two factors shrink the sum. The first moves
+        such a variance toward the pooled one. The second is the root of Hotelling's factor, for few clusters.
+        """
+        bounds, q = self.bounds(uncorrelated), len(uncorrelated.value)
+        low = np.minimum(ratio(bounds.se**2, squared_lengths(self.pooled, uncorrelated.gradient)), 1)
+        statistic = float(normal_deviate(bounds.pvalues()) ** 2 @ low ** (JOINT_POOLING * (1 - 1 / q)))
+        if self.dependent:
+            statistic *= math.sqrt(1 - (q - 1) / self.df)
+        return statistic, float(scipy.special.chdtrc(q, statistic))
 
     def can_test(self, contrasts: Array) -> bool:
         """A variance can stand in for one contrast that no cluster sees, but not for a factor of the clusters."""
