@@ -24,7 +24,7 @@ from robustlm.formula.expressions import Node
 from robustlm.formula.factors import Factor
 from robustlm.formula.levels import Seen, in_order
 from robustlm.formula.rowwise import is_trusted
-from robustlm.formula.transforms import NeedsWholeColumn
+from robustlm.formula.vocabulary.transforms import NeedsWholeColumn
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, Rows
 

@@ -18,12 +18,12 @@ from robustlm.data.values import Coded, Numbers, Value, as_floats, as_index, as_
 from robustlm.errors import DataError, FormulaError, LimitError, OptionError, RobustlmError, counted
 from robustlm.formula.expressions import COMPARISONS, Node
 from robustlm.formula.factors import FACTOR_MAKERS, Factor, column_factor
-from robustlm.formula.functions import FALLBACKS, FUNCTIONS, ifelse
 from robustlm.formula.levels import Seen, recode, share_of_numbers
 from robustlm.formula.limits import MAX_REPEATS, brief, check_columns
-from robustlm.formula.operators import OPERATORS, Operand, kind
-from robustlm.formula.patsy_internals import UsersTransform, is_stateful, unboxed
-from robustlm.formula.transforms import Basis, NeedsWholeColumn, Transform, products
+from robustlm.formula.vocabulary.functions import FALLBACKS, FUNCTIONS, ifelse
+from robustlm.formula.vocabulary.operators import OPERATORS, Operand, kind
+from robustlm.formula.vocabulary.patsy_internals import UsersTransform, is_stateful, unboxed
+from robustlm.formula.vocabulary.transforms import Basis, NeedsWholeColumn, Transform, products
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import MemoryRows, Rows
 

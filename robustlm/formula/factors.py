@@ -10,8 +10,8 @@ from functools import cached_property
 import patsy
 
 from robustlm.formula.expressions import Node, read_expression
-from robustlm.formula.functions import FUNCTIONS
 from robustlm.formula.tokens import NAME, Token
+from robustlm.formula.vocabulary.functions import FUNCTIONS
 
 FACTOR_MAKERS = ("C", "factor", "relevel", "balanced")
 _FILLS_GAPS = {"fillna", "isna", "notna", "isnull", "notnull", "isnan", "nan_to_num", "ffill", "bfill", "interpolate"}

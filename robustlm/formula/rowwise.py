@@ -19,8 +19,8 @@ from robustlm.errors import FormulaError, RobustlmError
 from robustlm.formula.evaluation import Evaluator
 from robustlm.formula.expressions import Node
 from robustlm.formula.factors import LAGS, Factor
-from robustlm.formula.functions import FUNCTIONS
-from robustlm.formula.operators import ROW_BY_ROW
+from robustlm.formula.vocabulary.functions import FUNCTIONS
+from robustlm.formula.vocabulary.operators import ROW_BY_ROW
 from robustlm.numerics.matrix import Array
 
 SPREAD = 32  # rows in the batch that spans the table

@@ -12,8 +12,8 @@ import pandas as pd
 
 from robustlm.errors import user_frame, warn
 from robustlm.formula.expressions import unknown_name
-from robustlm.formula.functions import FALLBACKS, FUNCTIONS
 from robustlm.formula.terms import Formula
+from robustlm.formula.vocabulary.functions import FALLBACKS, FUNCTIONS
 
 
 def caller_variables(formula: Formula) -> dict[str, object]:

@@ -24,20 +24,20 @@ from robustlm.design.spec import FormulaSpec
 from robustlm.errors import SavedModelError, listing
 from robustlm.families import FAMILIES, as_family
 from robustlm.families.base import Family
-from robustlm.formula import transforms
 from robustlm.formula.evaluation import Levels, Memory, State, Summary
 from robustlm.formula.expressions import read_expression
 from robustlm.formula.factors import Factor, column_factor
 from robustlm.formula.layout import Coding, Piece
-from robustlm.formula.patsy_internals import UsersTransform
 from robustlm.formula.terms import Formula, term_label
 from robustlm.formula.tokens import tokenize
+from robustlm.formula.vocabulary import transforms
+from robustlm.formula.vocabulary.patsy_internals import UsersTransform
 from robustlm.numerics.matrix import Matrix
 from robustlm.numerics.rows import PER_ROW, Chunk, MemoryRows, gather
-from robustlm.saving import spec_format1
+from robustlm.saving.migrations import format1, format1_spec
+from robustlm.saving.migrations.format1_spec import OLD_MEANINGS
 from robustlm.saving.shapes import check
 from robustlm.saving.spec_checks import check_parts
-from robustlm.saving.spec_format1 import OLD_MEANINGS
 from robustlm.saving.spec_schema import COLUMN_TYPE, LABEL, LEARNED, SPEC
 
 Plain = Mapping[str, Any]
@@ -165,7 +165,7 @@ def from_state(state: Plain, functions: Mapping[str, Any]) -> Spec:
 
 
 def _current(state: Plain) -> Plain:
-    return spec_format1.upgrade(state) if isinstance(state["family"], str) else state
+    return format1_spec.upgrade(state) if isinstance(state["family"], str) else state
 
 
 def _spec(state: Plain, variables: Mapping[str, object]) -> Spec:
@@ -294,7 +294,7 @@ def rows_to_state(design: Design) -> dict[str, Any]:
 
 
 def rows_from_state(state: Mapping[str, Any], spec: Spec) -> Design:
-    state = state if "request" in state else _upgraded_rows(state, spec)
+    state = state if "request" in state else format1.upgrade_rows(state, spec)
     variables = {**state["variables"], **_imported(state["modules"])}
     request, counts = Request(spec.family, **state["request"], variables=variables), {n: state[n] for n in _COUNTS}
     if isinstance(spec, FormulaSpec) and "partitions" in state:
@@ -303,23 +303,6 @@ def rows_from_state(state: Mapping[str, Any], spec: Spec) -> Design:
     rows = MemoryRows(Chunk(Matrix(**state["matrix"]), **per_row).split())
     in_memory = {name: state[name] for name in _IN_MEMORY}
     return Design(spec, rows, Frame(state["data"]), request=request, **counts, **in_memory)
-
-
-def _upgraded_rows(state: Mapping[str, Any], spec: Spec) -> dict[str, Any]:
-    """Format 1 kept no request, but the rows tell what it was."""
-    request = dict(state["extra_columns"])
-    upgraded = {"request": request, "modules": {}, "variables": {}, "rows_of_trials": None, **state}
-    if isinstance(spec, FormulaSpec):
-        upgraded["variables"] = spec.reader.variables
-    if "partitions" in state:
-        return {**upgraded, "data": state["partitions"]}
-    per_row = state["per_row"]
-    for role, kept_as in {"weights": "weights", "freq_weights": "counts", "cluster": "clusters"}.items():
-        if request.get(role) == f"{role}=":  # given as an array
-            request[role] = np.full(len(state["data"]), np.nan)
-            request[role][per_row["labels"]] = per_row[kept_as]
-    groupings = {} if per_row["clusters"] is None else {"cluster": [per_row["clusters"]]}
-    return {**upgraded, "groupings": groupings, "singletons": 0, "zero_groups": 0}
 
 
 def _imported(modules: Mapping[str, str]) -> dict[str, Any]:

@@ -13,11 +13,11 @@ from robustlm.design.design import Spec
 from robustlm.design.spec import FormulaSpec
 from robustlm.errors import SavedModelError, listing
 from robustlm.families.base import Family
-from robustlm.formula import transforms
 from robustlm.formula.evaluation import Levels, State, Summary, live_nodes
-from robustlm.formula.functions import FUNCTIONS
 from robustlm.formula.limits import MAX_DEGREE, check_columns
-from robustlm.formula.patsy_internals import UsersTransform
+from robustlm.formula.vocabulary import transforms
+from robustlm.formula.vocabulary.functions import FUNCTIONS
+from robustlm.formula.vocabulary.patsy_internals import UsersTransform
 from robustlm.saving.shapes import insist
 from robustlm.saving.spec_schema import MODULES, forbidden
 

@@ -14,10 +14,10 @@ from robustlm.data.types import KINDS
 from robustlm.design.request import ROLES
 from robustlm.formula.evaluation import State, Summary, live_nodes
 from robustlm.formula.expressions import Node
-from robustlm.formula.functions import ELEMENTWISE, FALLBACKS, FUNCTIONS
 from robustlm.formula.limits import MAX_DEGREE
+from robustlm.formula.vocabulary.functions import ELEMENTWISE, FALLBACKS, FUNCTIONS
+from robustlm.saving.migrations.format1_spec import OLD_MEANINGS
 from robustlm.saving.shapes import NUMBER, WHOLE, Kinds, Maybe, Named, Such
-from robustlm.saving.spec_format1 import OLD_MEANINGS
 
 
 def _distinct(values: object, kinds: Any) -> bool:

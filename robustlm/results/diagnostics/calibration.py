@@ -11,13 +11,13 @@ import pandas as pd
 from robustlm.data.frames import Frame, is_partitioned
 from robustlm.data.selection import Selection
 from robustlm.design.dependence import read_groupings
-from robustlm.design.part import part_of, variables
 from robustlm.errors import DataError, OptionError, check_count, counted, listing, warn
 from robustlm.fitting.means import Grouped, MeanFunction
 from robustlm.fitting.validation import Groupings, Outcomes, Score, gap_bounds
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.quantiles import order_statistics
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, filled
+from robustlm.results.effects.part import part_of, variables
 from robustlm.results.effects.population import Block, Population, nothing_left
 from robustlm.results.effects.roles import Roles, Values
 from robustlm.results.prediction import Predictor

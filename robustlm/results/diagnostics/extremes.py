@@ -11,13 +11,13 @@ import pandas as pd
 from robustlm.data.values import as_floats, normalise
 from robustlm.design.design import Design, Spec
 from robustlm.design.matrices import MatrixSpec
-from robustlm.design.part import Part, part_of, variables
 from robustlm.errors import RobustlmError
 from robustlm.fitting.fit import Fit
 from robustlm.formula.factors import column_factor
 from robustlm.methods import METHODS
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, MemoryRows, collect, gather
+from robustlm.results.effects.part import Part, part_of, variables
 from robustlm.results.facts import row_text
 
 FAR = 4  # times as far from the median as any other value; at 3, one real regression in 25 would warn

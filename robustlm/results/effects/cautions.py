@@ -8,9 +8,9 @@ import pandas as pd
 
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
-from robustlm.design.part import part_of
 from robustlm.errors import OptionError, listing, warn
 from robustlm.formula.expressions import COMPARISONS, Node
+from robustlm.results.effects.part import part_of
 from robustlm.results.effects.population import UNNAMED
 from robustlm.results.effects.settings import Settings
 

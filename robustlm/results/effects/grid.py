@@ -16,11 +16,11 @@ import pandas as pd
 
 from robustlm.data.groups import group
 from robustlm.data.values import Coded, as_floats
-from robustlm.design.part import Part, part_of
 from robustlm.errors import DataError, DataWarning, LimitError, OptionError, listing
 from robustlm.fitting.means import Estimands, Grouped, MeanFunction
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import CHUNK_ROWS, Chunk, add
+from robustlm.results.effects.part import Part, part_of
 from robustlm.results.effects.population import Block, Population, Values, nothing_left
 from robustlm.results.effects.settings import Settings, combinations
 from robustlm.results.prediction import Predictor

@@ -13,9 +13,9 @@ from robustlm.data.groups import group
 from robustlm.data.values import Coded
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
-from robustlm.design.part import check_variables
 from robustlm.formula.limits import MAX_COLUMNS
 from robustlm.numerics.matrix import Array
+from robustlm.results.effects.part import check_variables
 from robustlm.results.effects.population import Block, Population
 from robustlm.results.record import Record
 

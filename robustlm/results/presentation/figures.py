@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from robustlm.design.part import variables
 from robustlm.errors import OptionError, check_choice, listing, warn
 from robustlm.fitting import refits
 from robustlm.fitting.totals import TRIMMED
@@ -20,6 +19,7 @@ from robustlm.report import cells, plots
 from robustlm.results import rowwise
 from robustlm.results.diagnostics.calibration import calibration, observed_rows
 from robustlm.results.effects.effects import average
+from robustlm.results.effects.part import variables
 from robustlm.results.effects.population import Population, Values
 from robustlm.results.effects.variables import Variable, curve_values
 from robustlm.results.prediction import Predictor

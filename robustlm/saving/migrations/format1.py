@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from robustlm.design.design import Spec
+from robustlm.design.spec import FormulaSpec
 from robustlm.errors import counted
 from robustlm.families.base import Family
 
@@ -42,6 +44,23 @@ def upgrade(old: State, family: Family) -> State:
         "absorbed": None,
         "connections": [],
     }
+
+
+def upgrade_rows(state: State, spec: Spec) -> dict[str, Any]:
+    """Format 1 kept no request, but the rows tell what it was."""
+    request = dict(state["extra_columns"])
+    upgraded = {"request": request, "modules": {}, "variables": {}, "rows_of_trials": None, **state}
+    if isinstance(spec, FormulaSpec):
+        upgraded["variables"] = spec.reader.variables
+    if "partitions" in state:
+        return {**upgraded, "data": state["partitions"]}
+    per_row = state["per_row"]
+    for role, kept_as in {"weights": "weights", "freq_weights": "counts", "cluster": "clusters"}.items():
+        if request.get(role) == f"{role}=":  # given as an array
+            request[role] = np.full(len(state["data"]), np.nan)
+            request[role][per_row["labels"]] = per_row[kept_as]
+    groupings = {} if per_row["clusters"] is None else {"cluster": [per_row["clusters"]]}
+    return {**upgraded, "groupings": groupings, "singletons": 0, "zero_groups": 0}
 
 
 def _kept(old: State, names: str) -> dict[str, Any]:

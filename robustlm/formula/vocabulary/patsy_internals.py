@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from robustlm.formula.functions import categorical
-from robustlm.formula.operators import Operand
+from robustlm.formula.vocabulary.functions import categorical
+from robustlm.formula.vocabulary.operators import Operand
 
 _STATEFUL = "__patsy_stateful_transform__"  # where patsy.stateful_transform leaves the user's class
 

@@ -13,8 +13,8 @@ import patsy
 
 from robustlm.data.values import Coded, as_floats, as_index, normalise
 from robustlm.errors import listing
-from robustlm.formula.operators import Operand, kind, like, numbers, truth
-from robustlm.formula.transforms import TRANSFORMS
+from robustlm.formula.vocabulary.operators import Operand, kind, like, numbers, truth
+from robustlm.formula.vocabulary.transforms import TRANSFORMS
 from robustlm.numerics.matrix import Array
 
 

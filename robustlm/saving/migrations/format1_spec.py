@@ -19,9 +19,9 @@ import pandas as pd
 from robustlm.data.values import as_floats
 from robustlm.formula.expressions import leading_column, read_expression
 from robustlm.formula.factors import Factor, column_factor, label_of
-from robustlm.formula.operators import Operand, like
 from robustlm.formula.terms import TermReader, assemble, term_label
 from robustlm.formula.tokens import Token, split, tokenize
+from robustlm.formula.vocabulary.operators import Operand, like
 
 State = Mapping[str, Any]
 
