@@ -1,4 +1,4 @@
-"""If one of these fails after an upgrade of patsy, mend robustlm/formula/patsy_internals.py."""
+"""If one of these fails after an upgrade of patsy, mend robustlm/formula/vocabulary/patsy_internals.py."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import robustlm
 from robustlm.data.values import Coded
-from robustlm.formula import patsy_internals
+from robustlm.formula.vocabulary import patsy_internals
 from tests.data import mixed
 
 
