@@ -38,5 +38,5 @@ def residuals_at(rows: Rows, family: Family, coef: Array) -> Rows:
 
 def newton_sums(part: Residuals, family: Family, share: Array | None = None) -> tuple[Array, Array]:
     """Minus the gradient, and the Hessian, of the reweighted loss."""
-    chunk, weights = part.chunk, times(part.chunk.mass, share)
+    chunk, weights = part.chunk, times(part.chunk.case_weights, share)
     return family.gradient(chunk.X, times(part.score, weights)), family.hessian(chunk.X, chunk.y, part.mean, weights)

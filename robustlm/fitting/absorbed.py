@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from robustlm.families.residuals import Residuals, residuals_at
+from robustlm.fitting.fit import Fit
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, add, times, total
 from robustlm.problems.absorbed.factors import Connection, row_effects
@@ -22,7 +24,8 @@ class FixedEffects:
     within_rsquared: float
 
     @staticmethod
-    def of(problem: WithinProblem, slopes: Array) -> FixedEffects:
+    def of(fit: Fit) -> FixedEffects:
+        problem, slopes = cast(WithinProblem, fit.swept.problem), fit.swept.estimate.coef
         factors = problem.equations.factors
         values = factors.normalised(problem.effects)
         return FixedEffects(values, factors.connections, factors.rank, _within_rsquared(problem, slopes))
@@ -46,7 +49,7 @@ def _within_rsquared(problem: WithinProblem, slopes: Array) -> float:
     def squares(part: Residuals) -> Array:
         explained, variance = times(part.chunk.X.dot(slopes), family.link.slope(part.mean)), family.variance(part.mean)
         lines = np.square([part.residual, part.residual + explained])
-        return total(lines if variance is None else lines / np.maximum(variance, 1e-300), part.chunk.mass)
+        return total(lines if variance is None else lines / np.maximum(variance, 1e-300), part.chunk.case_weights)
 
     left, within = residuals_at(problem.rows, family, slopes).reduce(squares)
     return float(1 - left / within) if within else math.nan

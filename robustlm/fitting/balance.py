@@ -143,7 +143,7 @@ def _sums_rule(groups: Problem, loaded: Estimate) -> Rule:
 
 def _slope_gram(family: Family, params: Array, chunk: Chunk) -> Array:
     """G = Σ w μ′ x xᵀ."""
-    return chunk.X.gram(times(family.link.slope(evaluate(chunk, family, params).mean), chunk.mass))
+    return chunk.X.gram(times(family.link.slope(evaluate(chunk, family, params).mean), chunk.case_weights))
 
 
 def _emptied(kept: Array, chunk: Chunk) -> Chunk:
@@ -164,7 +164,7 @@ def _check_totals(sample: Sample, column: str, grouping: Grouping) -> None:
 
     def room(chunk: Chunk) -> Array:
         inside: Sequence[Array] = (chunk.y > link.means[0], chunk.y < link.means[1])
-        mass = filled(chunk.mass, len(chunk.y))
+        mass = filled(chunk.case_weights, len(chunk.y))
         return np.array([np.bincount(chunk.levels[factor], times(rows, mass), len(levels)) for rows in inside])
 
     above, below = sample.rows.reduce(room)

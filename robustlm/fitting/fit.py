@@ -45,12 +45,14 @@ class Fit:
         with sample.cores():
             return _fitted(_prepared(sample, options), options)
 
-    def with_params(self, params: Array, effects: Array | None) -> Fit:
-        """The fit that gave `params` before it was pickled. They stand even if an earlier release had other rules."""
-        if np.allclose(self.params, params, rtol=1e-9, atol=0):
-            return self
-        coef = self.problem.from_design(params if effects is None else np.append(params, effects))
-        return replace(self, estimate=replace(self.estimate, coef=coef), params=params)
+    @staticmethod
+    def restored(sample: Sample, options: Options, params: Array, effects: Array | None) -> Fit:
+        """Fit a pickle's rows again. Its coefficients stand, even if an earlier release found them by other rules."""
+        fit = Fit.of(sample, options)
+        if np.allclose(fit.params, params, rtol=1e-9, atol=0):
+            return fit
+        coef = fit.problem.from_design(params if effects is None else np.append(params, effects))
+        return replace(fit, estimate=replace(fit.estimate, coef=coef), params=params)
 
     def with_method(self, options: Options) -> Fit:
         """Another method on the same rows."""

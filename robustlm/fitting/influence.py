@@ -51,7 +51,7 @@ class Influence:
         problem, family, kept = fit.problem, fit.problem.family, share or fit.estimate.share
 
         def sums(part: Residuals) -> tuple[Array, float, float]:
-            mass, squares = part.chunk.mass, family.squared(times(part.score, kept(part)))
+            mass, squares = part.chunk.case_weights, family.squared(times(part.score, kept(part)))
             information = filled(family.information(part.mean), len(squares))
             hessian = family.hessian(part.chunk.X, part.mean, part.mean, mass)
             return hessian, total(squares, mass), total(information, mass).sum()
@@ -65,7 +65,7 @@ class Influence:
     def __call__(self, part: Residuals, contrasts: Array) -> tuple[Measures, Array]:
         """Also gives each row's shift in each contrast."""
         family, inverse, (chunk, mean, residual, score) = self.family, self.inverse, part
-        weights = chunk.mass if self.whole_rows else chunk.weights
+        weights = chunk.case_weights if self.whole_rows else chunk.weights
         if family.per_class:
             direction, score = Matrix(family.row_gradients(chunk.X, residual)), np.ones(len(chunk.y))
             reach, residual = direction.quadratic(inverse), np.sqrt(family.squared(residual))
@@ -100,3 +100,21 @@ def most_influential(fit: Fit) -> tuple[tuple[int, ...], int, Hashable]:
 
     candidates = residuals_at(problem.rows, problem.family, fit.swept.estimate.coef).reduce(strongest)
     return max(candidates, key=lambda top: top[0])[1:]
+
+
+def cooks_distance(fit: Fit, pull: Array, df_resid: int) -> Array:
+    """(σ · pull)² / (p φ), where σ is the scale that pulls are measured in.
+
+    The dispersion φ is 1 for a probability. Otherwise it is Pearson's, from the residuals as they were trimmed.
+    """
+    problem, family = fit.problem, fit.problem.family
+
+    def pearson(part: Residuals) -> float:
+        squares, variance = times(part.residual, fit.estimate.share(part)) ** 2, family.variance(part.mean)
+        return total(squares if variance is None else squares / variance.clip(1e-300), part.chunk.case_weights)
+
+    if df_resid <= 0:
+        return pull * np.nan
+    dispersion = 1.0 if family.bounded else fit.residuals().reduce(pearson) / df_resid
+    dispersion = max(dispersion, problem.noise(fit.estimate.coef) ** 2 * family.linear, 1e-300)  # an exact fit
+    return (Influence.of(fit).sigma * pull) ** 2 / (len(fit.estimable) * dispersion)

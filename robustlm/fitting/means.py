@@ -57,7 +57,7 @@ class Grouped(NamedTuple):
 
     def total(self, values: Array | None = None) -> Array:
         """The weighted sum of the values in each group, or without values the sum of the weights."""
-        return np.bincount(self.groups, times(values, self.chunk.mass), self.n_groups).astype(float)
+        return np.bincount(self.groups, times(values, self.chunk.case_weights), self.n_groups).astype(float)
 
     def sizes(self) -> Array:
         """The number of rows in each group, counting repeats and leaving out those of weight 0."""
@@ -69,7 +69,7 @@ class Grouped(NamedTuple):
         """Each group's Σ weight · value · x for several values of each row, as (groups, values, columns)."""
         from scipy.sparse import csc_array
 
-        values, (k, m) = times(values, self.chunk.mass), values.shape
+        values, (k, m) = times(values, self.chunk.case_weights), values.shape
         entries = values.T.ravel(), (k * self.groups[:, None] + np.arange(k)).ravel(), k * np.arange(m + 1)
         member = csc_array(entries, shape=(self.n_groups * k, m))
         return X.group_sums(member).toarray().reshape(self.n_groups, k, X.width)

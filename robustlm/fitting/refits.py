@@ -10,7 +10,7 @@ from robustlm.errors import DataError, FitError
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.means import MeanFunction
 from robustlm.fitting.tuning import folds
-from robustlm.fitting.validation import Score
+from robustlm.fitting.validation import Accuracy
 from robustlm.methods import Catoni
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, add, times
@@ -47,14 +47,14 @@ def sensitivity(fit: Fit) -> Array:
     return np.array([problem.to_design(estimate.coef) for estimate in path])
 
 
-def held_out(fits: list[Fit], k: int) -> list[Score]:
+def held_out(fits: list[Fit], k: int) -> list[Accuracy]:
     """For each fit to one sample, its score on rows that it did not see."""
-    scores: tuple[Score, ...] | None = None
+    scores: tuple[Accuracy, ...] | None = None
     for train, held in folds(fits[0].problem.sample, k, fits[0].options.seed):
         first = fits[0].on(train.rows)
         scores = add(scores, tuple(_score(first.with_method(fit.options), held) for fit in fits))
     return list(scores or ())
 
 
-def _score(fit: Fit, rows: Chunk) -> Score:
-    return Score.of(rows, MeanFunction(fit.sample.family, fit.params))
+def _score(fit: Fit, rows: Chunk) -> Accuracy:
+    return Accuracy.of(rows, MeanFunction(fit.sample.family, fit.params))

@@ -15,7 +15,7 @@ from robustlm.fitting.fit import Fit
 from robustlm.methods.default.load import Adjusted
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import filled, times, total
-from robustlm.problems.census import Census
+from robustlm.problems.overview import Overview
 
 TRIMMED = 0.9  # a row that keeps less than this counts as down-weighted
 OFF = 0.1  # a level whose total is nearer than this is not worth naming
@@ -66,12 +66,12 @@ def totals(fit: Fit) -> Totals:
     problem = fit.problem
     family, noise, n = problem.family, problem.noise(fit.estimate.coef), problem.n
     sums: _Sums = fit.residuals().reduce(
-        partial(_sums, family=family, share=fit.estimate.share, noise=noise, centre=problem.census.y_sum / n)
+        partial(_sums, family=family, share=fit.estimate.share, noise=noise, centre=problem.overview.y_sum / n)
     )
     variation = sums.variation if sums.by_class is None else n - sums.by_class @ sums.by_class / n
     if sums.by_class is None and problem.sample.constant is None and not problem.sample.absorbed:
         variation += sums.observed**2 / n
-    exact, weight = sums.squares <= n * noise**2, problem.census.mean_weight
+    exact, weight = sums.squares <= n * noise**2, problem.overview.mean_weight
     return Totals(
         observed=weight * sums.observed,
         fitted=weight * sums.fitted,
@@ -79,17 +79,17 @@ def totals(fit: Fit) -> Totals:
         squares=weight * sums.squares,
         rsquared=1.0 if exact else 1 - sums.squares / variation if variation else np.nan,
         trimmed=sums.trimmed,
-        negative=sums.negative if problem.census.range[0] >= 0 else 0,
+        negative=sums.negative if problem.overview.range[0] >= 0 else 0,
         cut=weight * sums.cut,
         shared=weight * sums.shared,
-        fitting_family=_fitting_family(problem.census, whole=not sums.fractional),
+        fitting_family=_fitting_family(problem.overview, whole=not sums.fractional),
         burdens=tuple(_burdens(fit)) if sums.trimmed else (),
     )
 
 
-def _fitting_family(census: Census, whole: bool) -> str:
-    least, greatest = census.range
-    if whole and census.y_sum < LARGEST_COUNT * census.n:
+def _fitting_family(overview: Overview, whole: bool) -> str:
+    least, greatest = overview.range
+    if whole and overview.y_sum < LARGEST_COUNT * overview.n:
         return "binomial" if greatest == 1 else "poisson"
     return "gamma" if least > 0 else "tweedie"
 
@@ -101,7 +101,7 @@ def _burdens(fit: Fit) -> Iterator[Burden]:
         not factors
         or fit.balance
         or problem.family.per_class
-        or problem.census.range[0] < 0
+        or problem.overview.range[0] < 0
         or "blocks" in fit.estimate.details
     ):
         return
@@ -117,7 +117,8 @@ def _burdens(fit: Fit) -> Iterator[Burden]:
 def _level_sums(part: Residuals, share: Share, sizes: list[int]) -> tuple[Array, ...]:
     chunk = part.chunk
     lines = times(
-        np.array([chunk.y, part.mean, np.abs(part.residual) * (1 - filled(share(part), len(chunk.y)))]), chunk.mass
+        np.array([chunk.y, part.mean, np.abs(part.residual) * (1 - filled(share(part), len(chunk.y)))]),
+        chunk.case_weights,
     )
     return tuple(
         np.array([np.bincount(codes, line, size) for line in lines])
@@ -126,7 +127,7 @@ def _level_sums(part: Residuals, share: Share, sizes: list[int]) -> tuple[Array,
 
 
 def _sums(part: Residuals, family: Family, share: Share, noise: float, centre: float) -> _Sums:
-    chunk, mass = part.chunk, part.chunk.mass
+    chunk, mass = part.chunk, part.chunk.case_weights
     kept, squares = filled(share(part), len(chunk.y)), family.squared(part.residual)
     mean = part.mean[-1] if family.per_class else part.mean
     cut = (1 - kept) * (chunk.y - mean)

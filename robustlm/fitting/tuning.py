@@ -105,13 +105,13 @@ def _weakest(problem: PenalisedProblem, penalty: str, term: str) -> float:
     def inside(chunk: Chunk) -> Array:
         least, greatest = family.link.means
         return np.array(
-            [chunk.X.squares(times(1.0 * rows, chunk.mass)) for rows in (chunk.y > least, chunk.y < greatest)]
+            [chunk.X.squares(times(1.0 * rows, chunk.case_weights)) for rows in (chunk.y > least, chunk.y < greatest)]
         )
 
     above, below = problem.rows.reduce(inside)[:, columns]
     if ((above > 0) == (below > 0)).all():
         return 0.0
-    events = problem.n - problem.census.tally[0.0]
+    events = problem.n - problem.overview.tally[0.0]
     per_row = 0.5 / problem.n if family.bounded else problem.typical_information / events
     return per_row / float(problem.spread[columns].mean()) ** (2 if penalty == "ridge" else 1)
 
@@ -120,7 +120,7 @@ def _emptying_lasso(problem: PenalisedProblem, term: str | None) -> float:
     """The weakest lasso that leaves nothing of the term, with giants trimmed."""
     family, empty = problem.family, Catoni().fit(problem.at(0.0, 1e100))
     score = residuals_at(empty.rows or problem.rows, family, empty.coef).reduce(
-        lambda part: family.gradient(part.chunk.X, times(part.score, times(empty.share(part), part.chunk.mass)))
+        lambda part: family.gradient(part.chunk.X, times(part.score, times(empty.share(part), part.chunk.case_weights)))
     )
     columns = np.flatnonzero(problem.spread) if term is None else problem.named[term]
     return float(

@@ -73,10 +73,10 @@ class Lorenz(NamedTuple):
 
 def lorenz(chunk: Chunk, mean: MeanFunction, exposure: Array | None) -> Lorenz:
     outcomes = Outcomes.of(Grouped(chunk, np.zeros(0, np.intp), 1), mean, exposure)
-    return Lorenz.of(outcomes.rank, outcomes.rows.chunk.y, outcomes.rows.chunk.mass)
+    return Lorenz.of(outcomes.rank, outcomes.rows.chunk.y, outcomes.rows.chunk.case_weights)
 
 
-class Score(NamedTuple):
+class Accuracy(NamedTuple):
     """Sums over rows. Those of several folds add, and their Gini indices are then averaged by their totals."""
 
     weight: float
@@ -87,18 +87,20 @@ class Score(NamedTuple):
     gini_total: float
 
     @staticmethod
-    def of(chunk: Chunk, mean: MeanFunction, exposure: Array | None = None) -> Score:
+    def of(chunk: Chunk, mean: MeanFunction, exposure: Array | None = None) -> Accuracy:
         """Unless an exposure is given, under a log link it is the exponential of the offset."""
         if exposure is None and chunk.offset is not None and mean.family.link is LOG:
             exposure = np.exp(chunk.offset)
-        family, eta, mass = mean.family, mean.eta(chunk), chunk.mass
+        family, eta, mass = mean.family, mean.eta(chunk), chunk.case_weights
         fitted = family.mean(eta)
         squares = family.squared(family.observed(chunk.y) - fitted)
         sums = filled(mass, len(squares)).sum(), 2 * total(family.loss(chunk.y, eta), mass), total(squares, mass)
         if family.per_class:
-            return Score(*sums, np.nan, np.nan, np.nan)
+            return Accuracy(*sums, np.nan, np.nan, np.nan)
         observed = total(chunk.y, mass)
-        return Score(*sums, observed, total(fitted, mass), observed and observed * lorenz(chunk, mean, exposure).gini)
+        return Accuracy(
+            *sums, observed, total(fitted, mass), observed and observed * lorenz(chunk, mean, exposure).gini
+        )
 
     @property
     def measures(self) -> dict[str, float]:
@@ -167,5 +169,5 @@ def _within(groups: Array, count: int, gaps: Chunk) -> list[Chunk]:
     places = np.full(count, -1)
     places[groups] = np.arange(len(groups))
     places = places[gaps.X.codes[:, 0]]
-    rows = np.flatnonzero((places >= 0) & (filled(gaps.mass, len(places)) > 0))
+    rows = np.flatnonzero((places >= 0) & (filled(gaps.case_weights, len(places)) > 0))
     return [replace(gaps.take(rows), X=_indicators(places[rows], len(groups)))]

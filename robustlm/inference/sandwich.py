@@ -49,8 +49,8 @@ class Loss:
     def hessian(self, coef: Array, chunk: Chunk) -> Array:
         part = evaluate(chunk, self.family, coef)
         if self.family.per_class:
-            return self.family.hessian(chunk.X, chunk.y, part.mean, chunk.mass)
-        return chunk.X.gram(times(self.curvature(part), chunk.mass))
+            return self.family.hessian(chunk.X, chunk.y, part.mean, chunk.case_weights)
+        return chunk.X.gram(times(self.curvature(part), chunk.case_weights))
 
     def terms(self, coef: Array, chunk: Chunk) -> ScoreTerms:
         part = evaluate(chunk, self.family, coef)

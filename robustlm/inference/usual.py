@@ -69,7 +69,7 @@ class UsualRule(Rule):
 def usual_rule(sandwich: Sandwich, model: ModelBased | None = None, df: float = math.inf) -> UsualRule:
     """The sandwich that the dependence calls for. `model` and `df` are a method's own, for plain independent rows."""
     dependence, none = dependence_of(sandwich.problem), sandwich.axes[:0]
-    if model is not None and not dependence.dependent and not sandwich.problem.census.weighted:
+    if model is not None and not dependence.dependent and not sandwich.problem.overview.weighted:
         root = math.sqrt(max(model.dispersion, sandwich.least)) * sandwich.axes
         label, covariance, usual_df = model.label, Covariance((root,), none), math.inf
     else:

@@ -70,7 +70,7 @@ class _Risk:
         self.alpha = 0.0 if exact else math.sqrt(2 / (problem.n * variance))
         self.ridge = problem.penalty.ridge if isinstance(problem, PenalisedProblem) else np.zeros(len(start))
         mean = evaluate(self.rows, problem.family, start).mean
-        hessian = problem.family.hessian(self.rows.X, self.rows.y, mean, self.rows.mass) / problem.n + np.diag(
+        hessian = problem.family.hessian(self.rows.X, self.rows.y, mean, self.rows.case_weights) / problem.n + np.diag(
             self.ridge
         )
         self.axes = linalg.invert_root(linalg.cholesky(hessian)) * math.sqrt(max(self.unit, 0))
@@ -99,6 +99,6 @@ class _Risk:
     def __call__(self, point: Array) -> tuple[float, Array]:
         coef, family, rows = self.coef(point), self.problem.family, self.rows
         shares = self.shares(coef)
-        score = family.gradient(rows.X, evaluate(rows, family, coef).score * times(shares, rows.mass))
+        score = family.gradient(rows.X, evaluate(rows, family, coef).score * times(shares, rows.case_weights))
         gradient = self.ridge * coef - score / total(shares, rows.counts)
         return (self.level + self.ridge @ coef**2 / 2) / self.unit, gradient @ self.axes / self.unit

@@ -61,7 +61,7 @@ class Huber(Method):
         least = 1e-13 * smallest if smallest < 1e100 else 1e-100
 
         def weigh(residuals: Rows, noise: float) -> tuple[Share, float]:
-            sizes = residuals.map(lambda part: (np.abs(part.residual), part.chunk.mass))
+            sizes = residuals.map(lambda part: (np.abs(part.residual), part.chunk.case_weights))
             scale = max(quantiles(sizes, [0.5], problem.n)[0] / NORMAL_MAD, least, noise)
             return partial(capped_share, cap=self.threshold * scale), scale
 
@@ -73,7 +73,7 @@ class Huber(Method):
 
         def sums(part: Residuals) -> Array:
             sizes = np.abs(part.residual)
-            return total(np.array([sizes <= cap, np.minimum(sizes, cap) ** 2]), part.chunk.mass)
+            return total(np.array([sizes <= cap, np.minimum(sizes, cap) ** 2]), part.chunk.case_weights)
 
         count, squares = residuals_at(problem.rows, problem.family, estimate.coef).reduce(sums)
         inside = max(count, 1) / n

@@ -25,7 +25,7 @@ ORDINARY = 1e40  # a column's sum of squares, beyond which products with it coul
 
 
 @dataclass(frozen=True)
-class Basis:
+class ChangeOfBasis:
     """design coefficients = transform @ working coefficients."""
 
     width: int
@@ -52,11 +52,11 @@ class Basis:
         """Contrasts, along the last axis."""
         return contrasts if self.transform is None else contrasts @ self.transform
 
-    def then(self, inner: Basis) -> Basis:
+    def then(self, inner: ChangeOfBasis) -> ChangeOfBasis:
         """This change of coordinates followed by another."""
         assert self.null is not None and inner.null is not None and inner.transform is not None
         null = np.concatenate([self.null, self.to_design(inner.null)])
-        return Basis(self.width, self.kept[inner.kept], self.to_design(inner.transform.T).T, null)
+        return ChangeOfBasis(self.width, self.kept[inner.kept], self.to_design(inner.transform.T).T, null)
 
 
 def outside_span(X: Matrix, null: Array, floor: float = 0.0) -> Array:
@@ -66,21 +66,21 @@ def outside_span(X: Matrix, null: Array, floor: float = 0.0) -> Array:
 
 
 def gram_of(chunk: Chunk) -> Array:
-    return chunk.X.gram(chunk.mass)
+    return chunk.X.gram(chunk.case_weights)
 
 
-def condition(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) -> tuple[Rows, Array, Basis]:
+def condition(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) -> tuple[Rows, Array, ChangeOfBasis]:
     """The rows and their Gram matrix in working coordinates, and the way back."""
     d = len(gram)
     squares = gram.diagonal().tolist()
     if linalg.well_conditioned(gram) and min(squares) > 1 / ORDINARY and max(squares) < ORDINARY:
-        return rows, gram, Basis(d, np.arange(d))
+        return rows, gram, ChangeOfBasis(d, np.arange(d))
     rows, basis = _orthogonalise(rows, gram, dense_at, constant)
     gram = rows.reduce(gram_of)
     if len(dense_at) == d or not len(gram) or linalg.well_conditioned(gram):
         return rows, gram, basis
     kept, null = independent_columns(gram, ALIASED_BY_GRAM * np.sqrt(gram.diagonal()))
-    inner = Basis(len(gram), kept, np.eye(len(gram))[:, kept], null)
+    inner = ChangeOfBasis(len(gram), kept, np.eye(len(gram))[:, kept], null)
     return _with_matrix(rows, lambda X: X.columns(kept)), gram[np.ix_(kept, kept)], basis.then(inner)
 
 
@@ -96,7 +96,7 @@ def independent_columns(gram: Array, floors: Array) -> tuple[Array, Array]:
 
 def standardise(
     rows: Rows, means: Array, dense_at: Array, constant: Array | None, mass: float, first_cell: int
-) -> tuple[Rows, Basis, Array]:
+) -> tuple[Rows, ChangeOfBasis, Array]:
     """Centre the columns for a penalised fit, and give their standard deviations (0 for the intercept).
 
     Constant columns beside the intercept are aliased, but not empty cells, which the penalty settles.
@@ -108,7 +108,7 @@ def standardise(
         shift[dense_at] = means[dense_at]
         shift[intercept] = 0
         rows = _with_matrix(rows, lambda X: X.with_dense(X.dense - shift[X.dense_at, None]))
-    squares = rows.reduce(lambda chunk: chunk.X.squares(chunk.mass)) / mass
+    squares = rows.reduce(lambda chunk: chunk.X.squares(chunk.case_weights)) / mass
     spread = np.sqrt(np.maximum(squares - (means - shift) ** 2, 0))
     spread[intercept] = 0
     flat = np.setdiff1d(np.flatnonzero((spread <= 100 * ROUNDED * np.abs(means))[:first_cell]), intercept)
@@ -120,10 +120,10 @@ def standardise(
         null[:, j] = -means[flat] / means[j]
     if flat.size:
         rows = _with_matrix(rows, lambda X: X.columns(kept))
-    return rows, Basis(d, kept, transform, null), spread[kept]
+    return rows, ChangeOfBasis(d, kept, transform, null), spread[kept]
 
 
-def drop_aliased(rows: Rows, among: Array, width: int, dense_at: Array) -> tuple[Rows, Basis]:
+def drop_aliased(rows: Rows, among: Array, width: int, dense_at: Array) -> tuple[Rows, ChangeOfBasis]:
     """Leave out each of these columns that is a combination of earlier ones among them."""
     some = _with_matrix(rows, lambda X: X.columns(among))
     found = condition(some, some.reduce(gram_of), np.flatnonzero(np.isin(among, dense_at)), None)[2]
@@ -131,7 +131,7 @@ def drop_aliased(rows: Rows, among: Array, width: int, dense_at: Array) -> tuple
     null = np.zeros((width - len(kept), width))
     if null.size:
         null[:, among], rows = found.null, _with_matrix(rows, lambda X: X.columns(kept))
-    return rows, Basis(width, kept, np.eye(width)[:, kept], null)
+    return rows, ChangeOfBasis(width, kept, np.eye(width)[:, kept], null)
 
 
 def _with_matrix(rows: Rows, change: Callable[[Matrix], Matrix]) -> Rows:
@@ -148,7 +148,7 @@ class _Triangle:
         return _Triangle(np.concatenate([self.root, other.root]))
 
 
-def _orthogonalise(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) -> tuple[Rows, Basis]:
+def _orthogonalise(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) -> tuple[Rows, ChangeOfBasis]:
     """Replace the dense columns by orthonormal ones that span the same nested spaces."""
     d = len(gram)
     shift, centring = np.zeros(d), np.eye(d)
@@ -158,7 +158,10 @@ def _orthogonalise(rows: Rows, gram: Array, dense_at: Array, constant: Array | N
 
     def triangle(chunk: Chunk) -> _Triangle:
         return _Triangle(
-            ((chunk.X.dense - shift[dense_at, None]) * (1 if chunk.mass is None else np.sqrt(chunk.mass))).T
+            (
+                (chunk.X.dense - shift[dense_at, None])
+                * (1 if chunk.case_weights is None else np.sqrt(chunk.case_weights))
+            ).T
         )
 
     root = rows.reduce(triangle).root
@@ -176,7 +179,9 @@ def _orthogonalise(rows: Rows, gram: Array, dense_at: Array, constant: Array | N
             np.ascontiguousarray(scipy.linalg.solve_triangular(root, X.dense - shift[columns, None], trans="T"))
         )
 
-    return _with_matrix(rows, orthonormal), Basis(d, kept, transform[:, kept], dense_null @ centring[:, dense_at].T)
+    return _with_matrix(rows, orthonormal), ChangeOfBasis(
+        d, kept, transform[:, kept], dense_null @ centring[:, dense_at].T
+    )
 
 
 def _single_precision(rows: Rows) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ np.empty(4_000_000)
 PER_ROW = ("y", "offset", "weights", "counts", "trials", "clusters", "labels", "groups")
 
 Extended = TypeVar("Extended", bound="Chunk")
+# An array, or None for a kind of problem that has no such field. Its readers know their kind, and need not test it.
+ArrayWhereKnown: TypeAlias = Array | Any
 
 
 @dataclass(slots=True)
@@ -30,21 +32,23 @@ class Chunk:
 
     X: Matrix
     y: Array
-    offset: Any = None
-    weights: Any = None  # sampling or precision weights
-    counts: Any = None  # how many times the row is repeated
-    trials: Any = None  # in a row of successes and failures. They are a factor of its `counts`
-    clusters: Any = None  # codes 0, 1, ...
-    leverage: Any = None  # xᵀ(XᵀWX)⁻¹x, once it is known
+    offset: Array | None = None
+    weights: Array | None = None  # sampling or precision weights
+    counts: Array | None = None  # how many times the row is repeated
+    trials: Array | None = None  # in a row of successes and failures. They are a factor of its `counts`
+    clusters: ArrayWhereKnown = None  # codes 0, 1, ...
+    leverage: ArrayWhereKnown = None  # xᵀ(XᵀWX)⁻¹x, once it is known
     levels: tuple[Array, ...] = ()  # each factor's codes, so that blocks can share out rare levels
-    labels: Any = None  # positions in the user's frame; over partitions, its index
-    groups: Any = None  # (rows, absorbed factors): positions among all their levels, one factor's after another's
+    labels: ArrayWhereKnown = None  # positions in the user's frame; over partitions, its index
+    groups: ArrayWhereKnown = None  # (rows, absorbed factors): positions among the levels of all those factors
     number: tuple[int, ...] = (0,)  # which chunk this is; it seeds the chunk's random draws
 
     @property
-    def mass(self) -> Any:
-        """What each row counts for in a sum over rows."""
+    def case_weights(self) -> Any:
+        """What each row counts for in a sum over rows: its weight times its count, or None if it has neither."""
         return times(self.weights, self.counts)
+
+    mass = case_weights
 
     @property
     def y_less_offset(self) -> Array:

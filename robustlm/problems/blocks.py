@@ -96,7 +96,7 @@ class Dealer:
         else:
             positions, counts, blocks = _deal_copies(positions, counts[positions], k, first)
         if common.size:
-            parts = times(kept / k, None if counts is None else chunk.counts[common])
+            parts = kept / k * filled(chunk.counts, len(chunk.y))[common]
             counts = np.append(filled(counts, len(positions)), np.repeat(parts, k))
             positions = np.append(positions, np.repeat(common, k))
             blocks = np.append(blocks, np.tile(np.arange(k), len(common)))
@@ -155,7 +155,7 @@ def _block_sums(parts: list[Chunk], family: Family, coefs: Array) -> BlockSums:
     for j, part in enumerate(parts):
         if len(part.y):
             scores[j], hessians[j] = newton_sums(evaluate(part, family, coefs[j]), family)
-            masses[j] = len(part.y) if part.mass is None else part.mass.sum()
+            masses[j] = len(part.y) if part.case_weights is None else part.case_weights.sum()
     return BlockSums(scores, hessians, masses)
 
 

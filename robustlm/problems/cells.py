@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustlm.numerics.basis import Basis
+from robustlm.numerics.basis import ChangeOfBasis
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, Rows
 from robustlm.problems.plain import Sample
@@ -85,7 +85,7 @@ class Recoding:
             return rows
         return rows.map(partial(_recoded, self.passing, self.margins, self.runs, self.transform.shape[1], dense_at))
 
-    def then(self, inner: Basis) -> Basis:
+    def then(self, inner: ChangeOfBasis) -> ChangeOfBasis:
         """The way back from coordinates that follow this one. A margin that was not needed aliases nothing."""
         from scipy.sparse import csc_array
 
@@ -94,7 +94,9 @@ class Recoding:
             return inner
         d, null = len(self.transform), inner.null @ self.transform.T
         kept = np.setdiff1d(np.arange(d), self.passing[~np.isin(np.arange(len(self.passing)), inner.kept)])
-        return Basis(d, kept, self.transform @ csc_array(inner.transform), null[(np.abs(null) > 1e-9).any(axis=1)])
+        return ChangeOfBasis(
+            d, kept, self.transform @ csc_array(inner.transform), null[(np.abs(null) > 1e-9).any(axis=1)]
+        )
 
 
 def _recoded(passing: Array, margins: Array, runs: list[_Run], width: int, dense_at: Array, chunk: Chunk) -> Chunk:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from robustlm.numerics import linalg
-from robustlm.numerics.basis import Basis, drop_aliased, gram_of, standardise
+from robustlm.numerics.basis import ChangeOfBasis, drop_aliased, gram_of, standardise
 from robustlm.numerics.iteration import TOLERANCE, Iteration
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, Rows
@@ -60,7 +60,7 @@ class PenalisedProblem(Problem):
     def typical_information(self) -> float:
         """Of a row at the mean response, by which a ridge is to be measured."""
         family = self.family
-        information = None if family.bounded else family.information(np.asarray(self.census.y_sum / self.n))
+        information = None if family.bounded else family.information(np.asarray(self.overview.y_sum / self.n))
         return 1.0 if information is None else float(information)
 
     def iteration(self, start: Array, accelerate: bool) -> Iteration:
@@ -114,7 +114,7 @@ def prepare_penalised(
 ) -> PenalisedProblem:
     """With a pilot ridge, until `at` sets the strengths. `names` are the terms that will have their own."""
     found, family = survey(sample, column_moments, 2), sample.family.under_penalty()
-    census, n = found.census, found.census.n
+    overview, n = found.overview, found.overview.n
     rows, basis, spread, level, named, disjoint = _coordinates(sample, found, names, others_free)
     check_width(sample, basis)
     kind = PenalisedProblem if len(spread) <= min(WIDE, n / 2) else WideProblem
@@ -127,8 +127,8 @@ def prepare_penalised(
         root = linalg.cholesky(gram + np.diag(LIGHT * n * spread**2))
         rows = with_leverage(rows, linalg.invert_root(root))
     free = _others(len(spread), list(named.values())) if others_free else np.flatnonzero(spread == 0)
-    start, constant = constant_start(family, census, level), level if level.any() else None
-    shared = (sample, rows, family, basis, census, found.columns, gram, root, start, constant, delta, seed)
+    start, constant = constant_start(family, overview, level), level if level.any() else None
+    shared = (sample, rows, family, basis, overview, found.columns, gram, root, start, constant, delta, seed)
     problem = kind(
         *shared,
         spread,
@@ -142,7 +142,7 @@ def prepare_penalised(
 
 class _Coordinates(NamedTuple):
     rows: Rows
-    basis: Basis
+    basis: ChangeOfBasis
     spread: Array
     level: Array  # coefficients that give 1 on every row, or zeros if there is no intercept
     named: dict[str, Array]
@@ -151,7 +151,7 @@ class _Coordinates(NamedTuple):
 
 def _coordinates(sample: Sample, found: Survey, names: Sequence[str], others_free: bool) -> _Coordinates:
     """Recode the named factors, centre the dense columns, and drop those that no penalty would tell apart."""
-    n, recoding = found.census.n, Recoding.of(sample, sample.terms.named(names) if sample.terms else [])
+    n, recoding = found.overview.n, Recoding.of(sample, sample.terms.named(names) if sample.terms else [])
     dense_at, constant = recoding.dense_at(sample), recoding.constant(sample)
     rows = recoding.rows(found.rows, dense_at)
     sums, squares, _ = found.moments if rows is found.rows else rows.reduce(column_moments)

@@ -16,11 +16,11 @@ from robustlm.errors import DataError, FitError, counted, listing
 from robustlm.families.base import Family
 from robustlm.families.residuals import Curvature
 from robustlm.numerics import linalg, threads
-from robustlm.numerics.basis import Basis, condition, gram_of
+from robustlm.numerics.basis import ChangeOfBasis, condition, gram_of
 from robustlm.numerics.iteration import LONGEST_LINK_STEP, Iteration
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, filled, times
-from robustlm.problems.census import Census, Columns, Usual
+from robustlm.problems.overview import Columns, Overview, Usual
 from robustlm.problems.terms import Terms
 
 NOISE = 100  # rounding errors
@@ -57,8 +57,8 @@ class Problem:
     sample: Sample
     rows: Rows
     family: Family
-    basis: Basis
-    census: Census
+    basis: ChangeOfBasis
+    overview: Overview
     columns: Columns
     gram: Array  # XᵀWX
     root: Array  # its Cholesky factor
@@ -68,8 +68,12 @@ class Problem:
     seed: int
 
     @property
+    def census(self) -> Overview:
+        return self.overview
+
+    @property
     def n(self) -> float:
-        return self.census.n
+        return self.overview.n
 
     @property
     def width(self) -> int:
@@ -81,7 +85,7 @@ class Problem:
 
     @cached_property
     def usual(self) -> Usual:
-        return self.census.usual(len(self.family.classes))
+        return self.overview.usual(len(self.family.classes))
 
     @cached_property
     def lengths(self) -> Array:
@@ -115,7 +119,7 @@ class Problem:
 
     def regression(self, values: Rows) -> Array | None:
         """The least-squares coefficients for a source of (chunk, a value for each row). None if too dear."""
-        return linalg.solve(self.root, values.reduce(lambda pair: pair[0].X.tdot(times(pair[1], pair[0].mass))))
+        return linalg.solve(self.root, values.reduce(lambda pair: pair[0].X.tdot(times(pair[1], pair[0].case_weights))))
 
     def swept(self, rows: Rows, coef: Array, curvature: Curvature | None) -> tuple[Problem, Rows, Array]:
         """The problem, these rows of it and these coefficients, with any absorbed effects swept out of the columns.
@@ -163,7 +167,7 @@ class Moments(NamedTuple):
 
 class Survey(NamedTuple):
     rows: Rows  # with weights that average 1, so that their own scale cannot matter
-    census: Census
+    overview: Overview
     columns: Columns
     moments: Moments
 
@@ -171,9 +175,9 @@ class Survey(NamedTuple):
 def survey(sample: Sample, moments_of: Callable[[Chunk], Moments], fewest_rows: int) -> Survey:
     """One pass over the rows, and a check that they can be fitted."""
     rows, summarise = sample.rows, partial(_summarise, family=sample.family, moments_of=moments_of)
-    census, moments = rows.reduce(summarise)
-    if census.weighted:
-        weight = census.mass / census.n
+    overview, moments = rows.reduce(summarise)
+    if overview.weighted:
+        weight = overview.weight_sum / overview.n
         if math.isinf(weight):
             raise DataError(
                 "The weights are so large that their sum overflows. Rescale them; their scale does not matter."
@@ -182,20 +186,22 @@ def survey(sample: Sample, moments_of: Callable[[Chunk], Moments], fewest_rows: 
         if 1e-50 < weight < 1e50:
             sums, squares, products = moments
             moments = Moments(sums / weight, squares / weight, tuple(each / weight for each in products))
-            census = census.with_unit_weights()
+            overview = overview.with_unit_weights()
         else:  # the sums may have left the range of floats
-            census, moments = rows.reduce(summarise)
-            census.mean_weight = weight
-    _check(sample, census, fewest_rows)
-    means, squares = moments.sums[sample.dense_at] / census.n, moments.squares[sample.dense_at] / census.n
-    return Survey(rows, census, Columns(census.least[:-1], census.greatest[:-1], means, squares - means**2), moments)
+            overview, moments = rows.reduce(summarise)
+            overview.mean_weight = weight
+    _check(sample, overview, fewest_rows)
+    means, squares = moments.sums[sample.dense_at] / overview.n, moments.squares[sample.dense_at] / overview.n
+    return Survey(
+        rows, overview, Columns(overview.least[:-1], overview.greatest[:-1], means, squares - means**2), moments
+    )
 
 
 def prepare(sample: Sample, delta: float, seed: int) -> Problem:
     """Survey the rows and choose working coordinates."""
     family, constant = sample.family, sample.constant
     found = survey(sample, partial(_moments, constant=constant, linear=family.linear), len(sample.names) + 1)
-    census, (sums, _, (gram, *moment)) = found.census, found.moments
+    overview, (sums, _, (gram, *moment)) = found.overview, found.moments
     rows, gram, basis = condition(found.rows, gram, sample.dense_at, constant)
     check_width(sample, basis)
     root = linalg.cholesky(gram)
@@ -203,18 +209,18 @@ def prepare(sample: Sample, delta: float, seed: int) -> Problem:
         sums, *moment = rows.reduce(lambda chunk: (column_sums(chunk), _moment(chunk)))
     level = linalg.solve(root, sums) if constant is None or basis.transform is not None else constant
     # The start is least squares or, where that is out of reach, as near as can be to the family's constant.
-    start = linalg.solve(root, moment[0]) if family.linear else constant_start(family, census, level)
+    start = linalg.solve(root, moment[0]) if family.linear else constant_start(family, overview, level)
     constant = None if constant is None else level
-    return Problem(sample, rows, family, basis, census, found.columns, gram, root, start, constant, delta, seed)
+    return Problem(sample, rows, family, basis, overview, found.columns, gram, root, start, constant, delta, seed)
 
 
-def constant_start(family: Family, census: Census, level: Array) -> Array:
-    return np.tile(level * family.start(census.y_sum / census.exposure), family.outputs)
+def constant_start(family: Family, overview: Overview, level: Array) -> Array:
+    return np.tile(level * family.start(overview.y_sum / overview.exposure), family.outputs)
 
 
-def _summarise(chunk: Chunk, family: Family, moments_of: Callable[[Chunk], Moments]) -> tuple[Census, Moments]:
+def _summarise(chunk: Chunk, family: Family, moments_of: Callable[[Chunk], Moments]) -> tuple[Overview, Moments]:
     with np.errstate(over="ignore", invalid="ignore"):  # `_check` reports overflow
-        return Census.of(chunk, family), moments_of(chunk)
+        return Overview.of(chunk, family), moments_of(chunk)
 
 
 def _moments(chunk: Chunk, constant: Array | None, linear: bool) -> Moments:
@@ -224,33 +230,33 @@ def _moments(chunk: Chunk, constant: Array | None, linear: bool) -> Moments:
 
 
 def column_sums(chunk: Chunk) -> Array:
-    return chunk.X.tdot(filled(chunk.mass, len(chunk.y)))
+    return chunk.X.tdot(filled(chunk.case_weights, len(chunk.y)))
 
 
 def column_moments(chunk: Chunk) -> Moments:
     """Without XᵀWX."""
-    return Moments(column_sums(chunk), chunk.X.squares(chunk.mass))
+    return Moments(column_sums(chunk), chunk.X.squares(chunk.case_weights))
 
 
 def _moment(chunk: Chunk) -> Array:
-    return chunk.X.tdot(times(chunk.y_less_offset, chunk.mass))
+    return chunk.X.tdot(times(chunk.y_less_offset, chunk.case_weights))
 
 
-def check_width(sample: Sample, basis: Basis) -> None:
+def check_width(sample: Sample, basis: ChangeOfBasis) -> None:
     if not len(basis.kept):
         raise DataError(f"Every column ({listing(sample.names)}) is 0 in all rows, so there is nothing to fit.")
 
 
-def _check(sample: Sample, census: Census, fewest_rows: int) -> None:
-    least, greatest = census.range
+def _check(sample: Sample, overview: Overview, fewest_rows: int) -> None:
+    least, greatest = overview.range
     family, d = sample.family, len(sample.names)
-    if census.n < fewest_rows:
+    if overview.n < fewest_rows:
         raise DataError(
-            f"There {'is' if census.n == 1 else 'are'} {counted(census.n, 'usable row')} for "
+            f"There {'is' if overview.n == 1 else 'are'} {counted(overview.n, 'usable row')} for "
             f"{counted(d, 'coefficient')}; a fit needs more rows than coefficients. "
             "Add rows, drop terms, or set ridge= or lasso=."
         )
-    sizes = [max(-least, greatest), *np.maximum(-census.least, census.greatest).tolist()]
+    sizes = [max(-least, greatest), *np.maximum(-overview.least, overview.greatest).tolist()]
     extreme = [
         sample.names[sample.dense_at[j - 1]] if j else sample.response
         for j, size in enumerate(sizes[:-1])

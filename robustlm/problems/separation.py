@@ -74,7 +74,7 @@ def _levels_message(sample: Sample, direction: Array) -> str | None:
         return None
 
     def tallies(chunk: Chunk) -> tuple[Array, ...]:
-        used, change = filled(chunk.mass, len(chunk.y)) > 0, chunk.X.dot(direction)
+        used, change = filled(chunk.case_weights, len(chunk.y)) > 0, chunk.X.dot(direction)
         lines = np.array([chunk.y > family.link.means[0], chunk.y < family.link.means[1], used, np.abs(change)]) * used
         return tuple(
             np.array([np.bincount(codes, line, size) for line in lines])

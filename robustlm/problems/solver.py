@@ -76,7 +76,9 @@ def minimise(
     for count in range(1, max_iter + 1):
         coef = iteration.point
         residuals = residuals_at(rows, family, coef)
-        scale = scale or math.sqrt(residuals.reduce(lambda part: total(part.residual**2, part.chunk.mass)) / problem.n)
+        scale = scale or math.sqrt(
+            residuals.reduce(lambda part: total(part.residual**2, part.chunk.case_weights)) / problem.n
+        )
         step = stepper(residuals, keep_all, coef)
         refuse_separation(problem, count, step.move, coef)
         done = iteration.advance(step.move, step.decrement, scale, problem.rounding(coef), step.pull) or exact

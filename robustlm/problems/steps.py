@@ -141,7 +141,7 @@ def _(problem: PenalisedProblem, start: Array) -> Stepper:
 
 
 def _score(part: Residuals, family: Family, share: Share) -> Array:
-    return family.gradient(part.chunk.X, times(part.score, times(part.chunk.mass, share(part))))
+    return family.gradient(part.chunk.X, times(part.score, times(part.chunk.case_weights, share(part))))
 
 
 def _sums(part: Residuals, family: Family, share: Share) -> tuple[Array, Array]:
@@ -151,16 +151,16 @@ def _sums(part: Residuals, family: Family, share: Share) -> tuple[Array, Array]:
 def _trimmed_sums(part: Residuals, share: Share) -> tuple[Array, Array | float, float]:
     """The score, what trimming takes from XᵀWX, and the leverage that it leaves, if that is known."""
     chunk, kept = part.chunk, share(part)
-    weights = times(chunk.mass, kept)
+    weights = times(chunk.case_weights, kept)
     score = chunk.X.tdot(times(part.score, weights))
     leverage = math.inf if chunk.leverage is None else total(chunk.leverage, weights)
     if kept is None or not (trimmed := (kept < WHOLE).nonzero()[0]).size:
         return score, 0.0, leverage
     some = chunk.take(trimmed)
-    return score, some.X.gram(times(1 - kept[trimmed], some.mass)), leverage
+    return score, some.X.gram(times(1 - kept[trimmed], some.case_weights)), leverage
 
 
 def _column_sums(part: Residuals, family: Family, share: Share, columns: Array) -> tuple[Array, Array]:
-    chunk, weights = part.chunk, times(part.chunk.mass, share(part))
+    chunk, weights = part.chunk, times(part.chunk.case_weights, share(part))
     score = family.gradient(chunk.X, times(part.score, weights))
     return score, family.hessian(chunk.X.columns(columns), chunk.y, part.mean, weights)

@@ -15,7 +15,7 @@ from robustlm.errors import OptionError, check_count
 from robustlm.fitting import refits
 from robustlm.fitting.influence import most_influential
 from robustlm.fitting.options import Options, Setting
-from robustlm.fitting.validation import Score
+from robustlm.fitting.validation import Accuracy
 from robustlm.methods import METHODS, Method, as_method
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import total
@@ -63,7 +63,7 @@ def compared_options(methods: Any, base: Options, setting: Setting, cv: int | No
     return chosen
 
 
-def _held_out_lines(scores: Sequence[Score], record: Record, digits: int) -> list[list[Cell]]:
+def _held_out_lines(scores: Sequence[Accuracy], record: Record, digits: int) -> list[list[Cell]]:
     def line(name: str, key: str) -> list[Cell]:
         return [f"Held-out {name}", *(cells.number(score.measures[key], digits + 1) for score in scores)]
 

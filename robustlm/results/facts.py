@@ -53,7 +53,7 @@ class Facts:
             nobs=design.rows_of_trials or int(problem.n),
             dropped=design.dropped,
             unweighted=design.unweighted,
-            clusters=problem.census.clusters,
+            clusters=problem.overview.clusters,
             extra_columns=design.extra_columns,
             has_constant=problem.sample.constant is not None or bool(problem.sample.absorbed),
             converged=bool(estimate.converged),

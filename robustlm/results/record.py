@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,25 +23,45 @@ from robustlm.inference.observation import NoiseRule
 from robustlm.inference.rule import Rule, Tangent
 from robustlm.methods import METHODS, Method
 from robustlm.numerics.matrix import Array
-from robustlm.problems.absorbed.within import WithinProblem
 from robustlm.results.diagnostics.extremes import extreme_predictors
 from robustlm.results.diagnostics.named_rows import named_rows
 from robustlm.results.diagnostics.runaway import runaway_total
 from robustlm.results.facts import Facts
 
 
-class Record:
-    migrated_covariance: Array | None = None  # as an earlier release saved it
+class Training(NamedTuple):
+    """The rows and options of a fit. A pickle holds no `Fit`, so after unpickling the first call of `fit` makes it."""
 
-    def __init__(self, spec: Spec, facts: Facts, training: tuple[Design, Options] | None, **known: object) -> None:
-        self.spec, self.facts, self.training = spec, facts, training
-        vars(self).update(known)
+    design: Design
+    options: Options
+    fit: Callable[[], Fit]
+
+
+class Saved(NamedTuple):
+    """The parts of a record that were read from a file or a pickle, and so are not computed again."""
+
+    bounds: Bounds
+    rule: Rule | None  # a penalised fit has none
+    covariance: Array | None  # only a model that an earlier release saved has one
+    totals: Totals
+    contradicted: bool
+    fixed_effects: FixedEffects | None
+    excess_risk: float
+    noise_rule: NoiseRule | None
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    spec: Spec
+    facts: Facts
+    training: Training | None  # a model loaded from a file has no rows
+    saved: Saved | None = None
 
     @staticmethod
     def of(design: Design, fit: Fit) -> Record:
-        return Record(design.spec, Facts.of(design, fit), (design, fit.options), fit=fit)
+        return Record(design.spec, Facts.of(design, fit), Training(design, fit.options, lambda: fit))
 
-    def _rows(self) -> tuple[Design, Options]:
+    def _training(self) -> Training:
         if self.training is None:
             raise SavedModelError(
                 "This needs the training rows, and a model loaded from a file has none. It still gives its summary, "
@@ -50,14 +71,11 @@ class Record:
 
     @property
     def design(self) -> Design:
-        return self._rows()[0]
+        return self._training().design
 
-    @cached_property
+    @property
     def fit(self) -> Fit:
-        """After unpickling, the rows are fitted again."""
-        design, options = self._rows()
-        effects = None if self.fixed_effects is None else self.fixed_effects.values
-        return Fit.of(design.sample, options).with_params(self.facts.params, effects)
+        return self._training().fit()
 
     @property
     def method(self) -> Method:
@@ -68,14 +86,14 @@ class Record:
         """Of the estimable coefficients."""
         if self.facts.penalised:
             return NormalBounds(self.facts.params[self.facts.estimable], np.full(len(self.facts.estimable), np.nan))
-        return self.fit.coefficient_bounds()
+        return self.saved.bounds if self.saved else self.fit.coefficient_bounds()
 
     @cached_property
     def rule(self) -> Rule:
         """The rule without the rows. It gives the same bounds in any batch, and after loading."""
         if self.facts.penalised:
             raise OptionError(NO_BOUNDS)
-        return self.fit.rule.without_rows()
+        return self.saved.rule if self.saved and self.saved.rule else self.fit.rule.without_rows()
 
     @property
     def exact_rule(self) -> Rule:
@@ -92,21 +110,19 @@ class Record:
 
     def with_params(self, params: Array) -> Record:
         """The same model with other coefficients, to predict from."""
-        other = copy.copy(self)
-        other.facts = replace(self.facts, params=params)
-        return other
+        return replace(self, facts=replace(self.facts, params=params))
 
     @cached_property
     def covariance(self) -> Array:
         if self.facts.penalised:
             return np.full((len(self.facts.estimable),) * 2, np.nan)
-        if self.migrated_covariance is not None:
-            return self.migrated_covariance
+        if self.saved and self.saved.covariance is not None:
+            return self.saved.covariance
         return self.rule.covariance_of(np.eye(len(self.facts.params))[self.facts.estimable], self.bounds.se)
 
     @cached_property
     def totals(self) -> Totals:
-        return totals(self.fit)
+        return self.saved.totals if self.saved else totals(self.fit)
 
     @cached_property
     def data_warnings(self) -> tuple[str, ...]:
@@ -125,6 +141,8 @@ class Record:
     @cached_property
     def contradicted(self) -> bool:
         """Whether the residuals are plainly too large for the `noise_sd` that was given."""
+        if self.saved:
+            return self.saved.contradicted
         noise_sd = self.facts.noise_sd
         return noise_sd is not None and contradicts(self.fit.problem, self.fit.default().coef, noise_sd)
 
@@ -132,9 +150,7 @@ class Record:
     def fixed_effects(self) -> FixedEffects | None:
         if not self.spec.absorbed:
             return None
-        swept = self.fit.swept
-        assert isinstance(swept.problem, WithinProblem)
-        return FixedEffects.of(swept.problem, swept.estimate.coef)
+        return self.saved.fixed_effects if self.saved else FixedEffects.of(self.fit)
 
     @property
     def df_resid(self) -> int:
@@ -147,13 +163,15 @@ class Record:
 
     @cached_property
     def excess_risk(self) -> float:
+        if self.saved:
+            return self.saved.excess_risk
         return self.fit.excess_risk_bound() if self.bounds_its_means else math.nan
 
     @cached_property
     def noise_rule(self) -> NoiseRule | None:
         if not self.bounds_its_means or self.spec.family.classes:
             return None
-        return NoiseRule.of(self.fit.problem, self.fit.estimate.coef)
+        return self.saved.noise_rule if self.saved else NoiseRule.of(self.fit.problem, self.fit.estimate.coef)
 
     @cached_property
     def names(self) -> list[str]:

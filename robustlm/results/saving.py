@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from robustlm.design.design import Spec
 from robustlm.errors import SavedModelError
 from robustlm.fitting.absorbed import FixedEffects
+from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
 from robustlm.fitting.totals import Burden, Totals
 from robustlm.inference.bounds import NormalBounds
@@ -22,7 +24,7 @@ from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.methods.default.rule import DeltaRule
 from robustlm.problems.absorbed.factors import Connection
 from robustlm.results.facts import Facts
-from robustlm.results.record import Record
+from robustlm.results.record import Record, Saved, Training
 from robustlm.saving import files, schema
 from robustlm.saving import spec as storage
 from robustlm.saving.migrations import format1, format2
@@ -104,7 +106,7 @@ def to_state(record: Record) -> dict[str, Any]:
         "burdens": [_saved(each, schema.BURDEN) for each in totals.burdens],
         "contradicted": record.contradicted,
         "bounds": _of_kind(record.bounds, parts["bounds"]),
-        "covariance": record.migrated_covariance,
+        "covariance": record.saved.covariance if record.saved else None,
         "excess_risk_bound": record.excess_risk,
         "rule": rule and _of_kind(rule, parts["rule"].schema),
         "observations": record.noise_rule and _saved(record.noise_rule, schema.OBSERVATIONS),
@@ -117,18 +119,23 @@ def _record(state: State, spec: Spec, rows: State | None = None) -> Record:
     bounds, rule = state["bounds"], state["rule"]
     observations, effects = state["observations"], state["absorbed"]
     connections = [_built(Connection, each) for each in state["connections"]]
-    known = {
-        "totals": _built(Totals, state["totals"], burdens=tuple(_built(Burden, each) for each in state["burdens"])),
-        "contradicted": state["contradicted"],
-        "bounds": _built(BOUNDS[bounds["kind"]], bounds),
-        "excess_risk": state["excess_risk_bound"],
-        "migrated_covariance": state["covariance"],
-        "noise_rule": observations and _built(NoiseRule, observations),
-        "fixed_effects": effects and _built(FixedEffects, effects, connections=connections),
-        **({} if rule is None else {"rule": _built(RULES[rule["kind"]], rule)}),
-    }
-    training = None if rows is None else (storage.rows_from_state(rows["design"], spec), Options(**rows["options"]))
-    return Record(spec, _built(Facts, state["fit"]), training, **known)
+    saved = Saved(
+        bounds=_built(BOUNDS[bounds["kind"]], bounds),
+        rule=rule and _built(RULES[rule["kind"]], rule),
+        covariance=state["covariance"],
+        totals=_built(Totals, state["totals"], burdens=tuple(_built(Burden, each) for each in state["burdens"])),
+        contradicted=state["contradicted"],
+        fixed_effects=effects and _built(FixedEffects, effects, connections=connections),
+        excess_risk=state["excess_risk_bound"],
+        noise_rule=observations and _built(NoiseRule, observations),
+    )
+    facts = _built(Facts, state["fit"])
+    if rows is None:
+        return Record(spec, facts, None, saved)
+    design, options = storage.rows_from_state(rows["design"], spec), Options(**rows["options"])
+    values = saved.fixed_effects.values if saved.fixed_effects else None
+    refit = cache(lambda: Fit.restored(design.sample, options, facts.params, values))
+    return Record(spec, facts, Training(design, options, refit), saved)
 
 
 def _current(state: State, functions: Functions) -> tuple[State, Spec]:
@@ -145,7 +152,7 @@ def pickled(record: Record) -> tuple[State, Functions, State | None]:
     """The arguments with which `unpickled` rebuilds all of a record."""
     rows = None
     if record.training is not None:
-        design, options = record.training
+        design, options, _ = record.training
         rows = {"design": storage.rows_to_state(design), "options": dict(vars(options))}
     return to_state(record), storage.own_functions(record.spec), rows
 

@@ -26,11 +26,11 @@ class Clustered(Dependence):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.count = problem.census.clusters
+        self.count = problem.overview.clusters
 
     @staticmethod
     def applies(problem: Problem) -> bool:
-        return problem.census.clusters > 0
+        return problem.overview.clusters > 0
 
     @property
     def codes(self) -> Array:

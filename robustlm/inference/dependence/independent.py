@@ -108,7 +108,7 @@ def _as_trials(chunk: Chunk) -> Chunk:
         return chunk
     n, successes = len(chunk.y), (chunk.y * chunk.counts)[mixed]
     trials = chunk.take(np.concatenate([np.arange(n), mixed]))
-    counts = trials.counts
+    counts = filled(trials.counts, len(trials.y))
     trials.y[mixed], trials.y[n:] = 1, 0
     counts[mixed], counts[n:] = successes, counts[n:] - successes
     return trials

@@ -30,8 +30,8 @@ class Distribution:
     def of(problem: Problem, values: Array) -> Distribution:
         """Of a value for each row, with the problem's weights and repeats."""
         count = len(values)
-        if problem.census.weighted or problem.n != count:
-            order, mass = np.argsort(values), collect(problem.rows, lambda chunk: chunk.mass)
+        if problem.overview.weighted or problem.n != count:
+            order, mass = np.argsort(values), collect(problem.rows, lambda chunk: chunk.case_weights)
             whole = Distribution(values[order], mass[order] / mass.sum())
             return whole if problem.n <= POINTS else _even(whole.quantiles(LEVELS))
         values = _sorted(values)

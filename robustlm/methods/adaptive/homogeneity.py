@@ -58,8 +58,8 @@ class _Features:
 def departure(parts: Shifted, shift: Shift, least_width: float) -> str | None:
     """The feature of the noise that depends most on the covariates, if chance cannot explain it."""
     problem, noise = parts.shifted, shift.noise
-    census = problem.census
-    cut = rows_to_cap(problem, problem.width) / census.effective
+    overview = problem.overview
+    cut = rows_to_cap(problem, problem.width) / overview.effective
     features = _Features.of(noise, cut, least_width, parts.whole.family.link)
     values, errors = features.values(noise.values), shift.score(noise.values).values / shift.slope
     means, mean_slopes = values @ noise.shares, features.slopes(noise.values) @ noise.shares
@@ -74,10 +74,10 @@ def departure(parts: Shifted, shift: Shift, least_width: float) -> str | None:
     def unexplained(feature: int, chunk: Chunk) -> Array:
         return centred(chunk)[feature] - mean_slopes[feature] * shift.errors(chunk)
 
-    sums = problem.rows.reduce(lambda chunk: chunk.X.tdot(times(centred(chunk), chunk.mass)))
-    sums -= np.outer(sums @ problem.constant, problem.gram @ problem.constant / census.mass)
+    sums = problem.rows.reduce(lambda chunk: chunk.X.tdot(times(centred(chunk), chunk.case_weights)))
+    sums -= np.outer(sums @ problem.constant, problem.gram @ problem.constant / overview.weight_sum)
     squares = np.einsum("ij,ji->i", sums, linalg.solve(problem.root, sums.T))
-    statistics = squares / variances * census.mass / census.squared_weights
+    statistics = squares / variances * overview.weight_sum / overview.squared_weights
     for j in np.argsort(-statistics)[: np.count_nonzero(statistics > critical)]:
         # That variance is for independent rows and even weights. An alarm must stand up to the rows' own.
         if (squares[j] / standard_error(parts, partial(unexplained, j), sums[j])) ** 2 > critical:

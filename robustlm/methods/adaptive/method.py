@@ -118,7 +118,7 @@ class _Learned(Estimate):
 def _require_rows(parts: Shifted) -> None:
     shifted = parts.shifted
     positive = "positive " if shifted.n < parts.whole.n else ""
-    if shifted.census.effective < max(EDGE_ROWS, EDGE_ROWS_EACH * shifted.width):
+    if shifted.overview.effective < max(EDGE_ROWS, EDGE_ROWS_EACH * shifted.width):
         raise _Unfit(f"there are too few {positive}rows to learn a loss from")
     if not linalg.well_conditioned(shifted.gram):
         raise _Unfit(f"the {positive}rows cannot tell all the columns apart")
@@ -128,7 +128,7 @@ def _resolution(parts: Shifted, start: Array) -> Resolution:
     shifted, ties = parts.shifted, Ties.of(parts.shifted)
     if ties.stuck:
         raise _Unfit(f"{ties.stuck:.0%} of the responses share one value, which the covariates do not {parts.verb}")
-    rows = shifted.census.effective / _design_effect(parts, start)
+    rows = shifted.overview.effective / _design_effect(parts, start)
     share = max(EDGE_ROWS / min(rows, POINTS), EDGE_ROWS_EACH * shifted.width / rows, EDGE_HEAPS * ties.share)
     return Resolution(share, max(ties.gap, shifted.noise(start), 1e-150), rows)
 
@@ -140,7 +140,7 @@ def _design_effect(parts: Shifted, start: Array) -> float:
         return 1.0
     middle = Distribution.of_residuals(shifted, start).quantiles(np.array(0.5))
     se = standard_error(parts, lambda chunk: np.sign(residuals(chunk, start) - middle), shifted.gram @ shifted.constant)
-    return max(se**2 / shifted.census.squared_weights, 1)
+    return max(se**2 / shifted.overview.squared_weights, 1)
 
 
 def _require_origin(problem: Problem, parts: Shifted, level: Level) -> None:

@@ -18,10 +18,10 @@ from robustlm.families.poisson import Poisson
 from robustlm.methods.adaptive.distribution import residuals
 from robustlm.methods.base import DefaultFit
 from robustlm.numerics import linalg
-from robustlm.numerics.basis import Basis, gram_of
+from robustlm.numerics.basis import ChangeOfBasis, gram_of
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, MemoryRows, times
-from robustlm.problems.census import Census
+from robustlm.problems.overview import Overview
 from robustlm.problems.plain import Problem
 from robustlm.problems.solver import plain_fit
 
@@ -29,7 +29,7 @@ PerRow = Callable[[Chunk], Array]
 
 
 def parts_of(problem: Problem) -> Shifted:
-    kind = Shifted if problem.family.linear else ScaledWithZeros if problem.census.tally[0.0] else Scaled
+    kind = Shifted if problem.family.linear else ScaledWithZeros if problem.overview.tally[0.0] else Scaled
     return kind(problem if problem.constant is not None else _with_constant(problem))
 
 
@@ -95,7 +95,7 @@ class Scaled(Shifted):
     def start(self, default: DefaultFit) -> Array:
         """Logarithms have light tails, so least squares will do."""
         zero = np.zeros(self.whole.width)
-        moment = self.shifted.rows.reduce(lambda chunk: chunk.X.tdot(times(residuals(chunk, zero), chunk.mass)))
+        moment = self.shifted.rows.reduce(lambda chunk: chunk.X.tdot(times(residuals(chunk, zero), chunk.case_weights)))
         return linalg.solve(self.shifted.root, moment)
 
     def remainder(self, chunk: Chunk, coef: Array) -> Array:
@@ -113,7 +113,7 @@ class ScaledWithZeros(Scaled):
         super().__init__(whole)
         self._offset_scales_chance = False
         self.shifted = _linear(whole, self._logs)
-        if whole.census.least[-1] < whole.census.greatest[-1] and not _follows_offset(self.shifted):
+        if whole.overview.least[-1] < whole.overview.greatest[-1] and not _follows_offset(self.shifted):
             self._offset_scales_chance = True
             self.shifted = _linear(whole, self._logs, self.shifted.gram)
 
@@ -127,9 +127,9 @@ class ScaledWithZeros(Scaled):
     @cached_property
     def _chance_coef(self) -> Array:
         rows = self.whole.rows.map(self._indicators)
-        census = rows.reduce(lambda chunk: Census.of(chunk, Poisson()))
-        start = self.whole.constant * np.log(census.y_sum / census.exposure)
-        return plain_fit(replace(self.whole, rows=rows, family=Poisson(), census=census, start=start)).coef
+        overview = rows.reduce(lambda chunk: Overview.of(chunk, Poisson()))
+        start = self.whole.constant * np.log(overview.y_sum / overview.exposure)
+        return plain_fit(replace(self.whole, rows=rows, family=Poisson(), overview=overview, start=start)).coef
 
     def _chance(self, chunk: Chunk) -> Array:
         return np.exp(self.whole.family.predictor(self._indicators(chunk), self._chance_coef))
@@ -160,7 +160,7 @@ def _follows_offset(logs: Problem) -> bool:
     """Whether the offset's own coefficient would be nearer 1 than 0."""
 
     def sums(chunk: Chunk) -> tuple[Array, Array]:
-        weighted = times(np.array([chunk.offset, chunk.y]), chunk.mass)
+        weighted = times(np.array([chunk.offset, chunk.y]), chunk.case_weights)
         return chunk.X.tdot(weighted), weighted @ chunk.offset
 
     crossed, products = logs.rows.reduce(sums)
@@ -172,9 +172,9 @@ def _linear(problem: Problem, change: Callable[[Chunk], Chunk], gram: Array | No
     """Changed rows under squared loss, in the same working coordinates."""
     rows = MemoryRows(problem.rows.map(change).reduce(lambda chunk: [chunk] if len(chunk.y) else []))
     gram = rows.reduce(gram_of) if gram is None else gram
-    census = rows.reduce(lambda chunk: Census.of(chunk, Gaussian()))
-    basis, root = Basis(len(gram), np.arange(len(gram))), linalg.cholesky(gram)
-    return replace(problem, rows=rows, family=Gaussian(), basis=basis, census=census, gram=gram, root=root)
+    overview = rows.reduce(lambda chunk: Overview.of(chunk, Gaussian()))
+    basis, root = ChangeOfBasis(len(gram), np.arange(len(gram))), linalg.cholesky(gram)
+    return replace(problem, rows=rows, family=Gaussian(), basis=basis, overview=overview, gram=gram, root=root)
 
 
 def _with_constant(problem: Problem) -> Problem:

@@ -16,7 +16,7 @@ from robustlm.methods.adaptive.shift import Shift
 from robustlm.methods.default.measure import delta_rule
 from robustlm.methods.default.rule import DeltaRule
 from robustlm.numerics import linalg
-from robustlm.numerics.basis import Basis
+from robustlm.numerics.basis import ChangeOfBasis
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, times
 from robustlm.problems.plain import Problem
@@ -35,7 +35,7 @@ def standard_error(parts: Shifted, values: PerRow, contrast: Array) -> float:
 
 def _rule_for_errors(errors: Problem) -> DeltaRule:
     """The rule in working coordinates, for a regression whose responses are already its residuals."""
-    working = replace(errors, basis=Basis(errors.width, np.arange(errors.width)))
+    working = replace(errors, basis=ChangeOfBasis(errors.width, np.arange(errors.width)))
     return delta_rule(working, Estimate(np.zeros(errors.width)))
 
 
@@ -45,11 +45,11 @@ def adaptive_rule(problem: Problem, parts: Shifted, shift: Shift, level: Level) 
         _rule_for_errors(errors),
         np.zeros(problem.width) if problem.constant is None else problem.constant,
     )
-    noise = level.rule.covariance.of(np.ones((1, 1))).item() * parts.shifted.census.mass
+    noise = level.rule.covariance.of(np.ones((1, 1))).item() * parts.shifted.overview.weight_sum
     extra = np.vstack([slopes.covariance.extra, _shortfall(slopes, errors), _allowance(parts.shifted, shift, noise)])
     covariance = replace(slopes.covariance, extra=extra)
     # The slopes turn about the covariates' centre. Without a constant of the user's, `errors` has one more column.
-    means = errors.gram @ errors.constant / errors.census.mass
+    means = errors.gram @ errors.constant / errors.overview.weight_sum
     turning = np.eye(problem.width, errors.width) - np.outer(constant, means)
     slopes = replace(slopes, covariance=covariance, plain_covariance=covariance)
     to_design = problem.basis.to_design
@@ -73,7 +73,7 @@ def _allowance(shifted: Problem, shift: Shift, noise: float) -> Array:
         leverage = times(chunk.leverage, chunk.weights)
         edge = SHARPNESS * (1 / shift.sharp - 1) * shift.variance * times(leverage, chunk.weights)
         few = noise * np.square(1 - 1 / np.maximum(FEW_ROWS * leverage, 1))
-        return chunk.X.gram(times(edge + few, chunk.mass))
+        return chunk.X.gram(times(edge + few, chunk.case_weights))
 
     whitener = shifted.whitener
     return linalg.square_root(whitener.T @ shifted.leveraged.reduce(sums) @ whitener) @ whitener.T

@@ -83,7 +83,9 @@ class _Point:
 
         def sums(chunk: Chunk) -> tuple[Array, Array]:
             psi = self.score(residuals(chunk, self.coef))
-            return chunk.X.tdot(times(psi.values, chunk.mass)), chunk.X.gram(times(psi.slopes, chunk.mass))
+            return chunk.X.tdot(times(psi.values, chunk.case_weights)), chunk.X.gram(
+                times(psi.slopes, chunk.case_weights)
+            )
 
         return self.problem.rows.reduce(sums)
 

@@ -25,7 +25,7 @@ class Ties(NamedTuple):
         responses = Distribution.of(problem, y)
         values, starts = np.unique(responses.values, return_index=True)
         shares = np.add.reduceat(responses.shares, starts) - NUDGE
-        heaps = np.flatnonzero(shares > max(HEAP, HEAP_ROWS / problem.census.effective))
+        heaps = np.flatnonzero(shares > max(HEAP, HEAP_ROWS / problem.overview.effective))
         if not heaps.size:
             return Ties()
         gaps = np.diff(values, prepend=np.nan, append=np.nan)

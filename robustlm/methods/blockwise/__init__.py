@@ -34,7 +34,7 @@ class BlockMethod(Method):
         if isinstance(problem, PenalisedProblem):
             rows_each = min(rows_each, PENALISED_BLOCK)
         remedy = "Use the default method, or fewer terms or blocks"
-        k = block_count(self.blocks, problem.delta, problem.n, rows_each, remedy, problem.census.clusters)
+        k = block_count(self.blocks, problem.delta, problem.n, rows_each, remedy, problem.overview.clusters)
         return Blocks.of(problem, k, default)
 
 
@@ -47,13 +47,13 @@ class Blocks(NamedTuple):
     @staticmethod
     def of(problem: Problem, k: int, default: DefaultFit) -> Blocks:
         """A block without events would vote for 0, so every block gets what the default counts of each rare one."""
-        dealer = Dealer.of(problem.rows, k, problem.seed, problem.census.clusters > 0)
+        dealer = Dealer.of(problem.rows, k, problem.seed, problem.overview.clusters > 0)
         if (events := Events.of(problem)) is None:
             return Blocks(dealer, problem.rows)
         fit = default()
         common = RareShares(events, k, problem.family, fit.coef, fit.counted)
         blocks = Blocks(replace(dealer, usual=events.usual, common=common), fit.rows or problem.rows)
-        if problem.census.clusters:
+        if problem.overview.clusters:
             seen = blocks.split().reduce(lambda parts: np.array([(part.y != events.usual).any() for part in parts]))
             if 2 * np.count_nonzero(seen) <= k:
                 raise DataError(

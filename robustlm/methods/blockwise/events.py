@@ -35,7 +35,7 @@ class Events:
             return None
         if isinstance(problem, WideProblem):
             return Events(usual, problem.n - repeats, problem.n, None)
-        gram = problem.rows.reduce(lambda chunk: chunk.X.gram(times(1.0 * (chunk.y != usual), chunk.mass)))
+        gram = problem.rows.reduce(lambda chunk: chunk.X.gram(times(1.0 * (chunk.y != usual), chunk.case_weights)))
         whitener = problem.whitener
         inverses = linalg.pseudo_inverse(gram, whitener)[0], whitener @ whitener.T
         return Events(usual, problem.n - repeats, problem.n, inverses)

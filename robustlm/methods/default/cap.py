@@ -30,7 +30,7 @@ def rows_to_cap(problem: Problem, columns: int) -> float:
 
     An event is a response other than the most common one. Very uneven weights also leave few effective events.
     """
-    events = min(problem.n - problem.usual.repeats, problem.census.effective)
+    events = min(problem.n - problem.usual.repeats, problem.overview.effective)
     wanted = 1 + ROWS_PER_SLOPE * min(columns - 1, MOST_SLOPES) - math.log(problem.delta)
     return min(wanted, events / EVENTS_PER_CAPPED_ROW)
 

@@ -79,7 +79,7 @@ def load(problem: Problem, capped: Estimate, threshold: float) -> tuple[Rows, To
     histogram, restored, portions = rows.reduce(partial(_sums, top))
     excess = top.height * (_excess_of_sizes(problem.delta) @ histogram) / portions
     rows = rows.map(lambda each: (each, _interpolated(excess, each.log_cap)))
-    loaded = rows.reduce(lambda pair: total(pair[0].portion * pair[1], pair[0].part.chunk.mass))
+    loaded = rows.reduce(lambda pair: total(pair[0].portion * pair[1], pair[0].part.chunk.case_weights))
     return rows.map(partial(_adjusted, problem.family, excess, (restored - loaded) / portions)), top
 
 
@@ -102,7 +102,7 @@ def _relative_noise(problem: Problem, rows: Rows) -> Array | None:
     if not problem.family.linear:
         return None
     sizes = rows.map(lambda each: (each.part.chunk, np.abs(each.kept * each.part.score)))
-    average = sizes.reduce(lambda pair: total(pair[1], pair[0].mass)) / problem.n
+    average = sizes.reduce(lambda pair: total(pair[1], pair[0].case_weights)) / problem.n
     coef = problem.regression(sizes)
     return None if coef is None or not average else coef / average
 
@@ -122,7 +122,7 @@ def _sums(top: TopCap, rows: _Portioned) -> tuple[Array, float, float]:
     part, scores = rows.part, weighted_scores(rows.part)
     histogram = _histogram(heavy_side(scores, top.family) / top.height, part.chunk.counts)
     restored = total((top.share(part, rows.kept) - rows.kept) * scores, part.chunk.counts)
-    return histogram, restored, total(rows.portion, part.chunk.mass)
+    return histogram, restored, total(rows.portion, part.chunk.case_weights)
 
 
 def _adjusted(family: Family, excess: Array, remainder: float, pair: tuple[_Portioned, Array]) -> Adjusted:

@@ -42,7 +42,7 @@ def delta_rule(problem: Problem, default: Estimate) -> DeltaRule:
     robust = Sandwich.of(problem, default.coef, CappedLoss(problem.family), default.rows.map(with_adjusted_response))
     rule, plain_coef = _rule_of(robust), plain_fit(problem, MAX_ITER, default.near_plain).coef
     plain = Sandwich.of(problem, plain_coef, Loss(problem.family))
-    tail = robust.rows.reduce(lambda chunk: chunk.X.tdot(times(chunk.tail, chunk.mass)))
+    tail = robust.rows.reduce(lambda chunk: chunk.X.tdot(times(chunk.tail, chunk.case_weights)))
     return replace(
         rule,
         to_plain=problem.to_design(plain_coef - default.coef),

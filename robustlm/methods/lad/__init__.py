@@ -55,7 +55,7 @@ class LeastAbsolute(Method):
         rows = gather(problem.rows)
         y = rows.y_less_offset
         noise = max(1e-15 * float(np.median(np.abs(y))), 1e-100)
-        mass = filled(rows.mass, len(y))
+        mass = filled(rows.case_weights, len(y))
         coef, converged, steps = least_absolute(rows.X, y, mass, problem.start, noise, self.max_iter)
         # Every row pulls equally hard; one with the median residual counts as kept whole.
         typical = max(float(np.median(np.abs(y - rows.X.dot(coef)))), problem.noise(coef), noise)
@@ -65,7 +65,7 @@ class LeastAbsolute(Method):
         """statsmodels' errors, with its Student quantile."""
         density = _density_at_zero(problem, estimate)
         # The rows that the fit passes through have no sign, which matters only when they are summed by group.
-        zero = 1e-5 * estimate.scale if problem.census.clusters or problem.sample.groupings else -1.0
+        zero = 1e-5 * estimate.scale if problem.overview.clusters or problem.sample.groupings else -1.0
         sandwich = Sandwich.of(problem, estimate.coef, _AbsoluteLoss(problem.family, density, zero))
         return usual_rule(sandwich, df=problem.n - problem.width)
 
@@ -82,11 +82,11 @@ class _AbsoluteLoss(Loss):
 def _density_at_zero(problem: Problem, estimate: Estimate) -> float:
     """Of the residuals: an Epanechnikov kernel at Hall and Sheather's bandwidth."""
     n, parts = problem.n, residuals_at(problem.rows, problem.family, estimate.coef)
-    low, high = quantiles(parts.map(lambda part: (part.residual, part.chunk.mass)), [0.25, 0.75], n)
+    low, high = quantiles(parts.map(lambda part: (part.residual, part.chunk.case_weights)), [0.25, 0.75], n)
     residual, y, mass = collect(
-        parts, lambda part: np.array([part.residual, part.chunk.y, filled(part.chunk.mass, len(part.residual))])
+        parts, lambda part: np.array([part.residual, part.chunk.y, filled(part.chunk.case_weights, len(part.residual))])
     )
-    y_sd = math.sqrt(mass @ (y - problem.census.y_sum / n) ** 2 / n)
+    y_sd = math.sqrt(mass @ (y - problem.overview.y_sum / n) ** 2 / n)
     # Ties can fill the quartiles. The kernel must then reach toward the other values, or rounding looks significant.
     tied = high - low < 1e-6 * math.sqrt(mass @ residual**2 / n) and mass @ (np.abs(residual) < 1e-6 * y_sd) > n / 2
     spread = min(y_sd, math.sqrt(mass @ residual**2 / n) if tied else (high - low) / 1.34)

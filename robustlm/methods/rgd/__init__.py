@@ -149,7 +149,7 @@ def _objective(problem: Problem, rows: Chunk) -> Objective:
     def hessian(coef: Array) -> Array:
         if family.linear and not isinstance(problem, WideProblem):
             return problem.gram / problem.n
-        return family.hessian(rows.X, rows.y, evaluate(rows, family, coef).mean, rows.mass) / problem.n
+        return family.hessian(rows.X, rows.y, evaluate(rows, family, coef).mean, rows.case_weights) / problem.n
 
     penalty = problem.penalty if isinstance(problem, PenalisedProblem) else None
     return Objective(gradients, hessian, len(rows.y), rows.counts, penalty)

@@ -12,7 +12,7 @@ from robustlm.families.base import Family
 from robustlm.families.links import LOG
 from robustlm.families.residuals import Curvature, residuals_at
 from robustlm.numerics import linalg
-from robustlm.numerics.basis import Basis, gram_of, independent_columns
+from robustlm.numerics.basis import ChangeOfBasis, gram_of, independent_columns
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, add, collect, filled, times
 from robustlm.problems.absorbed.equations import Equations
@@ -117,19 +117,19 @@ class AbsorbedProblem(Problem):
 def prepare_absorbed(sample: Sample, delta: float, seed: int) -> AbsorbedProblem:
     family, k = sample.family, len(sample.names)
     found = survey(sample, column_moments, k + 2)
-    census, rows = found.census, found.rows
+    overview, rows = found.overview, found.rows
     factors = Factors(collect(rows, lambda chunk: chunk.groups.T).T.copy(), sample.absorbed)
-    equations = Equations(factors, collect(rows, lambda chunk: filled(chunk.mass, len(chunk.y))))
-    means = found.moments.sums / census.n
+    equations = Equations(factors, collect(rows, lambda chunk: filled(chunk.case_weights, len(chunk.y))))
+    means = found.moments.sums / overview.n
     loadings, response_effects = _regressed(rows, equations, means, family)
     rows = rows.map(lambda chunk: replace(chunk, X=within(chunk, loadings)))
     gram = rows.reduce(gram_of)
-    basis = _estimable(sample, gram, found.moments.squares, census.n * means**2)
+    basis = _estimable(sample, gram, found.moments.squares, overview.n * means**2)
     rows = rows.map(partial(_with_indicators, kept=basis.kept, levels=factors.levels))
     gram, slopes = gram[np.ix_(basis.kept, basis.kept)], len(basis.kept)
-    if census.n <= slopes + factors.levels and census.n <= slopes + factors.rank:
+    if overview.n <= slopes + factors.levels and overview.n <= slopes + factors.rank:
         raise DataError(
-            f"There are {counted(census.n, 'usable row')} for {counted(slopes, 'coefficient')} and "
+            f"There are {counted(overview.n, 'usable row')} for {counted(slopes, 'coefficient')} and "
             f"{counted(factors.rank, 'absorbed effect')}; a fit needs more rows than that. Absorb coarser factors."
         )
     root, constant = linalg.cholesky(gram), np.zeros(slopes + factors.levels)
@@ -138,7 +138,7 @@ def prepare_absorbed(sample: Sample, delta: float, seed: int) -> AbsorbedProblem
         start = np.append(linalg.solve(root, rows.reduce(partial(_moment, effects=response_effects))), response_effects)
     else:
         start = np.append(np.zeros(slopes), _proportional_start(rows, equations))
-    ordinary = sample, rows, family, basis, census, found.columns, gram, root, start, constant, delta, seed
+    ordinary = sample, rows, family, basis, overview, found.columns, gram, root, start, constant, delta, seed
     return AbsorbedProblem(*ordinary, equations, loadings)
 
 
@@ -149,7 +149,7 @@ def _regressed(rows: Rows, equations: Equations, means: Array, family: Family) -
         lines = np.empty((len(chunk.y), len(means) + family.linear))
         lines[:, -1] = chunk.y_less_offset
         np.subtract(chunk.X.to_dense().T, means, out=lines[:, : len(means)])
-        return lines if chunk.mass is None else lines * chunk.mass[:, None]
+        return lines if chunk.case_weights is None else lines * chunk.case_weights[:, None]
 
     assert isinstance(rows, MemoryRows)
     effects = equations.solve(np.concatenate(rows.map(weighted).chunks), EXACT).effects
@@ -158,7 +158,7 @@ def _regressed(rows: Rows, equations: Equations, means: Array, family: Family) -
     return loadings, effects[:, -1].copy()
 
 
-def _estimable(sample: Sample, gram: Array, squares: Array, of_means: Array) -> Basis:
+def _estimable(sample: Sample, gram: Array, squares: Array, of_means: Array) -> ChangeOfBasis:
     floors = ABSORBED * np.sqrt(np.maximum(squares - of_means, 1e-14 * squares))
     kept, null = independent_columns(gram, floors)
     if not len(kept):
@@ -166,7 +166,7 @@ def _estimable(sample: Sample, gram: Array, squares: Array, of_means: Array) -> 
             f"The absorbed effects explain all of {listing(sample.names)}, so there is nothing left to fit. "
             "Add a term that varies within their groups, or absorb fewer factors."
         )
-    return Basis(len(gram), kept, np.eye(len(gram))[:, kept], null)
+    return ChangeOfBasis(len(gram), kept, np.eye(len(gram))[:, kept], null)
 
 
 def _with_indicators(chunk: Chunk, kept: Array, levels: int) -> Chunk:
@@ -175,7 +175,7 @@ def _with_indicators(chunk: Chunk, kept: Array, levels: int) -> Chunk:
 
 
 def _moment(chunk: Chunk, effects: Array) -> Array:
-    return np.dot(chunk.X.dense, times(chunk.y_less_offset - row_effects(effects, chunk.groups), chunk.mass))
+    return np.dot(chunk.X.dense, times(chunk.y_less_offset - row_effects(effects, chunk.groups), chunk.case_weights))
 
 
 def _exposure(chunk: Chunk) -> Array:

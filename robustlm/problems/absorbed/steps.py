@@ -84,7 +84,7 @@ def _(problem: AbsorbedProblem, start: Array) -> Stepper:
 
 
 def _weights_and_scores(part: Residuals, family: Family, share: Share) -> Array:
-    mass = times(part.chunk.mass, share(part))
+    mass = times(part.chunk.case_weights, share(part))
     weights = filled(times(mass, family.curvature(part.chunk.y, part.mean)), len(part.score))
     return np.array([weights, times(part.score, mass)])
 

@@ -13,7 +13,7 @@ from robustlm.data.selection import Selection
 from robustlm.design.dependence import read_groupings
 from robustlm.errors import DataError, OptionError, check_count, counted, listing, warn
 from robustlm.fitting.means import Grouped, MeanFunction
-from robustlm.fitting.validation import Groupings, Outcomes, Score, gap_bounds
+from robustlm.fitting.validation import Accuracy, Groupings, Outcomes, gap_bounds
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.quantiles import order_statistics
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, filled
@@ -48,7 +48,7 @@ def calibration(population: Population, by: Values, bins: int) -> pd.DataFrame:
 
 def score(population: Population) -> pd.Series:
     record, (chunk, exposure) = population.record, observed_rows(population, "score()")
-    found = Score.of(chunk, Predictor.of(record).function, exposure)
+    found = Accuracy.of(chunk, Predictor.of(record).function, exposure)
     return pd.Series(found.measures, name=population.roles.heading(record.spec))
 
 
@@ -61,7 +61,7 @@ def observed_rows(population: Population, what: str) -> tuple[Chunk, Array]:
         raise OptionError(f"{what} sorts the rows, so it needs them in memory. Pass a sample, or use calibration().")
     blocks: list[Block] = population.blocks()[0].reduce(lambda block: [block])
     chunk = Chunk.stack([block.rows.chunk for block in blocks])
-    if not filled(chunk.mass, 1).any():
+    if not filled(chunk.case_weights, 1).any():
         raise nothing_left()
     return chunk, np.concatenate([filled(block.exposure, len(block.table)) for block in blocks])
 
@@ -89,7 +89,7 @@ def _new_groupings(blocks: Rows, roles: Roles) -> Groupings:
 
 def _by_prediction(outcomes: Rows, bins: int) -> tuple[Rows, pd.Index]:
     """Bins of equal exposure. Equal predictions share a bin, so there may be fewer."""
-    ranked, mass = outcomes.map(lambda part: (part.rank, part.rows.chunk.mass)), _sums(outcomes).size.sum()
+    ranked, mass = outcomes.map(lambda part: (part.rank, part.rows.chunk.case_weights)), _sums(outcomes).size.sum()
     starts, repeats = np.unique(order_statistics(ranked, np.arange(bins) * mass / bins), return_counts=True)
     edges = np.union1d(starts[1:], np.nextafter(starts[repeats > 1], np.inf))  # a tie that fills a bin stands alone
     binned = outcomes.map(lambda part: _regrouped(part, np.searchsorted(edges, part.rank, "right"), len(edges) + 1))

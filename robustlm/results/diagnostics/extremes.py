@@ -16,7 +16,7 @@ from robustlm.fitting.fit import Fit
 from robustlm.formula.factors import column_factor
 from robustlm.methods import METHODS
 from robustlm.numerics.matrix import Array
-from robustlm.numerics.rows import Chunk, MemoryRows, collect, gather
+from robustlm.numerics.rows import Chunk, MemoryRows, collect, filled, gather
 from robustlm.results.effects.part import Part, part_of, variables
 from robustlm.results.facts import row_text
 
@@ -38,7 +38,7 @@ def extreme_predictors(design: Design, fit: Fit) -> list[str]:
 
 def _total_row(design: Design, fit: Fit) -> str | None:
     """It lies near a line through the other rows, so it is named even if it moves no slope."""
-    total, name = max(fit.problem.census.range, key=abs), design.spec.response
+    total, name = max(fit.problem.overview.range, key=abs), design.spec.response
     if abs(design.rows.reduce(lambda chunk: chunk.y.sum()) - 2 * total) >= ROUNDING * abs(total):
         return None
     y = collect(design.rows, lambda chunk: chunk.y)
@@ -52,16 +52,16 @@ def _total_row(design: Design, fit: Fit) -> str | None:
 
 
 def _lines(chunk: Chunk, rows: slice | Array) -> Array:
-    """The dense columns and then the offset, as the census has them."""
+    """The dense columns and then the offset, as the overview has them."""
     offset = np.zeros(len(chunk.y[rows])) if chunk.offset is None else chunk.offset[rows]
     return np.concatenate([chunk.X.dense[:, rows], offset[None]])
 
 
 def _suspects(design: Design, fit: Fit) -> Array:
     """A cheap first look: the lines that show a gap among their two ends and a few hundred rows of each chunk."""
-    census = fit.problem.census
+    overview = fit.problem.overview
     sample = collect(design.rows, lambda chunk: _lines(chunk, slice(None, None, len(chunk.y) // 500 + 1)))
-    sample = np.concatenate([sample, census.least[:, None], census.greatest[:, None]], axis=1)
+    sample = np.concatenate([sample, overview.least[:, None], overview.greatest[:, None]], axis=1)
     if not (suspects := _has_gap(sample)).any():
         return suspects
 
@@ -151,7 +151,7 @@ def _moves(rows: Chunk, part: Part, far: Array, fit: Fit, other: Fit, in_offset:
     own = np.isin(np.arange(rows.X.width), part.positions)
     params, change = (each.reshape(-1, len(own)) for each in (fit.params, fit.params - other.params))
     if in_offset:  # it has no slope of its own, so it pulls on all the others
-        return bool(np.sqrt(np.mean(rows.X.dot(change) ** 2)) > MATERIAL * rows.offset.std())
+        return bool(np.sqrt(np.mean(rows.X.dot(change) ** 2)) > MATERIAL * filled(rows.offset, len(far)).std())
     # Where the model gives the extreme rows a coefficient of their own, only the other rows can tell.
     X = rows.X if len(other.estimable) == len(fit.estimable) else rows.X.take(np.flatnonzero(~far))
     return bool((X.dot(change * own).std(axis=1) > MATERIAL * X.dot(params * own).std(axis=1)).any())

@@ -17,7 +17,7 @@ def runaway_total(design: Design, fit: Fit) -> list[str]:
     spec, problem = design.spec, fit.problem
     if spec.family.link is not LOG or fit.options.method.baseline or not design.rows.in_memory:
         return []
-    ratio = fit.residuals().reduce(lambda part: total(part.mean, part.chunk.mass)) / problem.census.y_sum
+    ratio = fit.residuals().reduce(lambda part: total(part.mean, part.chunk.case_weights)) / problem.overview.y_sum
     if ratio < SEVERALFOLD:
         return []
     columns, slopes = problem.columns, fit.params[spec.dense_at]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustlm.data.frames import Frame
-from robustlm.fitting.cooks import cooks_distance
+from robustlm.fitting.influence import cooks_distance
 from robustlm.results import rowwise
 from robustlm.results.estimates import reported
 from robustlm.results.prediction import predict

@@ -31,9 +31,9 @@ class Columns(NamedTuple):
 
 
 @dataclass(slots=True)
-class Census:
+class Overview:
     n: float  # rows, with repeats
-    mass: float
+    weight_sum: float
     squared_weights: float
     y_sum: float
     exposure: float  # Σ exp(offset), under the log link
@@ -45,8 +45,8 @@ class Census:
     mean_weight: float = 1.0  # by which the user's weights were divided
 
     @staticmethod
-    def of(chunk: Chunk, family: Family) -> Census:
-        y, counts, weights, mass, dense = chunk.y, chunk.counts, chunk.weights, chunk.mass, chunk.X.dense
+    def of(chunk: Chunk, family: Family) -> Overview:
+        y, counts, weights, mass, dense = chunk.y, chunk.counts, chunk.weights, chunk.case_weights, chunk.X.dense
         values = {float(y.min()), float(y.max()), 0.0, *range(len(family.classes))}
         tally = {
             value: float(np.count_nonzero(y == value) if counts is None else counts @ (y == value)) for value in values
@@ -54,9 +54,9 @@ class Census:
         n = len(y) if counts is None else counts.sum()
         mass_sum = n if weights is None else mass.sum()
         offset = (0.0, 0.0) if chunk.offset is None else (chunk.offset.min(), chunk.offset.max())
-        return Census(
+        return Overview(
             n=n,
-            mass=mass_sum,
+            weight_sum=mass_sum,
             squared_weights=n if weights is None else total(weights, mass),
             y_sum=total(y, mass),
             exposure=total(LOG.inverse(chunk.offset), mass)
@@ -69,10 +69,10 @@ class Census:
             greatest=np.concatenate([np.maximum.reduce(dense, axis=1), offset[1:]]),
         )
 
-    def __add__(self, other: Census) -> Census:
+    def __add__(self, other: Overview) -> Overview:
         tally = Counter(self.tally)
         tally.update(other.tally)
-        sums = ("n", "mass", "squared_weights", "y_sum", "exposure")
+        sums = ("n", "weight_sum", "squared_weights", "y_sum", "exposure")
         return replace(
             self,
             **{name: getattr(self, name) + getattr(other, name) for name in sums},
@@ -82,11 +82,11 @@ class Census:
             greatest=np.maximum(self.greatest, other.greatest),
         )
 
-    def with_unit_weights(self) -> Census:
-        weight = self.mass / self.n
+    def with_unit_weights(self) -> Overview:
+        weight = self.weight_sum / self.n
         return replace(
             self,
-            mass=self.n,
+            weight_sum=self.n,
             squared_weights=self.squared_weights / weight**2,
             y_sum=self.y_sum / weight,
             exposure=self.exposure / weight,
@@ -96,7 +96,7 @@ class Census:
     @property
     def effective(self) -> float:
         """Kish's effective sample size."""
-        return self.mass**2 / self.squared_weights
+        return self.weight_sum**2 / self.squared_weights
 
     @property
     def range(self) -> tuple[float, float]:
