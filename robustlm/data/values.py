@@ -109,9 +109,6 @@ class Numbers:
     def take(self, rows: Array) -> Numbers:
         return Numbers(self.values, rows if self.rows is None else self.rows[rows])
 
-    def span(self, some: slice) -> Numbers:
-        return Numbers(self.values[..., some]) if self.rows is None else Numbers(self.values, self.rows[some])
-
 
 @dataclass(slots=True)
 class Coded:

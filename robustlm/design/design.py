@@ -22,7 +22,7 @@ from robustlm.design.matrices import MatrixSpec, find_constant, find_gaps, read_
 from robustlm.design.reader import Reader, Values, make_reader, read_subset, taken
 from robustlm.design.request import Request, drop_unweighted, warn_of_missing
 from robustlm.design.response import choose_family, encode_response, response_value, trials
-from robustlm.design.spec import FormulaSpec, Unfilled, absorbed_columns, survey, weigh
+from robustlm.design.spec import FormulaSpec, absorbed_columns, survey, weigh
 from robustlm.design.terms import terms_of
 from robustlm.errors import DataError, OptionError
 from robustlm.families.links import LOG
@@ -126,12 +126,12 @@ def from_formula(text: str, data: object, request: Request) -> Design:
     repeats = selection.length if counts is None else counts.sum()
     absorbed = [Absorbed(term_label(term), each.labels) for term, each in zip(formula.absorbed, groups, strict=True)]
     spec = FormulaSpec.learn(reader, values, survey(formula, values), selection.length, repeats, absorbed)
-    unfilled = spec.training_rows(selection, values)
-    unfilled.chunk.groups = end_to_end(absorbed, [each.codes for each in groups])
+    chunk = spec.training_rows(selection, values)
+    chunk.groups = end_to_end(absorbed, [each.codes for each in groups])
     per_row = {name: copy.copy(frame[name]) for name in frame.extra.keys() - reader.extra_columns.values()}
     return _design(
         spec,
-        unfilled,
+        chunk,
         selection,
         reader.extra_columns,
         request.remembering({**subset_variables, **reader.variables, **per_row}),
@@ -183,14 +183,14 @@ def from_matrix(X: object, y: PerRow, request: Request) -> Design:
     family = choose_family(request.family, response, Seen.of(value) if isinstance(value, Coded) else None)
     chunk = weigh(Chunk(Matrix(lines), encode_response(value, response, family)), selection, extra_columns)
     spec = MatrixSpec(names, given is not None, response, family, constant)
-    return _design(spec, Unfilled(chunk, chunk.X.take), selection, extra_columns, request.remembering({}))
+    return _design(spec, chunk, selection, extra_columns, request.remembering({}))
 
 
 def _design(
-    spec: Spec, unfilled: Unfilled, selection: Selection, extra_columns: dict[str, str], request: Request, **more: Any
+    spec: Spec, chunk: Chunk, selection: Selection, extra_columns: dict[str, str], request: Request, **more: Any
 ) -> Design:
-    (chunk, matrix_of), groupings = unfilled, read_groupings(selection, extra_columns)
+    groupings = read_groupings(selection, extra_columns)
     warn_of_missing(selection.tally)
     chunk.clusters = groupings.get("cluster", [None])[0]
-    rows, counted = MemoryRows(chunk.split(matrix_of)), (selection.dropped, selection.unweighted)
+    rows, counted = MemoryRows(chunk.split()), (selection.dropped, selection.unweighted)
     return Design(spec, rows, selection.frame, selection.rows, *counted, extra_columns, request, groupings, **more)

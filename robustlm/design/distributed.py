@@ -192,9 +192,9 @@ def _chunks(spec: FormulaSpec, partition: pd.DataFrame, number: int) -> list[Chu
     values = spec.reader.values(selection) if selection.length else []
     if not selection.length:
         return []
-    chunk, matrix_of = spec.training_rows(selection, values)
+    chunk = spec.training_rows(selection, values)
     index = partition.index if selection.rows is None else partition.index[selection.rows]
-    return replace(chunk, labels=index, number=(number,)).split(matrix_of)
+    return replace(chunk, labels=index, number=(number,)).split()
 
 
 def _lessons(reader: Reader, position: int, node: Node, partition: pd.DataFrame, number: int) -> list[object]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from robustlm.families.base import Family
 from robustlm.formula import layout
 from robustlm.formula.evaluation import not_on_dask
 from robustlm.formula.factors import Factor
-from robustlm.formula.filling import fill, room_for
+from robustlm.formula.filling import fill
 from robustlm.formula.levels import Seen, check_text, recode, warn_of_numbers, warn_of_twins
 from robustlm.formula.limits import check_columns
 from robustlm.formula.terms import Formula, term_label
@@ -40,13 +40,6 @@ class NewRows(NamedTuple):
     @property
     def index(self) -> pd.Index:
         return self.frame.index
-
-
-class Unfilled(NamedTuple):
-    """Rows whose design is yet to be written, so that each chunk can hold its own in one piece."""
-
-    chunk: Chunk
-    matrix_of: Callable[[slice], Matrix]
 
 
 def absorbed_columns(formula: Formula, values: Values) -> list[list[Coded]]:
@@ -162,12 +155,10 @@ class FormulaSpec:
     @property
     def columns(self) -> tuple[str, ...]:
         """All that a prediction reads."""
-        return _columns(self.formula.factors[1:])
+        return tuple(dict.fromkeys(column for factor in self.formula.factors[1:] for column in factor.columns))
 
-    def training_rows(self, selection: Selection, values: Values) -> Unfilled:
-        rows = self._observed(values, selection.length)
-        weigh(rows.chunk, selection, self.reader.extra_columns)
-        return rows
+    def training_rows(self, selection: Selection, values: Values) -> Chunk:
+        return weigh(self._observed(values, selection.length), selection, self.reader.extra_columns)
 
     def check_partitioned(self) -> None:
         """A lag would restart in each partition."""
@@ -191,43 +182,32 @@ class FormulaSpec:
             chunk = Chunk(Matrix(np.zeros((len(self.names), 0))), np.zeros(0))
             chunk.groups = end_to_end(self.absorbed, [nowhere] * len(self.absorbed))
             return NewRows(chunk, nowhere, frame)
-        chunk, matrix_of = (self._unfilled if first else self._observed)(values, selection.length)
-        chunk.X = matrix_of(slice(None))
+        chunk = (self._design_rows if first else self._observed)(values, selection.length)
         absorbed = zip(self.absorbed, absorbed_columns(self.formula, values), strict=True)
         chunk.groups = end_to_end(self.absorbed, [each.codes(columns) for each, columns in absorbed])
         return NewRows(chunk, selection.rows, frame)
 
-    def _observed(self, values: Values, rows: int) -> Unfilled:
-        chunk, matrix_of = self._unfilled(values[1:], rows)
+    def _observed(self, values: Values, rows: int) -> Chunk:
+        chunk = self._design_rows(values[1:], rows)
         chunk.y = encode_response(values[0], self.response, self.family)
         chunk.counts = chunk.trials = trials(values[0])
-        return Unfilled(chunk, matrix_of)
+        return chunk
 
-    def _unfilled(self, values: Values, rows: int) -> Unfilled:
+    def _design_rows(self, values: Values, rows: int) -> Chunk:
         formula, count = self.reader.formula, len(self.levels)
         inputs = [as_trained(*each) for each in zip(formula.predictors, values, self.levels, strict=False)]
         for at, width in self.widths.items():
             if isinstance(given := inputs[at], Numbers) and given.width != width:
                 label = formula.predictors[at].label
                 raise FormulaError(f"{label!r} had {counted(width, 'column')} in the fit, but has {given.width} here.")
-        room_for(self.pieces, self.dense_at, rows)  # for all the chunks together
-        chunk = Chunk(Matrix(np.empty((0, rows))), np.empty(rows))
+        chunk = Chunk(fill(self.pieces, inputs, rows), np.empty(rows))
         chunk.levels = tuple(codes for codes in inputs if not isinstance(codes, Numbers))
         for factor, value in zip(formula.offsets, values[count:], strict=False):
             lines = _as_numbers(factor, value).lines()
             if len(lines) > 1:
                 raise FormulaError(f"{factor.label!r} has {len(lines)} columns. An offset is one number for each row.")
             chunk.offset = add(chunk.offset, lines[0])
-        return Unfilled(chunk, partial(self._matrix, inputs, rows))
-
-    def _matrix(self, inputs: Sequence[Numbers | Array], rows: int, some: slice) -> Matrix:
-        if (length := len(range(rows)[some])) < rows:
-            inputs = [each.span(some) if isinstance(each, Numbers) else each[some] for each in inputs]
-        return fill(self.pieces, self.dense_at, inputs, length)
-
-
-def _columns(factors: Iterable[Factor]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(column for factor in factors for column in factor.columns))
+        return chunk
 
 
 def as_trained(factor: Factor, value: Value, levels: layout.LevelList) -> Numbers | Array:

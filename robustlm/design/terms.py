@@ -44,9 +44,6 @@ class MatrixTerms:
             raise _unknown(unknown[0], list(columns))
         return [Term(np.array([columns[name]])) for name in names]
 
-    def contrast_columns(self) -> Array:
-        return np.zeros(0, np.intp)
-
     def grouping(self, column: str) -> Grouping:
         raise OptionError("A matrix has no factors, so fit_matrix takes only balance=True. Use fit with a formula.")
 
@@ -114,7 +111,7 @@ class FormulaTerms:
         ]
         columns = np.flatnonzero(np.repeat(within, [piece.width for piece in spec.pieces]))
         rows = math.prod(sizes.values())
-        lines = fill(pieces, np.arange(len(columns)), values, rows).dense if pieces else np.zeros((0, rows))
+        lines = fill(pieces, values, rows).dense if pieces else np.zeros((0, rows))
         constant = None if numeric or within[0] else spec.constant  # where another term holds it
         try:
             grid_lu = splu(csc_array(np.vstack([lines, np.ones((int(constant is not None), rows))]).T))
@@ -127,11 +124,6 @@ class FormulaTerms:
         in_cells = np.zeros((len(spec.names), rows)) if constant is None else np.outer(constant, inverse[-1])
         in_cells[columns] = inverse[: len(columns)]
         return in_cells.reshape(len(spec.names), -1, math.prod(sizes[i] for i in categorical))
-
-    def contrast_columns(self) -> Array:
-        pieces, levels = self.spec.pieces, self.spec.levels
-        coded = [all(levels[coding.factor] is not None for coding in piece.codings) for piece in pieces]
-        return np.flatnonzero(np.repeat(coded, [piece.width for piece in pieces]))
 
     def factor_of(self, column: str) -> tuple[int, str] | None:
         """A predictor with the column's own groups, and the smallest term that gives each an effect."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,11 +18,12 @@ import scipy
 from robustlm.data.values import Coded, Numbers, as_index, positions_in
 from robustlm.design.design import Spec
 from robustlm.design.reader import Values
-from robustlm.design.spec import FormulaSpec, Unfilled, as_trained
+from robustlm.design.spec import FormulaSpec, as_trained
 from robustlm.design.terms import FormulaTerms
 from robustlm.formula.layout import Coding
 from robustlm.formula.terms import term_label
 from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk
 
 Strength = float | Mapping[str, float]
 Factors = frozenset[int]  # positions among the formula's predictors
@@ -53,20 +54,20 @@ class PooledSpec(FormulaSpec):
     strengths: Mapping[str, tuple[float, float]]  # each named term's ridge and lasso
     pooled: Factors  # those that take new levels
 
-    def _unfilled(self, values: Values, rows: int) -> Unfilled:
+    def _design_rows(self, values: Values, rows: int) -> Chunk:
         values, codes = list(values), {}
         for i in self.pooled:
             value, levels = values[i], self.levels[i] or []
             coded = value if isinstance(value, Coded) else Coded.of(value.lines()[0])
             codes[i] = positions_in(levels, coded.levels)[coded.codes]  # −1 for a new level
             values[i] = Coded(np.maximum(codes[i], 0), as_index(levels))
-        unfilled = super()._unfilled(values, rows)
+        chunk = super()._design_rows(values, rows)
         if all(each.min() >= 0 for each in codes.values()):
-            return unfilled
+            return chunk
         read = [as_trained(*each) for each in zip(self.formula.predictors, values, self.levels, strict=False)]
         wanted = [codes.get(i, each) for i, each in enumerate(read)]
         shift = sum(_at(table, factors, wanted) - _at(table, factors, read) for factors, table in self._effects.items())
-        return unfilled._replace(matrix_of=self._shifted(unfilled.matrix_of(slice(None)), np.asarray(shift)).take)
+        return replace(chunk, X=self._shifted(chunk.X, np.asarray(shift)))
 
     @cached_property
     def _effects(self) -> dict[Factors, Array]:

@@ -178,4 +178,4 @@ def constant_coefficients(pieces: Sequence[Piece], width: int) -> Array | None:
 
 
 def dense_columns(pieces: Sequence[Piece]) -> Array:
-    return np.array([not piece.sparse for piece in pieces]).repeat([piece.width for piece in pieces]).nonzero()[0]
+    return np.flatnonzero([not piece.sparse for piece in pieces for _ in range(piece.width)])

@@ -65,22 +65,14 @@ class Chunk:
         own = {name: getattr(self, name) for name in Chunk.per_row}
         return kind(self.X, levels=self.levels, number=self.number, **own, **more)
 
-    def split(self, matrix_of: Callable[[slice], Matrix] | None = None) -> list[Chunk]:
-        """Views small enough for the cache, of nearly equal length, and an even number for the threads to share.
-
-        With `matrix_of`, each is given design rows of its own.
-        """
+    def split(self) -> list[Chunk]:
+        """Views small enough for the cache, of nearly equal length, and an even number for the threads to share."""
         length = len(self.y)
         if length <= min(CHUNK_ROWS, SHARED_ROWS):
-            return [self if matrix_of is None else replace(self, X=matrix_of(slice(None)))]
+            return [self]
         count = 2 * -(-length // (2 * CHUNK_ROWS))
-
-        def piece(i: int) -> Chunk:
-            some = slice(length * i // count, length * (i + 1) // count)
-            view = self.take(some, (*self.number, i))
-            return view if matrix_of is None else replace(view, X=matrix_of(some))
-
-        return threads.mapped(piece, range(count), matrix_of is not None)
+        pieces = (slice(length * i // count, length * (i + 1) // count) for i in range(count))
+        return [self.take(piece, (*self.number, i)) for i, piece in enumerate(pieces)]
 
     @staticmethod
     def stack(parts: Sequence[Chunk]) -> Chunk:

@@ -30,8 +30,5 @@ class Terms(Protocol):
     def named(self, names: Sequence[str]) -> list[Term]:
         """The terms that ridge= or lasso= names."""
 
-    def contrast_columns(self) -> Array:
-        """The columns of terms that are made of factors alone, in which no value can be mistyped."""
-
     def grouping(self, column: str) -> Grouping:
         """The groups of a column that balance= names."""
