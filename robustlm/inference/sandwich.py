@@ -46,7 +46,10 @@ class Loss:
     def curvature(self, part: Residuals) -> Array | None:
         return self.family.curvature(part.chunk.y, part.mean)
 
-    def hessian(self, coef: Array, chunk: Chunk) -> Array:
+    def hessian(self, problem: Problem, rows: Rows, coef: Array) -> Array:
+        return rows.reduce(partial(self._hessian, coef))
+
+    def _hessian(self, coef: Array, chunk: Chunk) -> Array:
         part = evaluate(chunk, self.family, coef)
         if self.family.per_class:
             return self.family.hessian(chunk.X, chunk.y, part.mean, chunk.case_weights)
@@ -102,7 +105,7 @@ class Sandwich:
         """`rows` are given where the loss needs more than the problem's own, and then has a curvature of its own."""
         least_squares = problem.family.linear and rows is None
         problem, rows, coef = problem.swept(rows or problem.rows, coef, None if least_squares else loss.curvature)
-        root = problem.root if least_squares else linalg.cholesky(rows.reduce(partial(loss.hessian, coef)))
+        root = problem.root if least_squares else linalg.cholesky(loss.hessian(problem, rows, coef))
         return Sandwich(problem, rows, coef, loss, root)
 
     @cached_property

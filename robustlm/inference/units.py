@@ -14,7 +14,7 @@ from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import times
 
 SELF_FITTED = 1 - 1e-8  # past this leverage a unit fits itself, and has no residual to learn from
-SLIGHT, NEGLIGIBLE = 0.005, 1e-7  # a leverage below which a series is summed, and the term at which that series ends
+SLIGHT, NEGLIGIBLE = 0.005, 1e-6  # a leverage below which a series is summed, and the term at which that series ends
 
 
 class Units(NamedTuple):
@@ -45,19 +45,31 @@ class LeaveOut:
 
     root: Array
     whitener: Array
+    excess: float = math.inf  # a limit on the share by which xᵀH⁻¹x exceeds the leverage that the rows already know
 
-    def rows(self, terms: ScoreTerms, reach: Array | None = None) -> Units:
-        """Every row is a unit. `reach` is xᵀH⁻¹x, if that is already known."""
+    def rows(self, terms: ScoreTerms) -> Units:
+        """Every row is a unit."""
         chunk, X, curvature = terms.chunk, terms.X, terms.curvature
         if terms.per_row > 1:
             return self._groups(terms, 1, chunk.counts, None)
-        leverage = times(X.quadratic(self.whitener @ self.whitener.T) if reach is None else reach, curvature)
+        leverage = times(self._reach(terms), curvature)
         free, unseen = 1 - leverage, self.root[:0]
         if free.min() < 1 - SELF_FITTED:
             fitted = np.flatnonzero(free < 1 - SELF_FITTED)
             unseen = X.take(fitted).dot(self.whitener.T).T
             unseen, free[fitted] = unseen / np.linalg.norm(unseen, axis=1, keepdims=True), np.inf
         return Units(terms, 1, None, leverage, UnitScores(X, terms.scores / free, chunk.counts, chunk.labels), unseen)
+
+    def _reach(self, terms: ScoreTerms) -> Array:
+        """xᵀH⁻¹x. In a large sample, the known leverage is as good as exact for nearly all rows."""
+        known, inverse = terms.chunk.leverage, self.whitener @ self.whitener.T
+        if known is None or math.isinf(self.excess):
+            return terms.X.quadratic(inverse)
+        reach = known
+        if (inexact := np.flatnonzero(times(known, terms.curvature) * self.excess > NEGLIGIBLE)).size:
+            reach = known.copy()
+            reach[inexact] = terms.X.take(inexact).quadratic(inverse)
+        return reach
 
     def clusters(self, terms: ScoreTerms, rows: int) -> Units:
         """Every `rows` consecutive rows are a unit. A row's repeats are all inside its cluster."""

@@ -51,9 +51,12 @@ class Independent(Dependence):
         if problem.sample.absorbed:
             terms = _terms(sandwich, sandwich.rows).map(partial(restored_rows, per_weight=problem.per_level_weight))
             return [terms.map(leave_out.rows)]
-        if sandwich.root is problem.root:  # the Hessian is XᵀWX, so the rows already know their leverage
-            return [_terms(sandwich, problem.leveraged).map(lambda terms: leave_out.rows(terms, terms.chunk.leverage))]
-        return [_terms(sandwich, sandwich.rows).map(leave_out.rows)]
+        if not problem.family.linear:
+            return [_terms(sandwich, sandwich.rows).map(leave_out.rows)]
+        # Under the identity link the Hessian is XᵀWX, less the little that capping takes.
+        excess = abs(np.square(problem.root @ sandwich.whitener).sum() - problem.width)
+        rows = problem.leveraged if sandwich.rows is problem.rows else sandwich.rows
+        return [_terms(sandwich, rows).map(replace(leave_out, excess=excess).rows)]
 
     def usual(self, sandwich: Sandwich) -> UsualErrors:
         """HC3 for least squares, and for other losses the plain sandwich. Absorbed effects get fixest's HC1."""

@@ -35,10 +35,11 @@ SIZES = np.linspace(-20, 10, 1921)
 class Adjusted(Chunk):
     """Rows with what the default did to them."""
 
-    per_row: ClassVar[tuple[str, ...]] = (*Chunk.per_row, "kept", "adjusted", "tail")
+    per_row: ClassVar[tuple[str, ...]] = (*Chunk.per_row, "kept", "adjusted", "surplus", "tail")
 
     kept: Array  # the share of the residual that the cap left
     adjusted: Array  # the capped and loaded response
+    surplus: Array  # what that has beyond the mean of the capped fit
     tail: Array  # the score's load if the caps were lower, toward which the bounds lean
 
 
@@ -127,24 +128,23 @@ def _sums(top: TopCap, rows: _Portioned) -> tuple[Array, float, float]:
 
 def _adjusted(family: Family, excess: Array, remainder: float, pair: tuple[_Portioned, Array]) -> Adjusted:
     (part, kept, portion, log_cap), own_excess = pair
-    load = portion * (own_excess + remainder)
-    if not family.linear:
-        # The load is taken from the score's scale to the response's, and may not make a response negative.
-        load = np.maximum(own_excess + remainder, 0) * part.mean
+    load = own_excess + remainder
+    # Under the log link a row's portion is its mean on the response's scale, and no response may become negative.
+    surplus = kept * part.residual + (portion * load if family.linear else part.mean * np.maximum(load, 0))
     tail = portion * _interpolated(excess, log_cap + math.log2(TAIL_CAP))
-    return part.chunk.extended(Adjusted, kept=kept, adjusted=part.mean + kept * part.residual + load, tail=tail)
+    return part.chunk.extended(Adjusted, kept=kept, adjusted=part.mean + surplus, surplus=surplus, tail=tail)
 
 
 def _place(grid: Array, values: Array) -> tuple[Array, Array]:
     """The point of an even grid at or below each value, and how far the value lies toward the next point."""
-    steps = np.clip((values - grid[0]) * (1 / (grid[1] - grid[0])), 0, len(grid) - 1)
+    steps = ((values - grid[0]) * (1 / (grid[1] - grid[0]))).clip(0, len(grid) - 1)
     below = steps.astype(np.intp)
     return below, steps - below
 
 
 def _interpolated(excess: Array, log_caps: Array) -> Array:
     below, onward = _place(CAPS, log_caps)
-    return excess.take(below) + onward * np.diff(excess, append=excess[-1]).take(below)
+    return excess.take(below) + onward * (np.append(excess[1:], excess[-1]) - excess).take(below)
 
 
 def _histogram(scores: Array, counts: Array | None) -> Array:
@@ -152,7 +152,9 @@ def _histogram(scores: Array, counts: Array | None) -> Array:
     below, onward = _place(SIZES, np.log2(np.abs(scores) + 1e-300))
     signs = times(np.sign(scores), counts)
     passed_on = np.bincount(below, signs * onward, len(SIZES))
-    return np.bincount(below, signs, len(SIZES)) - np.diff(passed_on, prepend=0)
+    histogram = np.bincount(below, signs, len(SIZES)) - passed_on
+    histogram[1:] += passed_on[:-1]
+    return histogram
 
 
 @lru_cache(maxsize=8)

@@ -23,7 +23,9 @@ from robustlm.numerics.rows import Rows, filled, times, total
 from robustlm.problems.plain import Problem
 from robustlm.problems.solver import MAX_ITER, Estimate, plain_fit
 
-LEAST_CURVATURE = 1e-4  # if every row of a level were capped to nothing, the Hessian could not be inverted
+# A row's leverage, or the curvature that its cap takes, makes no difference below this. In a large sample that spares
+# a sum over nearly all rows. It also keeps the Hessian invertible if every row of a level is capped to nothing.
+SLIGHT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,24 @@ class CappedLoss(Loss):
     """A capped row responds less to the fit. The square of its kept share is near the slope of its capped score."""
 
     def curvature(self, part: Residuals) -> Array:
-        return times(np.maximum(kept_share_of(part) ** 2, LEAST_CURVATURE), self.family.information(part.mean))
+        return times(_responsiveness(kept_share_of(part)), self.family.information(part.mean))
+
+    def hessian(self, problem: Problem, rows: Rows, coef: Array) -> Array:
+        if not self.family.linear:
+            return super().hessian(problem, rows, coef)
+        return problem.gram - rows.reduce(
+            lambda chunk: _gram_of_few(chunk.X, 1 - _responsiveness(chunk.kept), chunk.mass)
+        )
+
+
+def _responsiveness(kept: Array) -> Array:
+    return np.minimum(kept * kept + SLIGHT, 1)
+
+
+def _gram_of_few(X: Matrix, factors: Array, weights: Array | None) -> Array:
+    """Σ factor · weight · x xᵀ, over the rows whose factor is above 0."""
+    few = np.flatnonzero(factors > 0)
+    return X.take(few).gram(times(factors[few], None if weights is None else weights[few]))
 
 
 def delta_rule(problem: Problem, default: Estimate) -> DeltaRule:
@@ -58,7 +77,7 @@ class _Sums(NamedTuple):
     products: float  # Σ e e′, over the pairs of rows within a unit
     pairs: float
     shared: Array | None  # Σ (Σ z)(Σ z)ᵀ, with the inner sums over a unit
-    leveraged: Array  # Σ (the unit's leverage) z zᵀ
+    leveraged: Array  # Σ (the unit's leverage beyond SLIGHT) z zᵀ
     unseen: list[Array]  # whitened directions in which a unit fits itself
 
 
@@ -72,6 +91,7 @@ def _rule_of(sandwich: Sandwich) -> DeltaRule:
     if unseen.size:
         stand_in = max(dispersion, _noisiest(sandwich, groupings[0])) if dependence.dependent else dispersion
         covariance = replace(covariance, extra=math.sqrt(stand_in) * unseen @ sandwich.axes)
+    leveraged = sandwich.whitened(_signed_sum([each.leveraged for each in sums])) + SLIGHT * np.eye(len(sandwich.root))
     model, nothing = math.sqrt(dispersion) * sandwich.axes, np.zeros(sandwich.axes.shape[1])
     return DeltaRule(
         covariance=covariance,
@@ -87,7 +107,7 @@ def _rule_of(sandwich: Sandwich) -> DeltaRule:
         plain_covariance=covariance,
         pooled=_pooled(sandwich, sums, dispersion) @ model if dependence.dependent else model,
         unseen=unseen @ model,
-        leveraged=linalg.square_root(sandwich.whitened(_signed_sum([each.leveraged for each in sums]))) @ model,
+        leveraged=linalg.square_root(leveraged) @ model,
         concentration=partial(_concentration, groupings, sandwich.whitener @ model),
     )
 
@@ -102,9 +122,10 @@ def _left_out(units: Units) -> object:
 
 def _sums(dependent: bool, units: Units) -> _Sums:
     X, curvature = units.terms.X, units.terms.curvature
-    pearson = units.terms.scores / np.sqrt(filled(units.terms.information, X.length))
+    scores, information = units.terms.scores, units.terms.information
+    pearson = scores if information is None else scores / np.sqrt(information)
     squares = total(pearson * pearson, units.repeats)
-    leveraged = X.gram(times(times(units.leverage.repeat(units.size), curvature), units.repeats))
+    leveraged = _gram_of_few(X, units.leverage.repeat(units.size) - SLIGHT, times(curvature, units.repeats))
     if not dependent or units.terms.per_row > 1:
         return _Sums(squares, 0.0, 0.0, None, leveraged, [units.unseen])
     sizes = units.per_unit(np.ones(X.length))

@@ -8,6 +8,8 @@ from robustlm.families.residuals import Residuals, Share
 from robustlm.methods.default.cap import capped_fit, rows_to_cap
 from robustlm.methods.default.load import Adjusted, TopCap, load
 from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import Rows
+from robustlm.problems.penalised import PenalisedProblem
 from robustlm.problems.plain import Problem
 from robustlm.problems.solver import MAX_ITER, Estimate, minimise, plain_fit, plain_start
 
@@ -32,9 +34,16 @@ def default_fit(problem: Problem, threshold: float, max_iter: int) -> Estimate:
     near_plain = plain_start(problem)
     capped = capped_fit(problem, near_plain, threshold, max_iter)
     rows, top = load(problem, capped, threshold)
-    refit = minimise(problem, MAX_ITER, start=capped.coef, rows=rows.map(with_adjusted_response))
+    refit = _plain_fit_of(problem, rows, capped.coef)
     converged = capped.converged and refit.converged
     return Refit(refit.coef, converged, capped.n_iter, kept_share_of, rows, near_plain=near_plain, top=top)
+
+
+def _plain_fit_of(problem: Problem, adjusted: Rows, start: Array) -> Estimate:
+    """Least squares needs only one regression, of what the adjusted responses have beyond the `start`."""
+    if problem.family.linear and not isinstance(problem, PenalisedProblem):
+        return Estimate(start + problem.regression(adjusted.map(lambda chunk: (chunk, chunk.surplus))))
+    return minimise(problem, MAX_ITER, start=start, rows=adjusted.map(with_adjusted_response))
 
 
 def with_adjusted_response(chunk: Adjusted) -> Adjusted:

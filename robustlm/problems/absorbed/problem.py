@@ -91,7 +91,8 @@ class AbsorbedProblem(Problem):
             residuals = residuals_at(rows, self.family, coef)
             weights = equations.weights * collect(residuals, lambda part: filled(curvature(part), len(part.mean)))
             equations = equations.reweighted(weights)
-            change = equations.solve((self.columns_within * weights).T, EXACT).effects
+            # Under the identity link only capping changes the weights, and the columns are already nearly swept.
+            change = equations.solve((self.columns_within * weights).T, 1e-2 if self.family.linear else EXACT).effects
             loadings, offsets = loadings + self.basis.to_design(change), offsets + change @ slopes
 
         def ordinary(chunk: Chunk) -> Chunk:
