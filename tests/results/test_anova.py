@@ -62,8 +62,8 @@ def test_a_certified_joint_test_is_bonferronis(df):
 
 def test_size_and_power_under_skew():
     rng, g, rates = np.random.default_rng(0), np.arange(600) % 4, []
-    for shift in (0, 0.7):
-        draws = ({"y": lognormal(rng, 600, 1.2) + shift * (g == 0), "g": g} for _ in range(300))
+    for shift, count in ((0, 1000), (0.7, 300)):
+        draws = ({"y": lognormal(rng, 600, 1.2) + shift * (g == 0), "g": g} for _ in range(count))
         fits = (robustlm.compare("y ~ C(g)", rows, methods=["catoni", "ols"]).results.values() for rows in draws)
         rates.append(np.mean([[res.anova()["p.value"].item() < 0.05 for res in pair] for pair in fits], axis=0))
     assert 0.02 < rates[0][0] < 0.07
