@@ -56,8 +56,10 @@ class AbsorbedNewton(Stepper):
         if (vanished := self._vanished(weights)).size:
             weights[vanished] = scores[vanished] = 0
             self.equations = self.equations.reweighted(weights)
-        X = Matrix(self.columns)
-        if (X.squares(np.abs(weights - self.swept_at)) > STALE * X.squares(weights)).any():
+        # Every combination of the columns is checked, since two together can pick out rows whose weights are falling.
+        X, whitener = Matrix(self.columns), self.problem.whitener
+        margin = STALE * X.gram(weights) - X.gram(np.abs(weights - self.swept_at))
+        if np.linalg.eigvalsh(whitener.T @ margin @ whitener)[0] < 0:
             self._sweep(weights)
         if vanished.size > self.most_vanished:
             self.most_vanished = vanished.size
