@@ -20,7 +20,7 @@ from robustlm.methods.adaptive.parts import Shifted, parts_of
 from robustlm.methods.adaptive.rule import adaptive_rule, standard_error
 from robustlm.methods.adaptive.score import Resolution
 from robustlm.methods.adaptive.shift import fit_shift
-from robustlm.methods.adaptive.ties import Ties
+from robustlm.methods.adaptive.ties import Ties, with_exact_ties
 from robustlm.methods.base import DefaultFit, Method
 from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
@@ -88,7 +88,7 @@ class Adaptive(Method):
         return super().rule(problem, estimate, default)
 
     def _learn(self, problem: Problem, default: DefaultFit) -> _Learned:
-        parts = parts_of(problem)
+        parts = parts_of(with_exact_ties(problem))
         _require_rows(parts)
         start = parts.start(default)
         resolution = _resolution(parts, start)

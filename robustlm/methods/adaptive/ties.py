@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from robustlm.methods.adaptive.distribution import NUDGE, Distribution
-from robustlm.numerics.rows import collect
+from robustlm.numerics.rows import Chunk, collect
+from robustlm.problems.overview import Overview
 from robustlm.problems.plain import Problem
 
 HEAP, HEAP_ROWS = 0.005, 3.5  # a heap is a value with more than this share of the rows, and this many
 STUCK_INSIDE, STUCK_AT_END = 0.2, 0.02  # an end is where a sharp score looks
+CLOSE, APART = 1e-6, 1e-4  # of the responses' range. A heap this narrow and this far from the rest is one value
 
 
 class Ties(NamedTuple):
@@ -25,7 +28,7 @@ class Ties(NamedTuple):
         responses = Distribution.of(problem, y)
         values, starts = np.unique(responses.values, return_index=True)
         shares = np.add.reduceat(responses.shares, starts) - NUDGE
-        heaps = np.flatnonzero(shares > max(HEAP, HEAP_ROWS / problem.overview.effective))
+        heaps = np.flatnonzero(shares > _least_heap(problem))
         if not heaps.size:
             return Ties()
         gaps = np.diff(values, prepend=np.nan, append=np.nan)
@@ -35,3 +38,26 @@ class Ties(NamedTuple):
         marks = collect(problem.rows, lambda chunk: problem.family.predictor(chunk, generic))
         stuck = [shares[heap] for heap in large if np.ptp(marks[y == values[heap]]) > NUDGE * np.ptp(marks)]
         return Ties(shares[heaps].max(), shares[heaps] @ nearest, max(stuck, default=0.0))
+
+
+def _least_heap(problem: Problem) -> float:
+    return min(max(HEAP, HEAP_ROWS / problem.overview.effective), 0.5)
+
+
+def with_exact_ties(problem: Problem) -> Problem:
+    """Join responses that only rounding tells apart. A score would otherwise take each heap for a very sharp peak."""
+    responses, least = Distribution.of(problem, collect(problem.rows, lambda chunk: chunk.y)), _least_heap(problem)
+    values, spread = responses.values, np.ptp(responses.quantiles(np.array([least, 1 - least])))
+    starts = np.flatnonzero(np.diff(values, prepend=-np.inf) > APART * spread)
+    lows, highs, close = values[starts], np.maximum.reduceat(values, starts), CLOSE * spread
+    lows[np.abs(lows) < close] = 0
+    heaps = lows[(np.add.reduceat(responses.shares, starts) - NUDGE > least) & (lows != highs) & (highs < lows + close)]
+    if not heaps.size:
+        return problem
+
+    def joined(chunk: Chunk) -> Chunk:
+        nearest = heaps[np.searchsorted((heaps[1:] + heaps[:-1]) / 2, chunk.y)]
+        return replace(chunk, y=np.where(np.abs(chunk.y - nearest) < close, nearest, chunk.y))
+
+    rows = problem.rows.map(joined)
+    return replace(problem, rows=rows, overview=rows.reduce(lambda chunk: Overview.of(chunk, problem.family)))
