@@ -246,3 +246,12 @@ def test_what_cannot_be_done_is_refused_by_name(options, cause):
 def test_means_have_no_bounds(call):
     with pytest.raises(robustlm.RobustlmError, match=f"{call}.*absorbed effects"):
         getattr(robustlm.fit("y ~ x | firm", panel()), call)()
+
+
+@pytest.mark.parametrize("method", ["catoni", "ols"])
+@pytest.mark.parametrize("absorbed", ["firm", "firm + year"])
+def test_two_columns_that_together_separate_zeros_are_refused(method, absorbed):
+    df = panel()
+    df["other"] = df.x + (df.cost == 0) * df.z.clip(0)
+    with pytest.raises(robustlm.RobustlmError, match=r"separation.*'other'"):
+        robustlm.fit(f"cost ~ x + other | {absorbed}", df, family="poisson", method=method)

@@ -22,6 +22,7 @@ ROUGH = 1e-3  # the tolerance of a step, which the next one refines
 STALE = 0.01  # a change in the weights by this share of a column's squares calls for sweeping it again
 FURTHEST = 4.0  # that a step moves any row's log mean; the iteration limits only their root mean square
 VANISHED, REVIVED = 1e-8, 1e-5  # of a row's lightest group's weight. With one limit, two rows could take turns for ever
+UNRESISTED = 1e6  # a zero's mean falls for ever if a step lowers it by so many times what any row resists
 
 
 class AbsorbedNewton(Stepper):
@@ -34,13 +35,14 @@ class AbsorbedNewton(Stepper):
             problem.columns_within,
             np.zeros((problem.equations.factors.levels, problem.slopes)),
         )
-        self.zeros = np.flatnonzero([] if problem.family.linear else collect(problem.rows, lambda chunk: chunk.y == 0))
-        self.limits, self.most_vanished = np.full(len(self.zeros), VANISHED), 0
+        self.y = np.empty(0) if problem.family.linear else collect(problem.rows, lambda chunk: chunk.y)
+        self.zeros = np.flatnonzero(self.y == 0)
+        self.limits, self.most_falling = np.full(len(self.zeros), VANISHED), 0
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
         problem, factors = self.problem, self.equations.factors
         weights, scores = collect(residuals, partial(_weights_and_scores, family=problem.family, share=share))
-        self._reweight(weights, scores)
+        vanished = self._reweight(weights, scores)
         X = Matrix(self.columns)
         hessian, score = X.gram(weights), X.tdot(scores)
         slopes = linalg.solve(linalg.cholesky(hessian), score)
@@ -48,10 +50,16 @@ class AbsorbedNewton(Stepper):
         step = Step(np.append(slopes, effects - self.loadings @ slopes), float(slopes @ score + effects @ sums))
         if problem.family.linear:
             return step
-        furthest = np.abs(X.dot(slopes) + row_effects(effects, factors.groups)).max(where=weights > 0, initial=FURTHEST)
+        change = X.dot(slopes) + row_effects(effects, factors.groups)
+        unresisted = change[self.zeros] < -UNRESISTED * problem.family.resistance(self.y, change)
+        if (falling := np.union1d(vanished, self.zeros[unresisted])).size > self.most_falling:
+            self.most_falling = falling.size
+            _refuse_separation(problem, falling)
+        furthest = np.abs(change).max(where=weights > 0, initial=FURTHEST)
         return step._replace(move=step.move * (FURTHEST / furthest))
 
-    def _reweight(self, weights: Array, scores: Array) -> None:
+    def _reweight(self, weights: Array, scores: Array) -> Array:
+        """Returns the rows that have vanished."""
         self.equations = self.equations.reweighted(weights)
         if (vanished := self._vanished(weights)).size:
             weights[vanished] = scores[vanished] = 0
@@ -61,9 +69,7 @@ class AbsorbedNewton(Stepper):
         margin = STALE * X.gram(weights) - X.gram(np.abs(weights - self.swept_at))
         if np.linalg.eigvalsh(whitener.T @ margin @ whitener)[0] < 0:
             self._sweep(weights)
-        if vanished.size > self.most_vanished:
-            self.most_vanished = vanished.size
-            _refuse_separation(self.problem, vanished)
+        return vanished
 
     def _sweep(self, weights: Array) -> None:
         factors = self.equations.factors
@@ -91,10 +97,10 @@ def _weights_and_scores(part: Residuals, family: Family, share: Share) -> Array:
     return np.array([weights, times(part.score, mass)])
 
 
-def _refuse_separation(problem: AbsorbedProblem, vanished: Array) -> None:
+def _refuse_separation(problem: AbsorbedProblem, falling: Array) -> None:
     """A slope is infinite if the effects explain its column in all the other rows."""
     weights, columns, factors = problem.equations.weights.copy(), problem.columns_within, problem.equations.factors
-    weights[vanished] = 0
+    weights[falling] = 0
     loadings = problem.equations.reweighted(weights).solve((columns * weights).T, EXACT).effects
     gram = Matrix(columns - row_effects(loadings, factors.groups).T).gram(weights)
     kept, _ = independent_columns(gram, ABSORBED * np.sqrt(problem.gram.diagonal()))
