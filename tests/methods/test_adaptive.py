@@ -277,3 +277,28 @@ def test_dask_is_refused():
     partitioned = pytest.importorskip("dask.dataframe").from_pandas(mixed(), 2)
     with pytest.raises(robustlm.RobustlmError, match=r"adaptive.*in memory"):
         adaptive("y ~ x", partitioned)
+
+
+@pytest.mark.filterwarnings("ignore::robustlm.RobustlmWarning")
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("mean", [0.1, 2, 30])
+def test_counts_moved_by_rounding_give_the_same_fit(family, mean):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2, 1000)
+    counts = rng.poisson(mean * np.exp(0.1 * x) * rng.gamma(2, 0.5, 1000))
+    exact, *moved = (
+        robustlm.fit("y ~ x", {"x": x, "y": counts + by}, family=family, method="adaptive")
+        for by in (0, 1e-9, 1e-9 * rng.random(1000), 1e-9 * counts * rng.normal(size=1000))
+    )
+    for res in moved:
+        np.testing.assert_allclose([res.params, res.bse], [exact.params, exact.bse], rtol=1e-5)
+
+
+@pytest.mark.parametrize("balance", [True, "g"])
+def test_a_fit_with_serial_and_balance_is_saved(balance, tmp_path):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=400), "g": rng.choice(list("ab"), 400), "day": np.arange(400)}
+    data["y"] = data["x"] + rng.lognormal(size=400)
+    res = robustlm.fit("y ~ x + g", data, method="adaptive", serial="day", balance=balance)
+    res.save(tmp_path / "model.json")
+    assert robustlm.load(tmp_path / "model.json").tidy().equals(res.tidy())

@@ -51,7 +51,8 @@ def with_exact_ties(problem: Problem) -> Problem:
     starts = np.flatnonzero(np.diff(values, prepend=-np.inf) > APART * spread)
     lows, highs, close = values[starts], np.maximum.reduceat(values, starts), CLOSE * spread
     lows[np.abs(lows) < close] = 0
-    heaps = lows[(np.add.reduceat(responses.shares, starts) - NUDGE > least) & (lows != highs) & (highs < lows + close)]
+    matter = (np.add.reduceat(responses.shares, starts) - NUDGE > least) | (lows == 0)  # a log link sets zeros apart
+    heaps = lows[matter & (lows != highs) & (highs < lows + close)]
     if not heaps.size:
         return problem
 
