@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
@@ -159,6 +160,10 @@ def pickled(record: Record) -> tuple[State, Functions, State | None]:
 
 def unpickled(state: State, functions: Functions, rows: State | None = None) -> Record:
     return _record(*_current(state, functions), rows)
+
+
+# Tests, predictions and other results hold a record, so their pickles name `unpickled`. It must stay where it is.
+copyreg.pickle(Record, lambda record: (unpickled, pickled(record)))
 
 
 def save(record: Record, path: str | os.PathLike[str]) -> None:
