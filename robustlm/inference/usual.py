@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from robustlm.errors import counted, warn
 from robustlm.inference.bounds import NormalBounds, tail
 from robustlm.inference.covariance import SIGNS, Covariance, squared_lengths
 from robustlm.inference.dependence import dependence_of
@@ -18,6 +19,10 @@ from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
 
 CANCELLED = 1e-10  # a variance below this share of that for independent rows is nothing but rounding
+WHY_CANCELLED = (
+    "the residuals cancel within each cluster or time, as when an effect rests on a single one. Use finer clusters, "
+    "or the default method."
+)
 
 
 class ModelBased(NamedTuple):
@@ -39,7 +44,12 @@ class UsualRule(Rule):
         """The scores within each unit can cancel, as when a contrast rests on one unit. The error is then unknown."""
         signed = [(1, self.covariance.extra), *zip(SIGNS, self.covariance.roots, strict=False)]
         variance = np.sum([sign * squared_lengths(root, estimand.gradient) for sign, root in signed], axis=0)
-        cancelled = variance < CANCELLED * squared_lengths(self.by_rows, estimand.gradient)
+        least = CANCELLED * squared_lengths(self.by_rows, estimand.gradient)
+        cancelled = variance < least
+        if cancelled.any():
+            negative = (variance < -least).any()
+            why = "two-way clusters give a negative variance. Use the default method." if negative else WHY_CANCELLED
+            warn(f"There is no standard error for {counted(cancelled.sum(), 'estimate')}: {why}")
         return NormalBounds(estimand.value, np.sqrt(np.where(cancelled, np.nan, variance)), self.df)
 
     def chi_squared(self, uncorrelated: Tangent) -> tuple[float, float]:

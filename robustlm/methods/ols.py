@@ -28,7 +28,7 @@ class LeastSquares(Method):
     """
 
     name = "ols"
-    title = "least squares or maximum likelihood"
+    title = "least squares"
     baseline = True
     absorbs = True
 

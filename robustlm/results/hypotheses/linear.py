@@ -56,7 +56,8 @@ class TTest:
     def __init__(self, record: Record, hypothesis: object) -> None:
         contrasts, null, self._names = _hypothesis(record, hypothesis)
         self._record = record
-        if ((contrasts == 1).sum(axis=1) == 1).all() and np.count_nonzero(contrasts) == len(contrasts):
+        are_coefficients = ((contrasts == 1).sum(axis=1) == 1).all() and np.count_nonzero(contrasts) == len(contrasts)
+        if are_coefficients and not np.isnan(record.bounds.se).any():  # the rule says why an error is unknown
             self._bounds = record.bounds.take(np.searchsorted(record.facts.estimable, contrasts.argmax(axis=1)))
         else:
             self._bounds = record.bounds_of(Tangent.linear(contrasts, record.facts.params))

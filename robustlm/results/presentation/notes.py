@@ -8,7 +8,7 @@ import numpy as np
 
 from robustlm.errors import counted, listing
 from robustlm.fitting.totals import Burden
-from robustlm.inference.usual import UsualRule
+from robustlm.inference.usual import WHY_CANCELLED, UsualRule
 from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.results.record import Record
 
@@ -89,10 +89,7 @@ def _on_bounds(record: Record) -> Iterator[str]:
         who = "Some coefficients rest on a single cluster" if rule.dependent else who
         yield f"{who}; the pooled variance stands in for the missing residuals in the bounds."
     if (unknown := np.isnan(bounds.se)).any():
-        yield (
-            f"There is no standard error for {listing(names[unknown].tolist(), 4)}: the residuals cancel within each "
-            "cluster or time, as when an effect rests on a single one. Use finer clusters, or the default method."
-        )
+        yield f"There is no standard error for {listing(names[unknown].tolist(), 4)}: {WHY_CANCELLED}"
     if isinstance(rule, UsualRule) and rule.mended:
         yield "Two-way clusters gave a covariance with negative eigenvalues. As in fixest, those were raised to 0."
 

@@ -54,7 +54,8 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
     facts, family, totals = record.facts, record.spec.family, record.totals
     yield "Formula", record.spec.description
     blocks = f", {facts.blocks} blocks" if facts.blocks else ""
-    yield "Method", f"{facts.method} ({record.method.title}{blocks}), delta = {facts.delta:g}"
+    title = "a GLM, by quasi-likelihood" if facts.method == "ols" and not family.linear else record.method.title
+    yield "Method", f"{facts.method} ({title}{blocks}), delta = {facts.delta:g}"
     if not family.linear:
         yield "Family", family.description
     if facts.penalised:
