@@ -53,3 +53,14 @@ def mixed(n=600, seed=0):
 
 
 RESPONSES = {"gaussian": "y", "poisson": "cost", "binomial": "yes", "multinomial": "kind"}
+
+
+def stratified():
+    """Eight strata with two or three units each. One unit lacks `gappy`, and another has `some_w` of 0."""
+    df, rng = mixed(), np.random.default_rng(1)
+    df["stratum"] = rng.integers(0, 8, len(df))
+    df["psu"] = rng.integers(0, 2 + df.stratum % 2)
+    df["y"] += df.stratum
+    df["gappy"] = df.x.mask((df.stratum == 0) & (df.psu == 0))
+    df["some_w"] = df.w.mask((df.stratum == 1) & (df.psu == 0), 0)
+    return df

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import accuracy, adaptive, corpus, effects, experiments, simulated, tariff
+from benchmarks import accuracy, adaptive, corpus, effects, experiments, simulated, survey, tariff
 
 
 @pytest.mark.parametrize("name", experiments.EXPERIMENTS)
@@ -58,3 +58,8 @@ def test_the_tariff_suite_prints_every_table(capsys):
     pytest.importorskip("glum")
     tariff.main(["--quick"])
     assert capsys.readouterr().out.count("\n| --- |") == 8
+
+
+def test_the_survey_suite_has_a_line_for_each_design(capsys):
+    survey.main(["--quick"])
+    assert capsys.readouterr().out.count("in a stratum") == len(survey.DESIGNS)

@@ -90,7 +90,7 @@ def test_formulas_and_data(formula, data, words):
         ({"wieghts": "x"}, ["'wieghts'", "mean 'weights'"]),
         ({"exposure": B.x}, ["offset(log(exposure))"]),
         ({"offset": B.x}, ["offset(o)"]),
-        ({"strata": "g"}, ["not offered", "cluster="]),
+        ({"fpc": "g"}, ["no finite population correction", "strata="]),
         ({"cov_type": "HC1"}, ["unequal variances", "cluster="]),
         ({"blocks": 3}, ["MedianOfMeans(blocks"]),
         ({"missing": "raise"}, ["1 row", "'x'", "missing='drop'"]),

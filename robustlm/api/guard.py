@@ -15,11 +15,17 @@ R = TypeVar("R")
 
 _ERRORS = "Errors always allow for unequal variances; for dependent rows use cluster= or serial=."
 _INSTRUMENTS = "Instruments are not offered."
+_SURVEY = "Describe a survey with weights=, strata= and cluster=. There is no finite population correction."
+_REPLICATES = (
+    "Replicate weights are not offered. Use strata= and cluster=, or fit once with each as weights= and combine the "
+    "estimates by the survey's own formula."
+)
 # Options of R's and statsmodels' fits, and what stands for them here.
 _ELSEWHERE = {
     "exposure": "Put it in the formula: 'y ~ x + offset(log(exposure))'.",
     "offset": "Put it in the formula: 'y ~ x + offset(o)'.",
-    "strata": "Stratified designs are not offered. Use weights= and cluster=, and give the strata a term of their own.",
+    **dict.fromkeys(["design", "ids", "psu", "nest", "fpc"], _SURVEY),
+    **dict.fromkeys(["repweights", "replicate_weights"], _REPLICATES),
     **dict.fromkeys(["cov_type", "cov_kwds", "vcov", "se_type"], _ERRORS),
     **dict.fromkeys(["instruments", "instrument", "iv"], _INSTRUMENTS),
     **dict.fromkeys(["absorb", "fixed_effects", "fixef"], "Put them in the formula: 'y ~ x | firm + year'."),

@@ -33,6 +33,7 @@ def fit(
     weights: PerRow | None = None,
     freq_weights: PerRow | None = None,
     cluster: PerRow | Sequence[PerRow] | None = None,
+    strata: PerRow | None = None,
     serial: PerRow | None = None,
     subset: PerRow | None = None,
     balance: bool | str | Sequence[str] = False,
@@ -65,6 +66,9 @@ def fit(
         How many times each row occurs.
     cluster : str, list of two str, Series or array, optional
         Labels of groups whose rows may be dependent. Two columns give two-way clusters.
+    strata : str, Series or array, optional
+        A survey's strata. The units drawn within each are those of ``cluster``, or else the rows. Pass the whole
+        sample, and choose a domain with ``subset``.
     serial : str, Series or array, optional
         Each row's time, as dates, numbers or ordered categories. Rows near in time may be dependent.
     subset : str, Series or array, optional
@@ -96,7 +100,7 @@ def fit(
     >>> round(float(res.params["xage"]), 1)
     5.5
     """
-    request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
+    request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset, strata)
     options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed, balance)
     return wrap(*fit_formula(formula, data, request, options))
 
@@ -112,6 +116,7 @@ def fit_matrix(
     weights: PerRow | None = None,
     freq_weights: PerRow | None = None,
     cluster: PerRow | Sequence[PerRow] | None = None,
+    strata: PerRow | None = None,
     serial: PerRow | None = None,
     subset: PerRow | None = None,
     balance: bool | str | Sequence[str] = False,
@@ -140,7 +145,7 @@ def fit_matrix(
     >>> robustlm.fit_matrix(X, 2 + 3 * X[:, 1]).params.round(6).to_dict()
     {'const': 2.0, 'x1': 3.0}
     """
-    request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
+    request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset, strata)
     setting = setting_of(request, None)
     options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed, balance)
     options.check(setting)
@@ -160,6 +165,7 @@ def compare(
     weights: PerRow | None = None,
     freq_weights: PerRow | None = None,
     cluster: PerRow | Sequence[PerRow] | None = None,
+    strata: PerRow | None = None,
     serial: PerRow | None = None,
     subset: PerRow | None = None,
     balance: bool | str | Sequence[str] = False,
@@ -189,7 +195,7 @@ def compare(
     >>> robustlm.compare("meddol ~ xage", df).metrics["total_error"].round(1).abs().to_dict()
     {'catoni': 0.0, 'ols': 0.0, 'lad': 0.8, 'huber': 0.7}
     """
-    request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset)
+    request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset, strata)
     options = Options(METHODS["catoni"], delta, ridge, lasso, noise_sd, seed, balance)
     compared_options(methods, options, setting_of(request, data), cv)  # a refusal comes before the rows are read
     design, setting = read(formula, data, request, options)

@@ -1,4 +1,4 @@
-"""Which rows may be dependent: their clusters, or their order in time."""
+"""Which rows may be dependent: their clusters, a survey's strata, or their order in time."""
 
 from __future__ import annotations
 
@@ -6,32 +6,73 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from robustlm.data.groups import group
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, normalise
-from robustlm.errors import DataError, listing
+from robustlm.errors import DataError, listing, warn
 from robustlm.numerics.matrix import Array
 
 CLUSTER_ROLES = ("cluster", "second_cluster")
+FEW_UNITS = 3  # most surveys draw two or three units in a stratum
 _YEAR_FIRST = re.compile(r"0000(?:[-/. TQWMqwm:]+0{1,2})*Z?")
 
 
 def read_groupings(selection: Selection, columns: Mapping[str, str]) -> dict[str, list[Array]]:
     if "serial" in columns:
         return {"serial": [_times(selection, columns["serial"])]}
-    clusters = [_clusters(selection, columns[role]) for role in CLUSTER_ROLES if role in columns]
+    if "strata" in columns:
+        return _survey(selection, columns["strata"], columns.get("cluster"))
+    names = [columns[role] for role in CLUSTER_ROLES if role in columns]
+    clusters = [pd.factorize(selection.copy_of(name))[0] for name in names]
+    for name, codes in zip(names, clusters, strict=True):
+        check_clusters(codes.max() + 1, name)
+    if len(clusters) == 2 and _look_like_strata(*clusters):
+        warn(
+            "The two columns of cluster= are read as crossed, but they look like a survey's strata and the units "
+            "within them. If they are, give the strata as strata= and the units as cluster=."
+        )
     return {"cluster": clusters} if clusters else {}
 
 
-def _clusters(selection: Selection, name: str) -> Array:
-    codes, labels = pd.factorize(selection.copy_of(name))
-    if len(labels) < 2:
+def check_clusters(count: int, name: str) -> None:
+    if count < 2:
         raise DataError(
             f"All rows are in one cluster of {name!r}, and bounds need at least two. Cluster at a finer level."
         )
-    return codes
+
+
+def _look_like_strata(first: Array, second: Array) -> bool:
+    """A stratum has a few units, whose labels either start again in each stratum or are never used twice."""
+    fewer, more = sorted([first.max() + 1, second.max() + 1])
+    return fewer <= FEW_UNITS or fewer < more == len(pd.unique(first * more + second)) <= FEW_UNITS * fewer
+
+
+def _survey(selection: Selection, strata_name: str, cluster_name: str | None) -> dict[str, list[Array]]:
+    """Each row's unit and stratum, and how many units were drawn in each of those strata.
+
+    As in R's survey package, a unit counts even if the subset, missing values or weights of 0 leave it no row.
+    """
+    sample = Selection(selection.frame, filter(None, [strata_name, cluster_name]))
+    strata, labels = pd.factorize(sample.copy_of(strata_name))
+    within = np.arange(sample.length) if cluster_name is None else pd.factorize(sample.copy_of(cluster_name))[0]
+    units, keys = pd.factorize(within * len(labels) + strata)
+    used = np.searchsorted(sample.positions, selection.positions)
+    units, (strata, reached) = pd.factorize(units[used])[0], pd.factorize(strata[used])
+    drawn = np.bincount(keys % len(labels))[reached]
+    if (drawn == 1).any():
+        raise DataError(
+            f"There is only one {'cluster' if cluster_name else 'row'} where {strata_name!r} is "
+            f"{listing(labels[reached[drawn == 1]].tolist())}, and a stratum needs two to show its variance. Merge it "
+            "with a similar stratum. To study part of a sample, pass all of its rows and use subset=."
+        )
+    groupings = {"strata": [units, strata], "drawn": [drawn]}
+    if cluster_name is not None:
+        check_clusters(units.max() + 1, cluster_name)
+        groupings["cluster"] = [units]
+    return groupings
 
 
 def _times(selection: Selection, name: str) -> Array:

@@ -52,7 +52,7 @@ class Design:
     unweighted: int  # for a weight of 0
     extra_columns: dict[str, str]
     request: Request
-    groupings: dict[str, list[Array]] = field(default_factory=dict)  # codes, under "cluster" or "serial"
+    groupings: dict[str, list[Array]] = field(default_factory=dict)  # from `read_groupings`
     singletons: int = 0  # rows dropped for being alone in an absorbed group
     zero_groups: int = 0  # rows dropped since their absorbed group's responses are all 0
     rows_of_trials: int | None = None  # with repeats, where each row holds several trials

@@ -59,9 +59,10 @@ class PartitionedDesign(Design):
 
 
 def from_partitions(text: str, given: DaskFrame, request: Request) -> Design:
-    if request.cluster is not None or request.serial is not None:
+    if request.cluster is not None or request.serial is not None or request.strata is not None:
         raise OptionError(
-            "cluster= and serial= need all rows in memory, so they do not run on a Dask DataFrame. Aggregate first."
+            "cluster=, serial= and strata= need all rows in memory, so they do not run on a Dask DataFrame. "
+            "Aggregate first."
         )
     source, named = _with_weights(given, request)
     source, subset_variables = _in_subset(source, request)

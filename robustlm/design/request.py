@@ -1,4 +1,4 @@
-"""How the user asked for the rows to be read: weights, clusters, times and a subset."""
+"""How the user asked for the rows to be read: weights, clusters, strata, times and a subset."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from robustlm.numerics.matrix import Array
 
 MANY_MISSING = 0.2  # the share of incomplete rows above which a fit warns
 WEIGHT_ROLES = ("weights", "freq_weights")
-ROLES = (*WEIGHT_ROLES, *CLUSTER_ROLES, "serial")
-PER_ROW_OPTIONS = (*WEIGHT_ROLES, "cluster", "serial", "subset")
+ROLES = (*WEIGHT_ROLES, *CLUSTER_ROLES, "serial", "strata")
+PER_ROW_OPTIONS = (*WEIGHT_ROLES, "cluster", "serial", "strata", "subset")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Request:
     cluster: PerRow = None
     serial: PerRow = None
     subset: PerRow = None
+    strata: PerRow = None
     variables: Mapping[str, object] = field(default_factory=dict)  # found by an earlier fit; they hide the caller's
 
     def __post_init__(self) -> None:
@@ -43,6 +44,13 @@ class Request:
             raise OptionError(
                 "serial= and cluster= cannot be combined. serial= already lets all rows of one time, and of "
                 "nearby times, be dependent; for two-way clusters use cluster=[unit, time]."
+            )
+        if self.strata is not None and self.serial is not None:
+            raise OptionError("strata= and serial= cannot be combined. Give the units that were drawn as cluster=.")
+        if self.strata is not None and self.cluster is None and self.freq_weights is not None:
+            raise OptionError(
+                "With strata= and no cluster=, each row is one unit that was drawn, so freq_weights= cannot repeat it. "
+                "Give a survey's weights as weights=."
             )
 
     def remembering(self, variables: Mapping[str, object]) -> Request:
@@ -56,7 +64,10 @@ class Request:
             raise OptionError(
                 f"cluster= takes one or two columns, not {len(clusters)}. Of nested groups, give only the widest."
             )
-        given = {role: getattr(self, role) for role in (*WEIGHT_ROLES, "serial") if getattr(self, role) is not None}
+        if self.strata is not None and len(clusters) > 1:
+            raise OptionError("With strata=, cluster= takes one column. Give only the units of the first stage.")
+        given = {role: getattr(self, role) for role in ROLES if role not in CLUSTER_ROLES}
+        given = {role: value for role, value in given.items() if value is not None}
         for role, value in given.items():
             given[role], *others = _several(value, frame)
             if others:

@@ -92,7 +92,7 @@ class Options:
                 return f"Absorbed effects (after '|') do not work with {cause}. Leave that out, or write factor(g)."
         if self.noise_sd is not None:
             uncovered = {
-                "clusters": setting.clustered,
+                "clusters, strata or times": setting.clustered,
                 "weights": setting.weighted,
                 "a penalty": self.penalised,
                 "balance=": self.balance,

@@ -128,15 +128,22 @@ def gap_bounds(outcomes: Rows, family: Family, fitted: Array, groupings: Groupin
     for first in range(batches):
         groups = order[first::batches]  # dealt out by size, so that each batch is like the whole
         chunk = Chunk.stack(gaps.reduce(partial(_within, groups, count)))
-        at = np.searchsorted(labels, chunk.labels) if groupings else None
-        own = {
-            role: [np.unique(each[at], return_inverse=True)[1] for each in codes] for role, codes in groupings.items()
-        }
-        if filled(chunk.counts, len(chunk.y)).sum() <= len(groups) or not all(map(np.any, chain(*own.values()))):
+        own = _at_rows(groupings, np.searchsorted(labels, chunk.labels))
+        units = chain(own.get("cluster", ()), own.get("serial", ()))
+        if filled(chunk.counts, len(chunk.y)).sum() <= len(groups) or not all(map(np.any, units)):
             continue  # single rows, or a single cluster, show no spread
         chunk.clusters = own.get("cluster", [None])[0]
         bounds[:, groups] = _mean_bounds(MemoryRows(chunk.split()), len(groups), own, alpha)
     return spread * bounds
+
+
+def _at_rows(groupings: Groupings, at: Array) -> Groupings:
+    """The codes of some rows, numbered anew. Their strata keep all the units that were drawn."""
+    per_row = {role: codes for role, codes in groupings.items() if role != "drawn"}
+    own = {role: [np.unique(each[at], return_inverse=True)[1] for each in codes] for role, codes in per_row.items()}
+    if "strata" in groupings:
+        own["drawn"] = [groupings["drawn"][0][np.unique(groupings["strata"][1][at])]]
+    return own
 
 
 def _mean_bounds(gaps: Rows, count: int, groupings: Groupings, alpha: float) -> Array:

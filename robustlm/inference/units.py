@@ -26,6 +26,17 @@ class Units(NamedTuple):
     leverage: Array  # at least the greatest eigenvalue of each unit's hat matrix, where it does not fit itself
     left_out: UnitScores
     unseen: Array  # the whitened directions in which a unit fits itself, one to a row
+    centred: Array | None = None  # each unit's sum of Pearson residuals, where those are centred within strata
+
+    @property
+    def codes(self) -> Array:
+        """Which clusters these are."""
+        return self.terms.chunk.clusters[:: self.size // self.terms.per_row]
+
+    @property
+    def pearson(self) -> Array:
+        scores, information = self.terms.scores, self.terms.information
+        return scores if information is None else scores / np.sqrt(information)
 
     def per_unit(self, values: Array) -> Array:
         """Sum the terms of each unit, along the last axis."""

@@ -25,7 +25,7 @@ from robustlm.results.record import Record
 
 def setting_of(request: Request, data: object) -> Setting:
     weighted = request.weights is not None or request.freq_weights is not None
-    dependent = request.cluster is not None or request.serial is not None
+    dependent = any(given is not None for given in (request.cluster, request.serial, request.strata))
     return Setting(request.family, weighted, dependent, is_partitioned(data))
 
 

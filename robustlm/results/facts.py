@@ -85,9 +85,9 @@ class Facts:
 
 
 def _grouping_columns(extra_columns: dict[str, str]) -> list[str | None]:
-    """The names behind cluster= and serial=, or None for one that came as an array."""
-    roles = (*CLUSTER_ROLES, "serial")
-    return [None if name.endswith("=") else name for role, name in extra_columns.items() if role in roles]
+    """The names behind cluster=, serial= and strata=, or None for one that came as an array."""
+    names = [extra_columns[role] for role in (*CLUSTER_ROLES, "serial", "strata") if role in extra_columns]
+    return [None if name.endswith("=") else name for name in names]
 
 
 def row_text(name: Hashable) -> str:

@@ -55,8 +55,8 @@ def test_two_way_errors_are_the_signed_sum_of_one_way_ones():
 
 
 def test_a_second_way_inside_the_first_changes_no_bound():
-    df = panel().assign(half=lambda df: df.unit * 2 + df.t % 2)
-    both, one = (robustlm.fit("y ~ x + z", df, cluster=cluster) for cluster in (["unit", "half"], "unit"))
+    df = panel().assign(part=lambda df: df.unit * 4 + df.t % 4)
+    both, one = (robustlm.fit("y ~ x + z", df, cluster=cluster) for cluster in (["unit", "part"], "unit"))
     assert_allclose(both.conf_int(), one.conf_int(), rtol=0.05)
 
 

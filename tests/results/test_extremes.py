@@ -80,13 +80,13 @@ def test_mistyped_values_are_named_and_the_condition_leaves_them_out(terms, valu
     "options",
     [
         {"cluster": "firm"},
-        {"cluster": ["firm", "g"]},
+        {"cluster": ["firm", np.arange(300) % 8]},
         {"serial": "firm"},
         {"weights": "w"},
         {"family": "gamma"},
         {"subset": "g != 'a' | z > 0"},
     ],
-    ids=str,
+    ids=lambda options: next(iter(options)),
 )
 @pytest.mark.parametrize("absorbed", [False, True])
 def test_the_slope_without_a_whole_firm_is_that_of_the_pasted_condition(options, absorbed):

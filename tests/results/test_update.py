@@ -76,7 +76,7 @@ def test_a_removal_that_removes_nothing_is_refused(change):
         lambda df: {"weights": 1 / df.w},
         lambda df: {"freq_weights": df.f.tolist()},
         lambda df: {"subset": df.x > 0},
-        lambda df: {"cluster": ["id", df.f.to_numpy()]},
+        lambda df: {"cluster": ["id", np.arange(len(df)) % 9]},
         lambda df: {"serial": df.id.to_numpy()},
     ],
 )

@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 import robustlm
 from tests.data import mixed
 
-OPTIONS = {"family": "tweedie", "weights": "w", "cluster": ["id", "f"], "subset": "z > 1.5"}
+OPTIONS = {"family": "tweedie", "weights": "w", "cluster": ["id", "day"], "subset": "z > 1.5"}
 
 
 @pytest.fixture(params=["duckdb", "ibis", "polars"])
@@ -30,7 +30,8 @@ def lazy(request):
 @pytest.fixture(scope="module")
 def df():
     df = mixed().assign(when=pd.date_range("2020", periods=600), price=lambda df: df.f.map(lambda f: Decimal(f) / 4))
-    return df.assign(x=df.x.mask(df.index < 5), g=df.g.mask(df.index > 595), f=df.f.astype("Int64").mask(df.index == 9))
+    day = df.when.dt.day.astype("Int64").mask(df.index == 9)
+    return df.assign(x=df.x.mask(df.index < 5), g=df.g.mask(df.index > 595), day=day)
 
 
 def test_a_lazy_table_serves_wherever_a_table_does(lazy, df):

@@ -6,10 +6,11 @@ from robustlm.inference.dependence.base import Dependence
 from robustlm.inference.dependence.clustered import Clustered
 from robustlm.inference.dependence.independent import Independent
 from robustlm.inference.dependence.serial import Serial
+from robustlm.inference.dependence.stratified import Stratified
 from robustlm.inference.dependence.two_way import TwoWay
 from robustlm.problems.plain import Problem
 
-KINDS: tuple[type[Dependence], ...] = (TwoWay, Serial, Clustered, Independent)  # the first that applies is used
+KINDS: tuple[type[Dependence], ...] = (Stratified, TwoWay, Serial, Clustered, Independent)  # the first that applies
 
 
 def dependence_of(problem: Problem) -> Dependence:

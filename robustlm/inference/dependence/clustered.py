@@ -84,7 +84,7 @@ def cluster_units(sandwich: Sandwich, codes: Array) -> Rows:
     """Units from batches of whole clusters. Those in a batch have one size, so that they can be solved together."""
     problem, family = sandwich.problem, sandwich.problem.family
     crossing, leave_out = problem.crossing_factors([codes]), LeaveOut(sandwich.root, sandwich.whitener)
-    whole = gather(sandwich.rows.map(partial(_needed, with_groups=bool(crossing))))
+    whole = replace(gather(sandwich.rows.map(partial(_needed, with_groups=bool(crossing)))), clusters=codes)
 
     def units(batch: tuple[Array, int]) -> Units:
         terms, size = sandwich.loss.terms(sandwich.coef, whole.take(batch[0])), batch[1]

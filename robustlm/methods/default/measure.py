@@ -121,16 +121,14 @@ def _left_out(units: Units) -> object:
 
 
 def _sums(dependent: bool, units: Units) -> _Sums:
-    X, curvature = units.terms.X, units.terms.curvature
-    scores, information = units.terms.scores, units.terms.information
-    pearson = scores if information is None else scores / np.sqrt(information)
+    X, curvature, pearson = units.terms.X, units.terms.curvature, units.pearson
     squares = total(pearson * pearson, units.repeats)
     leveraged = _gram_of_few(X, units.leverage.repeat(units.size) - SLIGHT, times(curvature, units.repeats))
     if not dependent or units.terms.per_row > 1:
         return _Sums(squares, 0.0, 0.0, None, leveraged, [units.unseen])
     sizes = units.per_unit(np.ones(X.length))
     shared = Matrix(units.per_unit(X.to_dense() * np.sqrt(filled(curvature, X.length)))).gram()
-    products = np.sum(units.per_unit(pearson) ** 2) - squares
+    products = np.sum((units.per_unit(pearson) if units.centred is None else units.centred) ** 2) - squares
     return _Sums(squares, products, sizes @ (sizes - 1), shared, leveraged, [units.unseen])
 
 

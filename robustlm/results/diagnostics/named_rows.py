@@ -37,7 +37,7 @@ def _unit(design: Design, swing: Swing) -> str:
         return f"The run of times that holds row {row}"
     if (column := columns.get(CLUSTER_ROLES[swing.grouping])) is None:
         return f"Row {row}"
-    if column.endswith("=") or not design.rows.in_memory:
+    if column.endswith("=") or "strata" in columns or not design.rows.in_memory:
         return f"The cluster that holds row {row}"
     return f"The cluster {column} = {row_text(design.frame[column].iloc[swing.label])}"
 

@@ -137,6 +137,8 @@ def f_test(record: Record, hypothesis: object) -> ContrastResults:
     from robustlm.results.hypotheses.wald import as_f
 
     test, df = _joint(record, hypothesis), record.rule.units - 1 if record.facts.clusters else record.df_resid
+    if "strata" in record.facts.extra_columns:
+        df = record.rule.df
     return as_f(test, df, own_pvalue=record.bounds.kind != "normal")
 
 

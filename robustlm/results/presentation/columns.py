@@ -33,6 +33,7 @@ class Column:
     converged: bool = True
     weights: str = ""
     clusters: str = ""
+    strata: str = ""
     times: str = ""  # over which rows are serially dependent
     absorbed: Mapping[str, int] = field(default_factory=dict)  # each factor's count of levels
     within_rsquared: float | None = None
@@ -45,8 +46,8 @@ class Column:
             for role, column in facts.extra_columns.items()
             if role in WEIGHTS
         )
-        groups = ", ".join(f"{count} ({name})" if name else count for count, name in facts.groupings)
-        serial = "serial" in facts.extra_columns
+        groups = [f"{count} ({name})" if name else count for count, name in facts.groupings]
+        strata, times = (groups.pop() if role in facts.extra_columns else "" for role in ("strata", "serial"))
         return Column(
             estimates=Estimates.of(record),
             bounds=bounds_line(record, facts.delta),
@@ -61,8 +62,9 @@ class Column:
             aims_at_mean=record.method.aim == "mean",
             converged=facts.converged,
             weights=", ".join(weights),
-            clusters="" if serial else groups,
-            times=groups if serial else "",
+            clusters=", ".join(groups),
+            strata=strata,
+            times=times,
             absorbed={each.label: len(each.levels) for each in record.spec.absorbed},
             within_rsquared=None if record.fixed_effects is None else record.fixed_effects.within_rsquared,
         )
@@ -95,6 +97,7 @@ def descriptions(columns: list[Column]) -> list[list[Cell]]:
         *(line for by in factors for line in row(f"Absorbed: {by}", [levels(each, by) for each in columns], "no")),
         *row("Weights", [each.weights for each in columns], "none"),
         *row("Clusters", [each.clusters for each in columns], "none"),
+        *row("Strata", [each.strata for each in columns], "none"),
         *row("Serial errors: times", [each.times for each in columns], "none"),
         *row("Rows", ["" if each.rows is None else cells.Number(str(each.rows)) for each in columns]),
         *row("R-squared", [share(each.rsquared) for each in columns]),
