@@ -39,7 +39,7 @@ class CappedLoss(Loss):
         if not self.family.linear:
             return super().hessian(problem, rows, coef)
         return problem.gram - rows.reduce(
-            lambda chunk: _gram_of_few(chunk.X, 1 - _responsiveness(chunk.kept), chunk.mass)
+            lambda chunk: _gram_of_few(chunk.X, 1 - _responsiveness(chunk.kept), chunk.case_weights)
         )
 
 
