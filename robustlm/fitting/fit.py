@@ -20,7 +20,7 @@ from robustlm.methods import Catoni
 from robustlm.methods.base import DefaultFit
 from robustlm.methods.catoni import default_on
 from robustlm.methods.default.measure import delta_rule
-from robustlm.numerics.matrix import Array
+from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, Rows
 from robustlm.problems.absorbed.problem import prepare_absorbed
 from robustlm.problems.penalised import PenalisedProblem, prepare_penalised
@@ -113,7 +113,7 @@ class Fit:
 
     def coefficient_bounds(self) -> Bounds:
         """Of the estimable coefficients."""
-        return self.bounds(Tangent.linear(np.eye(len(self.params))[self.estimable], self.params))
+        return self.bounds(Tangent(self.params[self.estimable], Matrix.indicators(self.estimable, len(self.params))))
 
     def excess_risk_bound(self) -> float:
         """(√tr V + √(2L λmax V))², where V is the plain fit's covariance of the linear predictor.

@@ -153,15 +153,10 @@ def _mean_bounds(gaps: Rows, count: int, groupings: Groupings, alpha: float) -> 
     return bounds
 
 
-def _indicators(groups: Array, count: int) -> Matrix:
-    codes = groups.astype(np.int32)[:, None]
-    return Matrix(np.zeros((0, len(groups))), count, np.arange(0), codes, np.ones(codes.shape))
-
-
 def _gaps(spread: Array, are_shares: bool, outcomes: Outcomes) -> Chunk:
     """Observed less fitted, as a regression on the groups' indicators."""
     (chunk, groups, count), fitted = outcomes
-    X, y, counts = _indicators(groups, count), chunk.y, chunk.counts
+    X, y, counts = Matrix.indicators(groups, count), chunk.y, chunk.counts
     gaps = Chunk(X, y, None, chunk.weights, counts, labels=chunk.labels, number=chunk.number)
     if are_shares and counts is not None:  # a row of trials is a row of successes and a row of failures
         repeats = np.column_stack([y * counts, (1 - y) * counts]).ravel().round(6)
@@ -177,4 +172,4 @@ def _within(groups: Array, count: int, gaps: Chunk) -> list[Chunk]:
     places[groups] = np.arange(len(groups))
     places = places[gaps.X.codes[:, 0]]
     rows = np.flatnonzero((places >= 0) & (filled(gaps.case_weights, len(places)) > 0))
-    return [replace(gaps.take(rows), X=_indicators(places[rows], len(groups)))]
+    return [replace(gaps.take(rows), X=Matrix.indicators(places[rows], len(groups)))]

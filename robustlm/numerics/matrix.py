@@ -215,6 +215,12 @@ class Matrix:
         return [slice(start, start + step) for start in range(0, self.length, step)]
 
     @staticmethod
+    def indicators(columns: Array, width: int) -> Matrix:
+        """A row for each of these columns, with a 1 there and 0 elsewhere."""
+        codes = columns.astype(np.int32)[:, None]
+        return Matrix(np.zeros((0, len(codes))), width, np.arange(0), codes, np.ones(codes.shape))
+
+    @staticmethod
     def side_by_side(parts: Sequence[Matrix]) -> Matrix:
         """The columns of all the parts, which have the same rows."""
         *starts, width = np.cumsum([0, *(part.width for part in parts)]).tolist()

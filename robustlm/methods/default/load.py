@@ -15,7 +15,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from robustlm.families.base import Family
-from robustlm.families.residuals import Residuals, Share, residuals_at
+from robustlm.families.residuals import Residuals, residuals_at
 from robustlm.methods.default.cap import LEAST_SCALE, Cap, heavy_side, rows_to_cap, weighted_scores
 from robustlm.methods.default.constants import QUIET_NOISE, TAIL_CAP, TOP_CAP
 from robustlm.numerics.matrix import Array
@@ -70,6 +70,14 @@ class _Portioned(NamedTuple):
     log_cap: Array  # on the scale of CAPS
 
 
+class _Loaded(NamedTuple):
+    part: Residuals
+    kept: Array
+    portion: Array
+    excess: Array  # E at the row's own cap, over the sum of the portions
+    tail_excess: Array  # the same at a lower cap
+
+
 def load(problem: Problem, capped: Estimate, threshold: float) -> tuple[Rows, TopCap]:
     """The `Adjusted` rows, and the top cap."""
     cap = capped.share
@@ -79,13 +87,13 @@ def load(problem: Problem, capped: Estimate, threshold: float) -> tuple[Rows, To
     rows = rows.map(partial(_portioned, cap, top, _relative_noise(problem, rows)))
     histogram, restored, portions = rows.reduce(partial(_sums, top))
     excess = top.height * (_excess_of_sizes(problem.delta) @ histogram) / portions
-    rows = rows.map(lambda each: (each, _interpolated(excess, each.log_cap)))
-    loaded = rows.reduce(lambda pair: total(pair[0].portion * pair[1], pair[0].part.chunk.case_weights))
-    return rows.map(partial(_adjusted, problem.family, excess, (restored - loaded) / portions)), top
+    rows = rows.map(partial(_with_excess, excess))
+    loaded = rows.reduce(lambda each: total(each.portion * each.excess, each.part.chunk.case_weights))
+    return rows.map(partial(_adjusted, problem.family, (restored - loaded) / portions)), top
 
 
-def _capped(cap: Share, part: Residuals) -> _Capped:
-    return _Capped(part, filled(cap(part), len(part.score)))
+def _capped(cap: Cap, part: Residuals) -> _Capped:
+    return _Capped(part, cap(part))
 
 
 def _top_cap(problem: Problem, rows: Rows, coef: Array, threshold: float) -> TopCap:
@@ -126,12 +134,16 @@ def _sums(top: TopCap, rows: _Portioned) -> tuple[Array, float, float]:
     return histogram, restored, total(rows.portion, part.chunk.case_weights)
 
 
-def _adjusted(family: Family, excess: Array, remainder: float, pair: tuple[_Portioned, Array]) -> Adjusted:
-    (part, kept, portion, log_cap), own_excess = pair
-    load = own_excess + remainder
+def _with_excess(excess: Array, rows: _Portioned) -> _Loaded:
+    own, lower = (_interpolated(excess, at) for at in (rows.log_cap, rows.log_cap + math.log2(TAIL_CAP)))
+    return _Loaded(rows.part, rows.kept, rows.portion, own, lower)
+
+
+def _adjusted(family: Family, remainder: float, rows: _Loaded) -> Adjusted:
+    part, kept, portion, load = rows.part, rows.kept, rows.portion, rows.excess + remainder
     # Under the log link a row's portion is its mean on the response's scale, and no response may become negative.
     surplus = kept * part.residual + (portion * load if family.linear else part.mean * np.maximum(load, 0))
-    tail = portion * _interpolated(excess, log_cap + math.log2(TAIL_CAP))
+    tail = portion * rows.tail_excess
     return part.chunk.extended(Adjusted, kept=kept, adjusted=part.mean + surplus, surplus=surplus, tail=tail)
 
 

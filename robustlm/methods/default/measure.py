@@ -108,7 +108,7 @@ def _rule_of(sandwich: Sandwich) -> DeltaRule:
         pooled=_pooled(sandwich, sums, dispersion) @ model if dependence.dependent else model,
         unseen=unseen @ model,
         leveraged=linalg.square_root(leveraged) @ model,
-        concentration=partial(_concentration, groupings, sandwich.whitener @ model),
+        concentration=partial(_concentration, groupings, sandwich.whitener, model),
     )
 
 
@@ -155,9 +155,9 @@ def _noisiest(sandwich: Sandwich, units: Rows) -> float:
     return float(np.linalg.norm(sandwich.changes(units.map(_left_out)).whitened_root(), 2) ** 2)
 
 
-def _concentration(groupings: Sequence[Rows], to_directions: Array, contrasts: Array) -> Array:
+def _concentration(groupings: Sequence[Rows], whitener: Array, model: Array, contrasts: Matrix) -> Array:
     """See `Concentration`. The directions are scaled to length 1 for the pass, so that fourth powers stay in range."""
-    directions = contrasts @ to_directions.T
+    directions = (whitener @ contrasts.dot(model)).T
     scales = np.maximum(np.abs(directions).max(axis=1), 1e-300)
     fourth = _signed_sum([units.reduce(partial(_fourth_powers, directions / scales[:, None])) for units in groupings])
     return np.sqrt(fourth) * scales**2

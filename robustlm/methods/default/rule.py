@@ -22,7 +22,7 @@ from robustlm.methods.default.constants import FREEDOM_PER_UNIT, JOINT_POOLING, 
 from robustlm.numerics.matrix import Array, Matrix
 
 # From contrasts to √Σ q⁴ over the units, where q² is a unit's part in the model-based variance. It reads the rows.
-Concentration = Callable[[Array], Array]
+Concentration = Callable[[Matrix], Array]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,7 @@ class DeltaRule(Rule):
         informing = model / np.maximum(squared_lengths(self.leveraged, contrasts), model / self.units)
         few = np.flatnonzero(informing < SELF_SUFFICIENT_UNITS)
         if few.size and self.concentration is not None:
-            exact = (model[few] / np.maximum(self.concentration(contrasts.take(few).to_dense().T), 1e-300)) ** 2
+            exact = (model[few] / np.maximum(self.concentration(contrasts.take(few)), 1e-300)) ** 2
             informing[few] = np.clip(exact, informing[few], SELF_SUFFICIENT_UNITS)
         return np.maximum(informing, 1)
 
@@ -136,7 +136,8 @@ class DeltaRule(Rule):
 
     def mapped(self, matrix: Array) -> Self:
         inner = self.concentration
-        return replace(super().mapped(matrix), concentration=inner and (lambda contrasts: inner(contrasts @ matrix)))
+        outer = inner and (lambda contrasts: inner(Matrix(contrasts.dot(matrix.T))))
+        return replace(super().mapped(matrix), concentration=outer)
 
     def __add__(self, other: Self) -> Self:
         """By Minkowski's inequality, adding the parts' concentrations errs wide."""
