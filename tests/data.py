@@ -16,9 +16,10 @@ RAND_FORMULA = "meddol ~ C(coins) + xage + female + disea + physlm + linc"
 
 
 def summary_without_rows(res):
-    """The summary as a saved file gives it back, which is without the notes that name rows."""
+    """The summary as a saved file gives it back: without the notes that name rows, or a second method's answer."""
     summary = res.summary()
-    return summary.facts, summary.body, [note for note in summary.notes if note not in res._record.row_notes]
+    notes = [note for note in summary.notes if note not in res._record.row_notes and not note.startswith("An adaptive")]
+    return summary.facts, [line[:7] for line in summary.body], notes
 
 
 def eight_rows():

@@ -86,7 +86,7 @@ robustlm.compare("y ~ x", shifted, methods=["adaptive", "catoni", "huber", "ols"
 
 # %% [markdown]
 # Real noise seldom obliges. Age does not just shift spending, which is 0 for many at every age, so there the method
-# warns and gives the default's fit.
+# warns and gives the default's fit. A smaller departure goes unseen and biases it, so it cannot decide an A/B test.
 
 # %%
 with warnings.catch_warnings(record=True) as caught:

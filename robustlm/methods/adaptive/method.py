@@ -40,6 +40,9 @@ class Adaptive(Method):
     the chance of one. Its slopes can then be many times as precise as any other method's. When the data contradict
     that, it warns and gives the default method's fit. A small departure goes unseen, and biases the slopes.
 
+    Do not decide an experiment by it: a change that lifts most users at the cost of the largest can look like a win.
+    Its summary and ``effect`` show the default method's answer beside its own.
+
     Parameters
     ----------
     check : bool

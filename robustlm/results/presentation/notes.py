@@ -9,6 +9,7 @@ import numpy as np
 from robustlm.errors import counted, listing
 from robustlm.fitting.totals import Burden
 from robustlm.inference.usual import WHY_CANCELLED, UsualRule
+from robustlm.methods import Adaptive
 from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.results.record import Record
 
@@ -24,6 +25,12 @@ def notes(record: Record) -> Iterator[str]:
     if record.method.aim != "mean":
         off = "totals are off" if facts.balanced_by is None else "slopes are not the mean's"
         yield f"This method does not estimate the mean but {record.method.aim}; on skewed data its {off}."
+    if facts.method == Adaptive.name:
+        where = "a loaded model cannot show" if record.training is None else "the last three columns show"
+        yield (
+            "An adaptive fit can miss what happens to the largest responses. For a decision that rests on a total, use "
+            f"the default method's answer, which {where}."
+        )
     yield from facts.remarks
     yield from record.data_warnings
     if aliased(record):

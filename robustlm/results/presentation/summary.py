@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator
 from robustlm.errors import check_count, counted
 from robustlm.fitting.totals import TRIMMED, Totals
 from robustlm.inference.bounds import NormalBounds
+from robustlm.methods import Adaptive, Catoni
 from robustlm.report import cells
 from robustlm.report.cells import Cell
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
+from robustlm.results.effects.refit import refitted
 from robustlm.results.estimates import Estimates, meaning_of_exp, reported
 from robustlm.results.presentation.notes import notes
 from robustlm.results.record import Record
@@ -30,6 +32,12 @@ def summarise(record: Record, alpha: float | None, digits: int, shown: Listing, 
         remarks.append(f"Not shown: {counted(left_out, 'coefficient')}.")
     facts = list(_facts(record, record.alpha(alpha)))
     lines = {name: [_line(found, j, digits)[: len(header) - 1]] for j, name in enumerate(found.names)}
+    if record.facts.method == Adaptive.name and record.training is not None:
+        default = reported(refitted(record, Catoni()), alpha, exponentiate)
+        header += ["default", "default lower", "default upper"]
+        for j, name in enumerate(default.names):
+            value, *_, lower, upper = _line(default, j, digits)
+            lines[name][0] += [value, lower, upper]
     return shown.fill(Table(f"Regression of {spec.response}", header, [], facts=facts, notes=remarks), terms, lines)
 
 
