@@ -8,7 +8,7 @@ from robustlm.api.generic import descend, median_of_means, select
 from robustlm.api.kernels import kernel_ridge
 from robustlm.api.means import covariance, mean
 from robustlm.api.regression import compare, fit, fit_matrix
-from robustlm.api.reports import anova, load, table
+from robustlm.api.reports import anova, effects, load, table
 from robustlm.errors import RobustlmError, RobustlmWarning
 from robustlm.families.tweedie import Tweedie
 from robustlm.methods import (
@@ -52,6 +52,7 @@ __all__ = [
     "compare",
     "covariance",
     "descend",
+    "effects",
     "fit",
     "fit_matrix",
     "kernel_ridge",

@@ -1,4 +1,4 @@
-"""table, anova and load."""
+"""table, effects, anova and load."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ from robustlm.errors import OptionError, listing
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
 from robustlm.results import saving
+from robustlm.results.effects.effects import At, Question
+from robustlm.results.effects.effects import effects as tables_of_effects
+from robustlm.results.effects.population import Population, Values
 from robustlm.results.hypotheses.anova import of_nested
 from robustlm.results.presentation.columns import Column, descriptions
 from robustlm.results.presentation.foreign import is_statsmodels, statsmodels_column
@@ -114,6 +117,52 @@ def _column(result: object, alpha: float) -> Column:
     if isinstance(result, Results):
         return Column.of(result._record)
     return frame_column(result) if isinstance(result, pd.DataFrame) else statsmodels_column(result, alpha)
+
+
+@public
+def effects(
+    results: Mapping[str, Results],
+    variable: str,
+    *,
+    values: Sequence[object] | None = None,
+    by: Values = None,
+    at: At = None,
+    scale: str = "difference",
+    pairs: str = "reference",
+    adjust: str | None = None,
+    alternative: str = "two-sided",
+    between: bool = False,
+    planned: float | None = None,
+    new: object = None,
+    weights: Values = None,
+    alpha: float | None = None,
+) -> pd.DataFrame:
+    """:meth:`Results.effect` for several fits at once, such as the metrics of one experiment.
+
+    `results` is a dict from names to fits, and the rest is as in that method. `adjust` covers the rows of all the fits
+    together. Each fit counts its own rows or clusters against `planned`, so one with fewer of them has cautious bounds.
+
+    Returns
+    -------
+    DataFrame
+        The column ``model``, and then those of :meth:`Results.effect`. :func:`table` lays it out as a scorecard.
+
+    Examples
+    --------
+    >>> fits = {"spending": res, "visits": res.update("mdvis ~ .")}
+    >>> robustlm.effects(fits, "female", scale="lift", adjust="bh")["model"].tolist()
+    ['spending', 'visits']
+    """
+    if not (isinstance(results, Mapping) and results and all(isinstance(each, Results) for each in results.values())):
+        raise OptionError("effects() takes a dict from names to robustlm's fits, such as {'revenue': a, 'orders': b}.")
+    question = Question(variable, values, scale, pairs, adjust, alternative, between, planned)
+    populations = [Population(each._record, new, weights) for each in results.values()]
+    tables = tables_of_effects(populations, question, by, at, alpha)
+    if len({tuple(each.columns) for each in tables}) > 1:
+        raise OptionError("A multinomial fit has rows for its classes, which the other fits lack. Ask it separately.")
+    for name, each in zip(results, tables, strict=True):
+        each.insert(0, "model", [name] * len(each), allow_duplicates=True)
+    return pd.concat(tables, ignore_index=True)
 
 
 @public

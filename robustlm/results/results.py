@@ -26,6 +26,7 @@ from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.diagnostics import calibration
 from robustlm.results.effects import effects
 from robustlm.results.effects.population import Population, Values
+from robustlm.results.effects.power import Plan, solve
 from robustlm.results.effects.relativities import relativities
 from robustlm.results.hypotheses import linear as hypotheses
 from robustlm.results.hypotheses.anova import of_terms
@@ -312,6 +313,8 @@ class Results:
         pairs: str = "reference",
         adjust: str | None = None,
         alternative: str = "two-sided",
+        between: bool = False,
+        planned: float | None = None,
         new: object = None,
         weights: Values = None,
         alpha: float | None = None,
@@ -333,9 +336,19 @@ class Results:
             A lift is the ratio less 1. For a slope, the ratio is exp(mean slope / mean), for each unit of the column.
         pairs : {"reference", "all"}
             Compare each level with the reference, or with every other.
-        adjust : {"holm", "bonferroni"}, optional
-            Adjust the p-values for all the rows of the result. With either, the bounds are Bonferroni's.
+        adjust : {"holm", "bonferroni", "bh"}, optional
+            Adjust the p-values for all m rows of the result. With the first two, the bounds are Bonferroni's.
+            ``"bh"`` is Benjamini and Hochberg's, for the false discovery rate. With R discoveries its bounds are at
+            α · max(R, 1) / m, so that on average at most α of the discoveries' intervals miss. They do not all hold at
+            once.
         alternative : {"two-sided", "greater", "less"}
+        between : bool
+            Give how the effect in each group of `by` differs from that in the first. For a ratio it is the ratio of
+            the two groups' ratios, and for a lift that less 1, with bounds by the delta method on the log scale.
+        planned : int, optional
+            The rows, or with clusters the clusters, that the fit will have at the end of the study, in all arms and
+            groups together. The bounds and p-values then hold however often you look until then (sequential testing,
+            or peeking). Fix it before the first look, and let a unit in only once its outcome is complete.
         alpha : float, optional
             By default the fit's δ.
 
@@ -343,7 +356,8 @@ class Results:
         -------
         DataFrame
             ``term``, ``contrast``, any columns of `at` and `by`, the class in the multinomial family, and then
-            ``estimate``, ``std.error``, ``conf.low``, ``conf.high`` and ``p.value``.
+            ``estimate``, ``std.error``, ``conf.low``, ``conf.high`` and ``p.value``. An adaptive fit then has the
+            default method's five numbers too, as ``default.estimate`` and so on.
 
         Examples
         --------
@@ -351,8 +365,55 @@ class Results:
         >>> lift["contrast"], bool(0 < lift["conf.low"] < lift["estimate"] < lift["conf.high"])
         ('1 vs 0', True)
         """
-        question = effects.Question(variable, values, scale, pairs, adjust, alternative)
-        return effects.effect(Population(self._record, new, weights), question, by, at, alpha)
+        question = effects.Question(variable, values, scale, pairs, adjust, alternative, between, planned)
+        return effects.effects([Population(self._record, new, weights)], question, by, at, alpha)[0]
+
+    def power(
+        self,
+        *,
+        lift: float | None = None,
+        difference: float | None = None,
+        n: float | None = None,
+        power: float | None = None,
+        share: float = 0.5,
+        looks: bool = False,
+        alpha: float | None = None,
+    ) -> pd.Series:
+        """Plan a two-sided test of two arms, on units like the rows of this fit, with its covariates and weights.
+
+        Give two of the effect, `n` and `power`, for the sample size, the power or the minimum detectable effect.
+        The past mean and variance are taken uncapped, and there is a warning if five units hold most of the variance.
+        The treated arm's variance follows its mean as the family says. In the Gaussian family it is in proportion to
+        the mean for an amount that is never negative, and otherwise the same in both arms.
+
+        Parameters
+        ----------
+        lift, difference : float, optional
+            The effect, as a share of the mean or in the response's units.
+        n : int, optional
+            The rows in both arms together, or with clusters the clusters.
+        power : float, optional
+            The chance of finding the effect.
+        share : float
+            The share of the units that is treated.
+        looks : bool
+            Whether the test will be ``effect(planned=n)``. Only its last look is counted, and earlier ones add power.
+        alpha : float, optional
+            By default the fit's δ.
+
+        Returns
+        -------
+        Series
+            ``lift``, ``difference``, ``n`` and ``power``. The lift is NaN if the response is transformed, or if its
+            mean is not above 0.
+
+        Examples
+        --------
+        >>> plan = res.power(lift=0.1, power=0.8)
+        >>> round(float(res.power(n=plan["n"], power=0.8)["lift"]), 3)
+        0.1
+        """
+        return solve(self._record, Plan.of(self._record, share, looks, alpha), lift, difference, n, power)
 
     def relativities(self, *, exposure: Values = ..., alpha: float | None = None) -> pd.DataFrame:
         """A model with a log link as a rating table.

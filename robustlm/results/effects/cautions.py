@@ -13,6 +13,7 @@ from robustlm.formula.expressions import COMPARISONS, Node
 from robustlm.results.effects.part import part_of
 from robustlm.results.effects.population import UNNAMED
 from robustlm.results.effects.settings import Settings
+from robustlm.results.record import Record
 
 # What these make is an amount in its own right, such as a profit, a rate or a capped claim.
 ARITHMETIC = {
@@ -22,9 +23,13 @@ ARITHMETIC = {
 CONDITIONS = {*COMPARISONS, "%in%", "isin", "between", "isna", "notna"}
 
 
-def check_ratio(spec: Spec, scale: str) -> None:
+def has_ratios(spec: Spec) -> bool:
     """A ratio of means of log(y) is no ratio of means of y, and it changes with the units of y."""
-    if isinstance(spec, MatrixSpec) or spec.family.classes or _is_amount(spec.formula.response.tree):
+    return isinstance(spec, MatrixSpec) or bool(spec.family.classes) or _is_amount(spec.formula.response.tree)
+
+
+def check_ratio(spec: Spec, scale: str) -> None:
+    if has_ratios(spec):
         return
     raise OptionError(
         f"The response {spec.response!r} is transformed, so a {scale} of its means says nothing of the amounts. "
@@ -38,6 +43,22 @@ def _is_amount(node: Node) -> bool:
     if node.verb == "/" and not node.args[0].columns:  # a reciprocal
         return False
     return (node.kind == "attribute" or node.verb in ARITHMETIC) and all(map(_is_amount, node.args))
+
+
+def check_independent_units(record: Record, what: str) -> None:
+    """Plans rest on an estimated variance that falls in proportion to the count of units."""
+    facts = record.facts
+    uncovered = {
+        "serial=": "serial" in facts.extra_columns,
+        "two-way clusters": "second_cluster" in facts.extra_columns,
+        "noise_sd=": facts.noise_sd is not None,
+        "a penalty (ridge= or lasso=)": facts.penalised,
+    }
+    for cause in filter(uncovered.get, uncovered):
+        raise OptionError(
+            f"{what} does not cover {cause}: it needs estimated bounds from independent units. Fit without that, and "
+            "if the rows are dependent give cluster= the one unit that is randomised."
+        )
 
 
 def warn_of_no_interaction(spec: Spec, variable: str, settings: Settings, groups: pd.Index) -> None:

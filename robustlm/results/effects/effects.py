@@ -12,17 +12,22 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from robustlm.errors import OptionError, RobustlmWarning, check_choice, check_number, counted, listing, warn
+from robustlm.errors import OptionError, RobustlmWarning, check_choice, check_flag, check_number, counted, listing, warn
 from robustlm.families.links import LOG
 from robustlm.fitting.means import Estimands
 from robustlm.fitting.ratios import Quotient, RatioBounds, tangent
 from robustlm.inference.bounds import Bounds
+from robustlm.inference.rule import Tangent
+from robustlm.methods import Adaptive, Catoni
 from robustlm.methods.default.rule import DeltaRule
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import filled, times
+from robustlm.results.effects.adjust import ADJUSTMENTS, adjusted
 from robustlm.results.effects.cautions import check_ratio, warn_of_no_interaction
 from robustlm.results.effects.grid import Grid, mean_grid, no_slope, slope_grid
+from robustlm.results.effects.looks import PlannedBounds, share_of_plan
 from robustlm.results.effects.population import Population, Values
+from robustlm.results.effects.refit import refitted
 from robustlm.results.effects.settings import Settings, combinations, values_for
 from robustlm.results.effects.variables import Variable
 from robustlm.results.prediction import MEAN_COLUMNS, Predictor
@@ -31,6 +36,8 @@ from robustlm.results.rowwise import class_columns
 
 At = Mapping[str, object] | None
 T = TypeVar("T")
+NUMBERS = ["estimate", "std.error", "conf.low", "conf.high", "p.value"]
+ROUNDING = 1e-7  # Groups whose effects have gradients this nearly equal have one effect in the model.
 
 
 def _at_plain(population: Population, compute: Callable[[Population], T]) -> T | None:
@@ -113,6 +120,8 @@ class Question:
     pairs: str = "reference"
     adjust: str | None = None
     alternative: str = "two-sided"
+    between: bool = False
+    planned: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.variable, str):
@@ -121,16 +130,58 @@ class Question:
         check_choice("pairs", self.pairs, ("reference", "all"))
         check_choice("alternative", self.alternative, ("two-sided", "greater", "less"))
         if self.adjust is not None:
-            check_choice("adjust", self.adjust, ("holm", "bonferroni"))
+            check_choice("adjust", self.adjust, ADJUSTMENTS)
+        check_flag("between", self.between)
+        if self.planned is not None:
+            check_number("planned", self.planned)
 
     @property
     def relative(self) -> bool:
         return self.scale != "difference"
 
 
-def effect(population: Population, question: Question, by: Values, at: At, alpha: float | None) -> pd.DataFrame:
-    record, settings = population.record, Settings.of(at)
-    alpha = check_number("alpha", record.alpha(alpha), below=1 if question.alternative == "two-sided" else 0.5)
+def effects(
+    populations: Sequence[Population], question: Question, by: Values, at: At, alpha: float | None
+) -> list[pd.DataFrame]:
+    """A table for each fit, with all their tests adjusted together. An adaptive fit's also has the default's answer."""
+    alphas = {each.record.alpha(alpha) for each in populations}
+    if len(alphas) > 1:
+        raise OptionError(f"The fits have different values of delta, {listing(sorted(alphas))}. Give alpha= for all.")
+    alpha = check_number("alpha", alphas.pop(), below=1 if question.alternative == "two-sided" else 0.5)
+    ask = partial(_tests, question, Settings.of(at), by)
+    tests = list(map(ask, populations))
+    tables = _tables(tests, question.adjust, alpha)
+    if not any(each.record.facts.method == Adaptive.name for each in populations):
+        return tables
+    defaults = _tables(list(map(partial(_by_default, ask), populations, tests)), question.adjust, alpha)
+    return [
+        pd.concat([own, default.iloc[:, -len(NUMBERS) :].add_prefix("default.")], axis=1)
+        for own, default in zip(tables, defaults, strict=True)
+    ]
+
+
+def _by_default(ask: Callable[[Population], _Tests], population: Population, own: _Tests) -> _Tests:
+    record = population.record
+    if record.facts.method != Adaptive.name:
+        return own
+    if record.training is None:
+        warn("A loaded adaptive fit cannot show the default method's answer. Fit again before you decide anything.")
+        return replace(own, known=np.zeros_like(own.known))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RobustlmWarning)  # they were given for the adaptive fit
+        return ask(replace(population, record=refitted(record, Catoni())))
+
+
+def _tables(tests: Sequence[_Tests], adjust: str | None, alpha: float) -> list[pd.DataFrame]:
+    own = [each.pvalues() for each in tests]
+    p, alpha = adjusted(np.concatenate(own), adjust, alpha)
+    parts = np.split(p, np.cumsum(list(map(len, own)))[:-1])
+    return [each.table(part, alpha) for each, part in zip(tests, parts, strict=True)]
+
+
+def _tests(question: Question, settings: Settings, by: Values, population: Population) -> _Tests:
+    record = population.record
+    share = None if question.planned is None else share_of_plan(record, question.planned)
     if question.relative and record.facts.noise_sd is not None:
         raise OptionError(f"noise_sd= certifies differences, and no {question.scale}. Fit without it for one.")
     if question.relative:
@@ -141,21 +192,20 @@ def effect(population: Population, question: Question, by: Values, at: At, alpha
         variable = Variable(question.variable, _given_values(question))
     compare = partial(_slopes if variable.levels is None else _comparisons, question, variable, settings, by)
     compared = compare(population)
-    names, grid, known = compared.names, compared.grid, ~_unknowable(record, compared.difference)
-    numbers = _report(
-        record, question, _effects(record, question, compared, _at_plain(population, compare)), known, alpha
-    )
+    groups, known = compared.grid.labels, ~_unknowable(record, compared.difference)
+    found = _effects(record, question, compared, _at_plain(population, compare))
+    if share is not None:
+        found = found._replace(bounds=PlannedBounds(found.bounds.estimate, found.bounds.se, found.bounds, share))
+    names, most = compared.names, np.inf
     if variable.levels is not None and record.spec.family.bounded and not question.relative:
-        numbers |= {end: numbers[end].clip(-1, 1) for end in ("conf.low", "conf.high")}
-    labels = _labels(record, settings.crossed("\0", names), None if by is None else grid.labels)
-    warn_of_no_interaction(record.spec, question.variable, settings, grid.labels)
-    contrast = labels.pop(len(settings.columns))
-    # By position, since a column of the user's may share a name with one of ours.
-    table = pd.DataFrame(
-        dict(enumerate([[question.variable] * len(contrast), contrast, *labels, *numbers.values()])), copy=False
-    )
-    table.columns = ["term", "contrast", *(label.name for label in labels), *numbers]
-    return table
+        most = 2 if question.between else 1
+    if question.between:
+        names, groups = [f"{name}, against {groups.tolist()[0]}" for name in names], groups[1:]
+        known = np.logical_and(*(known[side] for side in compared.against_first_group()))
+    labels = _labels(record, settings.crossed("\0", names), None if by is None else groups)
+    warn_of_no_interaction(record.spec, question.variable, settings, compared.grid.labels)
+    contrast = labels.pop(len(settings.columns)).rename("contrast")
+    return _Tests(question, [contrast, *labels], found, known, most, record.facts.noise_sd is not None)
 
 
 def _given_values(question: Question) -> list[object]:
@@ -176,6 +226,29 @@ class _Compared(NamedTuple):
     @property
     def difference(self) -> Estimands:
         return self.means.top if self.is_slope else self.means.top.minus(self.means.bottom)
+
+    @property
+    def log_ratio(self) -> Estimands:
+        top, bottom = self.means
+        return top.over(bottom) if self.is_slope else top.log().minus(bottom.log())
+
+    def against_first_group(self) -> tuple[Array, Array]:
+        """The positions of the effects in the later groups, and for each that of the same effect in the first."""
+        _, groups, classes = self.grid.estimands.value.shape
+        if groups < 2:
+            raise OptionError("between=True compares the effects in two or more groups. Give the groups as by=.")
+        positions = np.arange(len(self.means.top.value)).reshape(-1, groups, classes)
+        return positions[:, 1:].ravel(), positions[:, :1].repeat(groups - 1, axis=1).ravel()
+
+    def estimands(self, question: Question) -> Tangent:
+        """The differences or the log ratios, or how they differ from the first group's."""
+        own = self.log_ratio if question.relative else self.difference
+        if not question.between:
+            return tangent(own)
+        later, first = map(own.take, self.against_first_group())
+        gaps = later.minus(first)
+        differ = np.abs(gaps.gradient).max(axis=1) >= ROUNDING * np.abs(first.gradient).max(axis=1)
+        return tangent(gaps.scaled(differ))
 
 
 def _comparisons(
@@ -222,46 +295,62 @@ class _Effects(NamedTuple):
 
 
 def _effects(record: Record, question: Question, compared: _Compared, plain: _Compared | None) -> _Effects:
-    """Ratios invert the test of the difference. A baseline takes the delta method instead, as other packages do."""
-    if not question.relative:
-        return _Effects(record.bounds_of(tangent(compared.difference), plain and tangent(plain.difference)))
-    top, bottom = compared.means
-    if (least := (bottom.value if compared.is_slope else np.minimum(top.value, bottom.value)).min()) <= 0:
-        raise OptionError(
-            f"A {question.scale} needs means above 0, but one is {least:.4g}. Use scale='difference', or "
-            "for a response that is never negative fit with family='poisson'."
-        )
-    if not record.facts.penalised and isinstance(rule := record.exact_rule, DeltaRule):
-        null = 0.0 if compared.is_slope else 1.0
-        return _Effects(RatioBounds.of(rule, compared.means, plain and plain.means, null), null, compared.is_slope)
-    logs = top.over(bottom) if compared.is_slope else top.log().minus(bottom.log())
-    return _Effects(record.bounds_of(tangent(logs)), logged=True)
+    """Ratios invert the test of the difference. A baseline takes the delta method instead, as other packages do.
 
-
-def _report(record: Record, question: Question, effects: _Effects, known: Array, alpha: float) -> dict[str, Array]:
-    (found, null, logged), tests = effects, max(int(known.sum()), 1) if question.adjust else 1
-    # Certified bounds may spend all of α at one end, so a one-sided question gains them nothing.
-    ends = 1 if question.alternative == "two-sided" or record.facts.noise_sd is not None else 2
-    value, se, p = found.estimate, found.se, found.pvalues(null) / ends
-    lower, upper = found.interval(ends * alpha / tests)
-    if question.alternative == "greater":
-        p, upper = np.where(value > null, p, 1 - p * (ends - 1)), upper + np.inf
-    elif question.alternative == "less":
-        p, lower = np.where(value < null, p, 1 - p * (ends - 1)), lower - np.inf
-    p = np.where(known, p, np.nan)
-    p = holm(p) if question.adjust == "holm" else np.minimum(tests * p, 1)
-    if logged:
-        with np.errstate(over="ignore"):
-            se, (value, lower, upper) = se * np.exp(value), np.exp([value, lower, upper])
+    So does a ratio of two groups' ratios, for which no difference of means gives a test.
+    """
     if question.relative:
-        value, lower, upper = np.maximum([value, lower, upper], 0) - (1 if question.scale == "lift" else 0)
-    numbers = np.where(known, [value, se, lower, upper, p], np.nan)
-    return dict(zip(("estimate", "std.error", "conf.low", "conf.high", "p.value"), numbers, strict=True))
+        top, bottom = compared.means
+        if (least := (bottom.value if compared.is_slope else np.minimum(top.value, bottom.value)).min()) <= 0:
+            raise OptionError(
+                f"A {question.scale} needs means above 0, but one is {least:.4g}. Use scale='difference', or "
+                "for a response that is never negative fit with family='poisson'."
+            )
+        if not (question.between or record.facts.penalised) and isinstance(rule := record.exact_rule, DeltaRule):
+            null = 0.0 if compared.is_slope else 1.0
+            return _Effects(RatioBounds.of(rule, compared.means, plain and plain.means, null), null, compared.is_slope)
+    bounds = record.bounds_of(compared.estimands(question), plain and plain.estimands(question))
+    return _Effects(bounds, logged=question.relative)
 
 
-def holm(p: Array) -> Array:
-    """Step down from the least p-value. NaN is no test."""
-    order, adjusted = np.argsort(p), np.empty(len(p))
-    remaining = np.count_nonzero(~np.isnan(p)) - np.arange(len(p))
-    adjusted[order] = np.minimum(np.maximum.accumulate(remaining * p[order]), 1)
-    return adjusted
+@dataclass(frozen=True)
+class _Tests:
+    """One fit's effects, before any adjustment."""
+
+    question: Question
+    labels: list[pd.Index]
+    effects: _Effects
+    known: Array
+    most: float  # that a bound can be from 0, as for a difference of probabilities
+    certified: bool
+
+    @property
+    def ends(self) -> int:
+        """Certified bounds may spend all of α at one end, so a one-sided question gains them nothing."""
+        return 1 if self.question.alternative == "two-sided" or self.certified else 2
+
+    def pvalues(self) -> Array:
+        (found, null, _), alternative = self.effects, self.question.alternative
+        p = found.pvalues(null) / self.ends
+        if alternative != "two-sided":
+            favoured = found.estimate > null if alternative == "greater" else found.estimate < null
+            p = np.where(favoured, p, 1 if self.certified or self.question.planned else 1 - p)
+        return np.where(self.known, p, np.nan)
+
+    def table(self, p: Array, alpha: float) -> pd.DataFrame:
+        (found, _, logged), question = self.effects, self.question
+        value, se, (lower, upper) = found.estimate, found.se, found.interval(self.ends * alpha)
+        if question.alternative == "greater":
+            upper = upper + np.inf
+        elif question.alternative == "less":
+            lower = lower - np.inf
+        if logged:
+            with np.errstate(over="ignore"):
+                se, (value, lower, upper) = se * np.exp(value), np.exp([value, lower, upper])
+        if question.relative:
+            value, lower, upper = np.maximum([value, lower, upper], 0) - (1 if question.scale == "lift" else 0)
+        numbers = np.where(self.known, [value, se, *np.clip([lower, upper], -self.most, self.most), p], np.nan)
+        # By position, since a column of the user's may share a name with one of ours.
+        table = pd.DataFrame(dict(enumerate([[question.variable] * len(p), *self.labels, *numbers])), copy=False)
+        table.columns = ["term", *(label.name for label in self.labels), *NUMBERS]
+        return table
