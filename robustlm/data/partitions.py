@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, TypeAlias
@@ -29,7 +29,7 @@ class PartitionedRows:
     load: Load
     changes: tuple[Step, ...] = ()
     in_memory: bool = False
-    whole: DaskFrame = None  # the frame that `data` takes its columns from, for `to_frame`
+    whole: DaskFrame = None  # the frame whose columns `data` takes, or whose rows it shuffles, for `to_frame`
 
     def map(self, change: Step) -> PartitionedRows:
         return replace(self, changes=(*self.changes, change))
@@ -56,6 +56,16 @@ class PartitionedRows:
         """
         work = _Tabulation(self.load, (*self.changes, tabulate), empty)
         return self.whole.map_partitions(work, meta=empty, enforce_metadata=False)
+
+
+def shuffled(data: DaskFrame, column: Hashable, partitions: int) -> DaskFrame:
+    """The rows, with all that share a value of `column` in one partition. Dask keeps them, so they move only once."""
+    return data.shuffle(column, npartitions=partitions).map_partitions(_in_fixed_order, meta=data._meta).persist()
+
+
+def _in_fixed_order(partition: pd.DataFrame) -> pd.DataFrame:
+    """Shuffled rows arrive in any order, and the same call must give the same answer."""
+    return partition.take(pd.util.hash_pandas_object(partition).to_numpy().argsort())
 
 
 class _Tabulation:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robustlm.data.frames import Frame, is_partitioned
-from robustlm.data.partitions import DaskFrame, PartitionedRows
+from robustlm.data.partitions import DaskFrame, PartitionedRows, shuffled
 from robustlm.data.selection import Selection, Tally
 from robustlm.data.types import ColumnType
+from robustlm.design.dependence import check_clusters
 from robustlm.design.design import Design, labelled
 from robustlm.design.reader import Reader, Values, condition, make_reader, read_subset, subset_reader
 from robustlm.design.request import WEIGHT_ROLES, Request, warn_of_missing
@@ -29,6 +32,7 @@ from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, Rows
 
 PROBE_ROWS = 50  # enough to learn the factors' types and shapes
+SHUFFLED_ROWS = 2**18  # in a partition. Fewer would make more tasks, and more would not fit in the cache
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class PartitionedDesign(Design):
     """Row-wise results are lazy Dask collections. `frame` has only the columns that the fit reads."""
 
     given: DaskFrame = None
-    source: DaskFrame = None  # all columns of the rows in the subset, and any weights
+    source: DaskFrame = None  # all columns of the rows in the subset, and any weights and clusters
 
     @property
     def data(self) -> object:
@@ -59,12 +63,14 @@ class PartitionedDesign(Design):
 
 
 def from_partitions(text: str, given: DaskFrame, request: Request) -> Design:
-    if request.cluster is not None or request.serial is not None or request.strata is not None:
+    if isinstance(request.cluster, list | tuple) and len(request.cluster) == 1:
+        request = replace(request, cluster=request.cluster[0])
+    if isinstance(request.cluster, list | tuple) or request.serial is not None or request.strata is not None:
         raise OptionError(
-            "cluster=, serial= and strata= need all rows in memory, so they do not run on a Dask DataFrame. "
-            "Aggregate first."
+            "Two-way clusters, serial= and strata= need all rows in memory, so they do not run on a Dask DataFrame. "
+            "Give one column as cluster=, or aggregate first."
         )
-    source, named = _with_weights(given, request)
+    source, named = _with_columns(given, request)
     source, subset_variables = _in_subset(source, request)
     frame = Frame(source._meta)
     reader = make_reader(text, frame, named)
@@ -93,11 +99,28 @@ def partitioned_design(
     spec: FormulaSpec, given: DaskFrame, source: DaskFrame, request: Request, **counts: Any
 ) -> Design:
     data, columns = _pruned(source, spec.reader), spec.reader.extra_columns
-    merges_files = source.optimize(fuse=False).npartitions != source.npartitions
-    rows = PartitionedRows(source if merges_files else data, partial(_chunks, spec), whole=source)
+    if "cluster" in columns:
+        rows = _by_cluster(spec, data, source)
+    else:
+        merges_files = source.optimize(fuse=False).npartitions != source.npartitions
+        rows = PartitionedRows(source if merges_files else data, partial(_chunks, spec, {}), whole=source)
     return PartitionedDesign(
         spec, rows, data, None, extra_columns=columns, request=request, given=given, source=source, **counts
     )
+
+
+def _by_cluster(spec: FormulaSpec, data: DaskFrame, source: DaskFrame) -> PartitionedRows:
+    """Passes read shuffled partitions, each of them one chunk of whole clusters. Results for each row read `source`."""
+    name = spec.reader.extra_columns["cluster"]
+    data = shuffled(data, Frame(data._meta).keys.get(name, name), len(data) // SHUFFLED_ROWS + 1)
+    counts = PartitionedRows(data, partial(_chunks, spec, {})).reduce(_count_clusters)
+    check_clusters(counts.total(), name)
+    firsts = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
+    return PartitionedRows(data, partial(_chunks, spec, firsts), whole=source)
+
+
+def _count_clusters(chunk: Chunk) -> Counter[int]:
+    return Counter({chunk.number[0]: int(chunk.clusters.max()) + 1})
 
 
 def _pruned(data: DaskFrame, reader: Reader) -> DaskFrame:
@@ -106,10 +129,10 @@ def _pruned(data: DaskFrame, reader: Reader) -> DaskFrame:
     return data[[key for key in data.columns if str(key) in used]]
 
 
-def _with_weights(data: DaskFrame, request: Request) -> tuple[DaskFrame, Request]:
-    """The frame with any weights as columns, and the request with their names."""
+def _with_columns(data: DaskFrame, request: Request) -> tuple[DaskFrame, Request]:
+    """The frame with any weights and clusters as columns, and the request with their names."""
     tokenize, names = require("dask.base", "dask").tokenize, {}
-    for role in WEIGHT_ROLES:
+    for role in (*WEIGHT_ROLES, "cluster"):
         given = names[role] = getattr(request, role)
         if is_partitioned(given) and given.name in data.columns and tokenize(given) == tokenize(data[given.name]):
             names[role] = given.name
@@ -188,14 +211,17 @@ def _count_rows(reader: Reader, partition: pd.DataFrame) -> tuple[Tally, float, 
     return selection.tally, selection.length if counts is None else counts.sum(), seen
 
 
-def _chunks(spec: FormulaSpec, partition: pd.DataFrame, number: int) -> list[Chunk]:
+def _chunks(spec: FormulaSpec, firsts: Mapping[int, int], partition: pd.DataFrame, number: int) -> list[Chunk]:
+    """`firsts` has the code of each partition's first cluster."""
     selection = spec.reader.training_rows(Frame(partition))
     values = spec.reader.values(selection) if selection.length else []
     if not selection.length:
         return []
-    chunk = spec.training_rows(selection, values)
     index = partition.index if selection.rows is None else partition.index[selection.rows]
-    return replace(chunk, labels=index, number=(number,)).split()
+    chunk = replace(spec.training_rows(selection, values), labels=index, number=(number,))
+    if (name := spec.reader.extra_columns.get("cluster")) is None:
+        return chunk.split()
+    return [replace(chunk, clusters=firsts.get(number, 0) + pd.factorize(selection.copy_of(name))[0])]
 
 
 def _lessons(reader: Reader, position: int, node: Node, partition: pd.DataFrame, number: int) -> list[object]:

@@ -12,6 +12,7 @@ import numpy as np
 from robustlm.errors import OptionError, check_choice, check_count, check_number, listing
 from robustlm.families.base import Family
 from robustlm.methods import METHODS, Method
+from robustlm.methods.blockwise import BlockMethod
 
 PENALTIES = ("lasso", "ridge")
 
@@ -80,6 +81,8 @@ class Options:
         if setting.partitioned and not method.partitioned:
             able = listing(name for name, other in METHODS.items() if other.partitioned)
             return f"method={method.name!r} needs all rows in memory. On a Dask DataFrame use one of {able}."
+        if setting.partitioned and setting.clustered and isinstance(method, BlockMethod):
+            return f"method={method.name!r} cannot deal clusters into blocks on a Dask DataFrame. Use the default."
         if setting.absorbed:
             unoffered = {
                 f"method={method.name!r}": not method.absorbs,

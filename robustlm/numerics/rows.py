@@ -191,7 +191,8 @@ class Streamed:
         return replace(self, changes=(*self.changes, change))
 
     def paired(self, other: Streamed) -> Streamed:
-        return replace(self, changes=(partial(through_both, self.changes, other.changes),))
+        pieces = partial(_pieces_of_both, self.pieces, other.pieces)
+        return Streamed(self.source.paired(other.source), pieces, (partial(_each, self.changes, other.changes),))
 
     def reduce(self, summarise: Callable[[Any], Any]) -> Any:
         return self.source.reduce(partial(_streamed, self.pieces, (*self.changes, summarise)))
@@ -203,6 +204,14 @@ def through(changes: Sequence[Callable[[Any], Any]], item: Any) -> Any:
 
 def through_both(first: Sequence[Callable[[Any], Any]], second: Sequence[Callable[[Any], Any]], item: Any) -> Any:
     return through(first, item), through(second, item)
+
+
+def _pieces_of_both(first: Callable[[Any], Sequence[Any]], second: Callable[[Any], Sequence[Any]], pair: Any) -> Any:
+    return list(zip(first(pair[0]), second(pair[1]), strict=True))
+
+
+def _each(first: Sequence[Callable[[Any], Any]], second: Sequence[Callable[[Any], Any]], pair: Any) -> Any:
+    return through(first, pair[0]), through(second, pair[1])
 
 
 def _streamed(pieces: Callable[[Any], Sequence[Any]], changes: Sequence[Callable[[Any], Any]], chunk: Any) -> Any:

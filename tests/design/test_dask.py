@@ -14,7 +14,8 @@ from numpy.testing import assert_allclose
 
 import robustlm
 from robustlm.data import partitions
-from tests.data import RESPONSES, mixed
+from robustlm.design import distributed
+from tests.data import RESPONSES, mixed, summary_without_rows
 
 
 def frames(n=3000):
@@ -107,7 +108,11 @@ def test_blocks_are_random_and_not_partitions(method, family):
     ("formula", "options", "name"),
     [
         *(("y ~ x", {"method": method}, method) for method in ("lad", "rgd", "bjl")),
-        ("y ~ x", {"cluster": "id"}, "cluster="),
+        ("y ~ x", {"cluster": ["id", "g"]}, "Two-way"),
+        ("y ~ x", {"cluster": "id", "method": "mom"}, "mom"),
+        ("y ~ x", {"cluster": np.ones(3000)}, "cluster="),
+        ("y ~ x", {"strata": "g"}, "strata="),
+        ("y ~ x", {"serial": "id"}, "serial="),
         ("y ~ x", {"lasso": "cv"}, "lasso="),
         ("y ~ x", {"weights": np.ones(3000)}, "weights="),
         *(
@@ -151,7 +156,7 @@ def from_files(df, folder, kind):
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
-@pytest.mark.parametrize("options", [{}, {"subset": "z > 2"}])
+@pytest.mark.parametrize("options", [{}, {"subset": "z > 2"}, {"cluster": "id"}])
 def test_results_can_be_assigned_to_the_frame(kind, options, tmp_path):
     df = frames(400)[0]
     ddf = from_files(df, tmp_path, kind)
@@ -171,6 +176,75 @@ def test_parquet_files_that_dask_merges(columns, tmp_path):
     assert_allclose(assigned.fit, res.predict(df))
     assert_allclose(assigned.share.dropna(), res.weights.compute().dropna())
     assert res.weights.sum().compute() == pytest.approx(assigned.share.sum())
+
+
+@pytest.fixture
+def small_shuffle(monkeypatch):
+    monkeypatch.setattr(distributed, "SHUFFLED_ROWS", 200)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"family": family} for family in RESPONSES),
+        {"method": "ols", "weights": "w", "freq_weights": "f"},
+        {"method": "ols", "family": "multinomial"},
+        {"method": "huber", "subset": "id < 3"},  # some shuffled partitions are empty
+        {"family": "poisson", "balance": "g"},
+    ],
+    ids=str,
+)
+def test_clusters_equal_those_in_memory(options, small_shuffle):
+    df, ddf = frames(600)
+    formula = f"{RESPONSES[options.get('family', 'gaussian')]} ~ x + g"
+    spread, local = (robustlm.fit(formula, data, cluster="id", **options) for data in (ddf, df))
+    assert_allclose(spread.conf_int(), local.conf_int(), rtol=1e-6)
+    assert summary_without_rows(spread) == summary_without_rows(local)
+
+
+@pytest.mark.parametrize(
+    "labelled",
+    [
+        lambda part: part.assign(id=part.id.where(part.index != 590)),  # whole numbers, but floats in one partition
+        lambda part: part.assign(id=("u" + part.id.astype(str)).astype("category")),  # each has its own categories
+        lambda part: part.set_index("id"),
+    ],
+    ids=["gaps", "categories", "index"],
+)
+def test_a_cluster_is_found_in_every_partition(labelled, small_shuffle):
+    df = frames(600)[0]
+    parts = [labelled(df[start : start + 100]) for start in range(0, 600, 100)]
+    ddf = dd.from_delayed(list(map(dask.delayed, parts)), meta=parts[0][:0], verify_meta=False)
+    spread, local = (robustlm.fit("y ~ x", data, cluster="id", method="ols") for data in (ddf, labelled(df)))
+    assert_allclose(spread.bse, local.bse)
+
+
+def test_what_follows_a_clustered_fit(small_shuffle):
+    df, ddf = frames(600)
+    spread, local = (robustlm.fit("y ~ x + g", data, cluster=data.id // 2) for data in (ddf, df))
+    pd.testing.assert_frame_equal(spread.influence().compute(), local.influence(), rtol=1e-6)
+    assert_allclose(spread.average(by="h"), local.average(by="h"), rtol=1e-6)
+    assert_allclose(pickle.loads(pickle.dumps(spread)).effect("x")["conf.low"], local.effect("x")["conf.low"], 1e-6)
+    assert_allclose(*(robustlm.anova(each.update(". ~ x"), each)["p.value"] for each in (spread, local)), rtol=1e-5)
+    assert_allclose(spread.compare().shifts, local.compare(["catoni", "ols", "huber"]).shifts, atol=1e-6)
+    with pytest.raises(robustlm.RobustlmError, match="cluster= does not run on a Dask"):
+        spread.calibration()
+    with pytest.raises(robustlm.RobustlmError, match="one cluster"):
+        spread.update(cluster="id", subset="id == 1")
+
+
+def test_clusters_are_shuffled_once_on_workers(client, tmp_path, small_shuffle):
+    df, ddf = frames(600)
+
+    def counting(partition, path=tmp_path / "reads"):
+        with path.open("a") as reads:
+            reads.write(".")
+        return partition
+
+    fits = [robustlm.fit("y ~ x + g", ddf.map_partitions(counting, meta=ddf._meta), cluster="id") for _ in range(2)]
+    assert len((tmp_path / "reads").read_text()) <= 2 * 4 * ddf.npartitions  # probing, counting and shuffling
+    assert fits[0].conf_int().equals(fits[1].conf_int())
+    assert_allclose(fits[0].conf_int(), robustlm.fit("y ~ x + g", df, cluster="id").conf_int(), rtol=1e-6)
 
 
 def test_splines_and_files_on_a_cluster(client, tmp_path):

@@ -54,7 +54,7 @@ class Serial(Dependence):
         panel, factor, df = self.periods < len(self.times), 1.0, math.inf
         lag = min(math.floor(4 * (self.periods / 100) ** (2 / 9)), self.periods - 1)
         if panel and self.problem.sample.absorbed:
-            lag, factor = math.floor(self.periods**0.25), small_sample_factor(sandwich, self.times)
+            lag, factor = math.floor(self.periods**0.25), small_sample_factor(sandwich, self.periods, self.times)
             df = math.inf if math.isinf(usual_df(self)) else self.periods - 1.0
         # Bartlett's weights are those of the squares of a moving sum.
         scores = np.pad(group_scores(sandwich, self.times), ((0, 0), (lag, lag)))

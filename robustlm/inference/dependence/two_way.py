@@ -48,6 +48,6 @@ class TwoWay(Dependence):
 
     def usual(self, sandwich: Sandwich) -> UsualErrors:
         """All three sums take the small-sample factor of the fewer clusters, as in fixest."""
-        factor = small_sample_factor(sandwich, self.first, self.second)
+        factor = small_sample_factor(sandwich, self.count, self.first, self.second)
         scores = [as_units(group_scores(sandwich, codes), factor) for codes in self.groupings]
         return UsualErrors("two-way CR1", scores, usual_df(self))

@@ -31,6 +31,8 @@ def calibration(population: Population, by: Values, bins: int) -> pd.DataFrame:
     record, roles = population.record, population.roles
     check_count("bins", bins)
     record.without_absorbed("calibration()")
+    if population.new is None and record.facts.clusters and not record.design.rows.in_memory:
+        raise OptionError("calibration() with cluster= does not run on a Dask DataFrame. Pass whole clusters as new.")
     blocks, labels = population.blocks(list(roles.dependence.values()), by)
     groupings = record.design.groupings if population.new is None else _new_groupings(blocks, roles)
     size = "exposure" if roles.exposure is not None else "weight" if population.weighted else None
