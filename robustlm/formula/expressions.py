@@ -17,7 +17,7 @@ from typing import Literal
 
 from robustlm.errors import FormulaError, LimitError, listing, suggestion
 from robustlm.formula.limits import MAX_NESTING, MAX_TOKENS, brief
-from robustlm.formula.tokens import CLOSING, Token
+from robustlm.formula.tokens import CLOSING, Cursor, Token
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in", "not in")
 _LOOSEST_FIRST = [
@@ -123,19 +123,12 @@ def leading_column(name: str, after: str, columns: Collection[str]) -> str | Non
     return None
 
 
-class _Parser:
+class _Parser(Cursor):
     """Precedence climbing."""
 
     def __init__(self, text: str, tokens: Sequence[Token], columns: Collection[str]) -> None:
-        self.text, self.tokens, self.columns, self.at = text, tokens, columns, 0
-
-    def peek(self, ahead: int = 0) -> str:
-        return self.tokens[self.at + ahead].text if self.at + ahead < len(self.tokens) else ""
-
-    def accept(self, *symbols: str) -> str:
-        symbol = self.peek() if self.peek() in symbols else ""
-        self.at += bool(symbol)
-        return symbol
+        super().__init__(text, tokens)
+        self.columns = columns
 
     def expect(self, symbol: str) -> None:
         if self.peek() != symbol:
@@ -147,9 +140,6 @@ class _Parser:
             raise SyntaxError
         self.at += 1
         return self.tokens[self.at - 1]
-
-    def since(self, first: int) -> str:
-        return self.text[self.tokens[first].start : self.tokens[self.at - 1].end]
 
     def operator(self, symbol: str, first: int, *args: Node) -> Node:
         node = Node("operator", symbol, self.since(first), args)

@@ -21,7 +21,7 @@ SPARSE_FROM = 8  # indicator columns in a term
 SPARSE_CELLS = 50_000  # below this, dense is quicker whatever the width
 
 LevelList = list[Hashable] | None  # None for a numeric factor
-Plan = tuple[tuple[str, tuple[tuple[int, bool], ...]], ...]  # each piece's term, and its (factor, coded in full?)
+Plan = list[tuple[str, list[tuple[int, bool]]]]  # each piece's term, and whether each factor in it is coded in full
 
 
 @dataclass(frozen=True)
@@ -47,41 +47,20 @@ class Piece:
         return math.prod([len(coding.suffixes) for coding in self.codings])
 
 
-class _Prototype:
-    """Stands for a factor while patsy decides which codings are redundant."""
-
-    origin = None
-
-    def __init__(self, number: int, categorical: bool) -> None:
-        self.number, self.categorical = number, categorical
-
-    def name(self) -> str:
-        return f"f{self.number}"
-
-    def memorize_passes_needed(self, state: object, environment: object) -> int:
-        return 0
-
-    def eval(self, state: object, data: object) -> Array:
-        return np.array([False, True], bool if self.categorical else float)
-
-
 @lru_cache(maxsize=256)
 def _plan(formula: Formula, categorical: tuple[bool, ...]) -> Plan:
-    prototypes = {factor: _Prototype(i, categorical[i]) for i, factor in enumerate(formula.predictors)}
+    """Ask patsy which factors to code in full, by giving it a stand-in with two values for each factor."""
+    stand_ins = {factor: patsy.LookupFactor(str(i)) for i, factor in enumerate(formula.predictors)}
+    data = {str(i): np.array([0, 1], bool if has_levels else float) for i, has_levels in enumerate(categorical)}
     terms = ((), *formula.terms) if formula.intercept else formula.terms
-    labels = {patsy.Term([prototypes[factor] for factor in term]): term_label(term) for term in terms}
-    (design,) = patsy.design_matrix_builders([list(labels)], lambda: iter([{}]), patsy.EvalEnvironment([{}]))
-    return tuple(
-        (
-            labels[term],
-            tuple(
-                (f.number, f.categorical and len(piece.contrast_matrices[f].column_suffixes) == 2)
-                for f in piece.factors
-            ),
-        )
-        for term, pieces in design.term_codings.items()
-        for piece in pieces
-    )
+    labels = {patsy.Term([stand_ins[factor] for factor in term]): term_label(term) for term in terms}
+    (design,) = patsy.design_matrix_builders([list(labels)], lambda: iter([data]), patsy.EvalEnvironment([{}]))
+    plan = []
+    for term, pieces in design.term_codings.items():
+        for piece in pieces:
+            full = [factor for factor, coding in piece.contrast_matrices.items() if len(coding.column_suffixes) == 2]
+            plan.append((labels[term], [(int(factor.name()), factor in full) for factor in piece.factors]))
+    return plan
 
 
 def lay_out(
@@ -89,13 +68,9 @@ def lay_out(
 ) -> list[Piece]:
     """`widths` holds a numeric factor's columns, or a categorical one's levels."""
     categorical = tuple(each is not None for each in levels)
-    least = {
-        factor: (width - is_categorical, is_categorical)
-        for factor, width, is_categorical in zip(formula.predictors, widths, categorical, strict=True)
-    }
+    with_levels = set(itertools.compress(formula.predictors, categorical))
     for term in formula.terms:
-        check_columns(math.prod(least[factor][0] for factor in term), term_label(term))
-        if sum(least[factor][1] for factor in term) > MAX_FACTORS_IN_TERM:
+        if len(with_levels.intersection(term)) > MAX_FACTORS_IN_TERM:
             raise LimitError(
                 f"{brief(term_label(term))} crosses more than {MAX_FACTORS_IN_TERM} categorical factors. "
                 "Use lower-order interactions."
@@ -108,7 +83,7 @@ def lay_out(
         codings = [
             categorical_coding(i, formula.predictors[i].label, levels[i] or [], contrasts[i], full)
             if categorical[i]
-            else numeric_coding(i, widths[i])
+            else Coding(i, [""] if widths[i] == 1 else [f"[{j}]" for j in range(widths[i])])
             for i, full in factors
         ]
         cells = math.prod(len(coding.suffixes) for coding in codings if coding.indicators is not None)
@@ -120,10 +95,6 @@ def lay_out(
                 "Drop the term, or check any filter."
             )
     return [piece for piece in pieces if piece.width]
-
-
-def numeric_coding(factor: int, width: int) -> Coding:
-    return Coding(factor, [""] if width == 1 else [f"[{j}]" for j in range(width)])
 
 
 def _contrast_matrix(contrast: Any, levels: Sequence[Hashable], full: bool) -> patsy.ContrastMatrix:

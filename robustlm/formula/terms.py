@@ -15,12 +15,13 @@ from robustlm.errors import FormulaError, LimitError
 from robustlm.formula.expressions import COMPARISONS, unknown_name
 from robustlm.formula.factors import Factor, as_categorical, column_factor, read_factor
 from robustlm.formula.limits import brief, check_columns
-from robustlm.formula.tokens import Token, split, tokenize
+from robustlm.formula.tokens import Cursor, Token, split, tokenize
 
 Term = tuple[Factor, ...]
 Terms = dict[frozenset[str], Term]  # in order of appearance, keyed so that a:b is b:a
 
 _OPERATORS = {"+", "-", "*", "/", ":", "**", "^", "%in%"}
+_CROSSINGS = [("*", "/"), ("%in%",), (":",)]  # the operators that make interactions, from the loosest
 _LOOSE = {*COMPARISONS, "!", "&", "&&"} - {"in"}  # in R they bind more loosely than +
 _MAX_PRODUCTS = 500_000
 
@@ -133,25 +134,14 @@ def _absorbed(reader: TermReader) -> tuple[Term, ...]:
     return tuple(tuple(map(as_categorical, term)) for term in terms)
 
 
-class TermReader:
+class TermReader(Cursor):
     """Recursive descent, from the loosest operator to the tightest."""
 
     def __init__(self, text: str, tokens: list[Token], columns: Collection[str], unlisted: frozenset[str]) -> None:
-        self.text, self.tokens, self.columns, self.unlisted = text, tokens, columns, unlisted
-        self.at = self.products = 0
+        super().__init__(text, tokens)
+        self.columns, self.unlisted, self.products = columns, unlisted, 0
         self.factors: dict[Factor, Factor] = {}  # the first spelling of each stands
         self.not_removed: list[str] = []
-
-    def peek(self) -> str:
-        return self.tokens[self.at].text if self.at < len(self.tokens) else ""
-
-    def accept(self, *symbols: str) -> str:
-        symbol = self.peek() if self.peek() in symbols else ""
-        self.at += bool(symbol)
-        return symbol
-
-    def since(self, first: int) -> str:
-        return self.text[self.tokens[first].start : self.tokens[self.at - 1].end]
 
     def unexpected(self) -> FormulaError:
         found = f"{self.peek()!r} is not expected" if self.peek() else "a term is missing at the end"
@@ -194,34 +184,21 @@ class TermReader:
             self.not_removed += map(term_label, unwanted.values())
         return kept
 
-    def product(self) -> tuple[Terms, bool | None]:
+    def product(self, rank: int = 0) -> tuple[Terms, bool | None]:
+        """Terms joined by the operators of this rank in `_CROSSINGS`, or by tighter ones."""
+        if rank == len(_CROSSINGS):
+            return self.power()
         first = self.at
-        terms, intercept = self.nesting()
-        while symbol := self.accept("*", "/"):
-            right, asked = self.nesting()
+        terms, intercept = self.product(rank + 1)
+        while symbol := self.accept(*_CROSSINGS[rank]):
+            right, asked = self.product(rank + 1)
             self.check_operands(first, terms, right, intercept, asked)
             if symbol == "*":
-                terms = _union(terms, right, self.cross(terms, right, first))
-            else:
+                terms = _union(_union(terms, right), self.cross(terms, right, first))
+            elif symbol == "/":
                 terms = _union(terms, self.cross(_together(terms), right, first))
-        return terms, intercept
-
-    def nesting(self) -> tuple[Terms, bool | None]:
-        first = self.at
-        terms, intercept = self.interaction()
-        while self.accept("%in%"):
-            right, asked = self.interaction()
-            self.check_operands(first, terms, right, intercept, asked)
-            terms = self.cross(terms, _together(right), first)
-        return terms, intercept
-
-    def interaction(self) -> tuple[Terms, bool | None]:
-        first = self.at
-        terms, intercept = self.power()
-        while self.accept(":"):
-            right, asked = self.power()
-            self.check_operands(first, terms, right, intercept, asked)
-            terms = self.cross(terms, right, first)
+            else:
+                terms = self.cross(terms, _together(right) if symbol == "%in%" else right, first)
         return terms, intercept
 
     def power(self) -> tuple[Terms, bool | None]:
@@ -324,10 +301,6 @@ def _together(terms: Terms) -> Terms:
     return {frozenset(factor.code for factor in term): term}
 
 
-def _union(*parts: Terms) -> Terms:
-    """The first spelling of a term stands."""
-    terms: Terms = {}
-    for part in parts:
-        for key, term in part.items():
-            terms.setdefault(key, term)
-    return terms
+def _union(first: Terms, second: Terms) -> Terms:
+    """The terms of both. One that both have keeps its first spelling."""
+    return first | second | first

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from robustlm.errors import FormulaError, LimitError
@@ -30,6 +31,26 @@ class Token(NamedTuple):
     start: int
     end: int
     depth: int  # brackets that enclose it; a bracket does not enclose itself
+
+
+class Cursor:
+    """A position in some of a formula's tokens, which a parser moves forward as it reads them."""
+
+    def __init__(self, text: str, tokens: Sequence[Token]) -> None:
+        self.text, self.tokens, self.at = text, tokens, 0
+
+    def peek(self, ahead: int = 0) -> str:
+        return self.tokens[self.at + ahead].text if self.at + ahead < len(self.tokens) else ""
+
+    def accept(self, *symbols: str) -> str:
+        """Move past the next token if it is one of `symbols`, and return it. Otherwise return the empty string."""
+        if (symbol := self.peek()) not in symbols:
+            return ""
+        self.at += 1
+        return symbol
+
+    def since(self, first: int) -> str:
+        return self.text[self.tokens[first].start : self.tokens[self.at - 1].end]
 
 
 def tokenize(formula: str) -> list[Token]:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from robustlm.errors import listing
 
 
@@ -44,6 +46,11 @@ NUMBER = Such(
     "a finite number", lambda value: type(value) is not bool and isinstance(value, int | float) and math.isfinite(value)
 )
 WHOLE = Such("a whole number", lambda value: type(value) is int)
+
+
+def listed(value: Any) -> Any:
+    """An array as the nested lists that a schema describes. Anything else is returned as it is."""
+    return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def insist(holds: object, problem: str) -> None:

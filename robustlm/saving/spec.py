@@ -36,7 +36,7 @@ from robustlm.numerics.matrix import Matrix
 from robustlm.numerics.rows import PER_ROW, Chunk, MemoryRows, gather
 from robustlm.saving.migrations import format1, format1_spec
 from robustlm.saving.migrations.format1_spec import OLD_MEANINGS
-from robustlm.saving.shapes import check
+from robustlm.saving.shapes import check, listed
 from robustlm.saving.spec_checks import check_parts
 from robustlm.saving.spec_schema import COLUMN_TYPE, LABEL, LEARNED, SPEC
 
@@ -62,7 +62,7 @@ def to_state(spec: Spec) -> dict[str, Any]:
     """In the shape of `spec_schema.SPEC`. The caller's functions are left out, and listed by name."""
     family = _family_to_state(spec.family)
     if isinstance(spec, MatrixSpec):
-        own = {"names": spec.names, "named": spec.named, "response": spec.response, "constant": _listed(spec.constant)}
+        own = {"names": spec.names, "named": spec.named, "response": spec.response, "constant": listed(spec.constant)}
         return {"kind": "matrix", "family": family, **own}
     reader, formula = spec.reader, spec.formula
     factors = (_factor_to_state(reader, position) for position in range(len(formula.factors)))
@@ -88,10 +88,6 @@ def to_state(spec: Spec) -> dict[str, Any]:
         "functions": sorted(own_functions(spec)),
         "modules": modules,
     }
-
-
-def _listed(values: np.ndarray | None) -> list[Any] | None:
-    return None if values is None else values.tolist()
 
 
 def _labels(labels: Sequence[object]) -> list[object]:
@@ -136,7 +132,7 @@ def _learned_to_state(state: State) -> Plain:
         return {"kind": "lookup", "labels": state.value.index.tolist(), "values": state.value.tolist()}
     kind = next(kind for kind, each in _CLASSES.items() if isinstance(state, each))
     pairs = zip(LEARNED[kind], vars(state).values(), strict=True)
-    return {"kind": kind, **{k: _listed(np.atleast_1d(v)) if k in _ARRAYS and v is not None else v for k, v in pairs}}
+    return {"kind": kind, **{k: listed(np.atleast_1d(v)) if k in _ARRAYS and v is not None else v for k, v in pairs}}
 
 
 def _block(piece: Piece, term: int | None) -> Plain:
@@ -144,8 +140,8 @@ def _block(piece: Piece, term: int | None) -> Plain:
         {
             "factor": c.factor,
             "suffixes": c.suffixes,
-            "indicators": _listed(c.indicators),
-            "contrasts": _listed(c.contrasts),
+            "indicators": listed(c.indicators),
+            "contrasts": listed(c.contrasts),
         }
         for c in piece.codings
     ]

@@ -22,6 +22,7 @@ from robustlm.formula.factors import Factor, column_factor, label_of
 from robustlm.formula.terms import TermReader, assemble, term_label
 from robustlm.formula.tokens import Token, split, tokenize
 from robustlm.formula.vocabulary.operators import Operand, like
+from robustlm.saving.shapes import listed
 
 State = Mapping[str, Any]
 
@@ -77,7 +78,7 @@ def upgrade(old: State) -> dict[str, Any]:
     family = {"name": old["family"], "options": {}, "classes": old["classes"]}
     if "formula" not in old:
         same = {name: old[name] for name in ("names", "named", "response")}
-        return {"kind": "matrix", "family": family, **same, "constant": _listed(old["constant"])}
+        return {"kind": "matrix", "family": family, **same, "constant": listed(old["constant"])}
     text = old["formula"]
     left, right = split(tokenize(text), "~")
     reader = _OldReader(text, right, old["columns"], frozenset(old["unlisted"]))
@@ -115,17 +116,13 @@ def upgrade(old: State) -> dict[str, Any]:
             {
                 "term": terms[piece["term"]] if piece["codings"] else None,
                 "sparse": piece["sparse"],
-                "codings": [{name: _listed(value) for name, value in each.items()} for each in piece["codings"]],
+                "codings": [{name: listed(value) for name, value in each.items()} for each in piece["codings"]],
             }
             for piece in old["pieces"]
         ],
         "roles": old["extra_columns"],
         **{name: old[name] for name in ("constants", "functions", "modules")},
     }
-
-
-def _listed(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def _learned(states: State, calls: Sequence[ast.Call]) -> dict[str, State]:
@@ -137,7 +134,7 @@ def _learned(states: State, calls: Sequence[ast.Call]) -> dict[str, State]:
 
 
 def _state(old: State, call: ast.Call) -> State:
-    new = {name: _listed(value) for name, value in old.items()}
+    new = {name: listed(value) for name, value in old.items()}
     match new:
         case {"value": value}:
             return {"kind": "summary", "value": value}
@@ -168,8 +165,8 @@ class _OldReader(TermReader):
         self.own: set[str] = set()  # the user's variables
         self.calls: dict[str, list[ast.Call]] = {}  # of each expression
 
-    def peek(self) -> str:
-        return ":" if super().peek() == "%in%" else super().peek()
+    def peek(self, ahead: int = 0) -> str:
+        return ":" if super().peek(ahead) == "%in%" else super().peek(ahead)
 
     def factor(self, first: int) -> Factor:
         return self.rewritten(self.tokens[first : self.at])
