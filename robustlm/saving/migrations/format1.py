@@ -1,12 +1,12 @@
 """Format 1 as format 2. Coefficients, errors and predictions stay; bounds follow today's rule.
 
-Format 1 holds no largest effects, so its bounds cut none: they take its variance, skew and way to the plain fit.
+The result goes straight on to format2.py, so the parts of format 2 which that migration discards are left out.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,25 +21,23 @@ State = Mapping[str, Any]
 
 def upgrade(old: State, family: Family) -> State:
     facts, totals, caveats = old["facts"], old["totals"], old["caveats"]
-    noise, rule, kind = old["noise_rule"], old["mean_rule"], old["bounds_kind"]
+    noise, rule = old["noise_rule"], old["mean_rule"]
     return {
         "version": 2,
         "spec": old["spec"],
         "fit": _fit(facts),
-        "fence": {"columns": np.zeros(0, np.intp), "limits": np.zeros((2, 0)), "edges": np.zeros((2, 0))},
         "totals": {
             **_renamed(totals, absolute="magnitude", squared_residuals="squares", r_squared="rsquared"),
             **_renamed(totals, rows_trimmed="trimmed", rows_negative="negative"),
-            **_kept(totals, "observed fitted largest_row largest_share largest_kept"),
+            **_kept(totals, "observed fitted"),
             "advised_family": "poisson",
         },
         "burdens": [],
         "caveats": {**_kept(caveats, "errors contradicted"), "unseen_directions": caveats["n_alone"]},
-        "bounds": {"kind": kind, **_renamed(old["bounds"], estimate="estimate", standard_error="se")}
-        | _BOUNDS[kind](old["bounds"], family),
+        "bounds": _bounds(old["bounds"], old["bounds_kind"], family),
         "covariance": old["covariance"],
         "excess_risk_bound": old["excess_risk"],
-        "mean_bounds": rule and _mean_bounds(rule, family, facts["nobs"]),
+        "mean_bounds": rule and _mean_bounds(rule),
         "observations": noise and {**_kept(noise, "quantiles power"), "rows": facts["nobs"]},
         "absorbed": None,
         "connections": [],
@@ -86,34 +84,28 @@ def _fit(facts: State) -> State:
     }
 
 
-def _estimated(old: State, family: Family) -> dict[str, Any]:
+def _bounds(old: State, kind: str, family: Family) -> State:
+    common = {"kind": kind, **_renamed(old, estimate="estimate", standard_error="se")}
+    if kind == "normal":
+        return {**common, "df": math.inf}
+    if kind == "certified":
+        blocks = _renamed(old, block_estimates="offsets", block_precisions="precisions")
+        return {**common, **blocks, "plain": old["plain"], "plain_sd": old["sd"]}
     unit, k = np.maximum(old["spread"], 1e-300), len(old["spread"])
     return {
-        **{name: np.zeros(k) for name in ("pooled_second", "pooled_third", "second_per_square", "third_per_cube")},
+        **common,
         "centre": old["centre"],
         "unit": unit,
         "other_effects": np.column_stack(
             [(old["plain"] - old["centre"]) / unit, np.ones(k), old["skew"] * (not family.bounded)]
         ),
         "largest_effects": np.zeros((k, 6, 0)),
-        "informing_units": np.ones(k),
         "widening": np.ones(k),
-        "span": np.ones(k),
         "df": np.full(k, old["df"], float),
-        "link": family.link.name,
     }
 
 
-_BOUNDS: dict[str, Callable[[State, Family], dict[str, Any]]] = {
-    "normal": lambda old, _: {"df": math.inf},
-    "estimated": _estimated,
-    "certified": lambda old, _: _renamed(
-        old, plain="plain", plain_sd="sd", block_estimates="offsets", block_precisions="precisions"
-    ),
-}
-
-
-def _mean_bounds(old: State, family: Family, rows: int) -> State:
+def _mean_bounds(old: State) -> State:
     common = {"axes": old["axes"], "variances": old["variances"].clip(0)}
     if not old["shifts"].size:
         return {"kind": "normal", **common, "df": math.inf}
@@ -126,10 +118,4 @@ def _mean_bounds(old: State, family: Family, rows: int) -> State:
         "to_plain": to_plain - to_centre,
         "giant_directions": np.zeros((0, len(to_centre))),
         "giant_errors": np.zeros((0, 7)),
-        "pooled_second": old["dispersion"],
-        "pooled_third": 0.0,
-        "skew": old["skew"] * (not family.bounded),
-        "information": old["curvature"],
-        "score_terms": rows,
-        "link": family.link.name,
     }
