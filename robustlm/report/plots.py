@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = "osD^vP<>"
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}  # a legend to the right of its panel
 MOST_POINTS = 20_000
 MOST_TICKS = 30
 
@@ -48,27 +50,10 @@ def _scatter(ax: Axes, x: Array, y: Array, trimmed: Array) -> None:
         shown = np.unique(np.concatenate([shown[:: len(x) // MOST_POINTS + 1], *extremes]))
     kept, cut = shown[~trimmed[shown]], shown[trimmed[shown]]
     many = len(shown) > 2000
-    ax.scatter(
-        x[kept],
-        y[kept],
-        s=8 if many else 16,
-        color=COLOURS[0],
-        alpha=0.35 if many else 0.7,
-        linewidths=0,
-        rasterized=many,
-    )
+    draw = partial(ax.scatter, linewidths=0, rasterized=many)
+    draw(x[kept], y[kept], s=8 if many else 16, color=COLOURS[0], alpha=0.35 if many else 0.7)
     if cut.size:
-        size = 22 if cut.size < 200 else 6
-        ax.scatter(
-            x[cut],
-            y[cut],
-            s=size,
-            color=COLOURS[1],
-            marker="D",
-            linewidths=0,
-            label="down-weighted",
-            rasterized=cut.size > 2000,
-        )
+        draw(x[cut], y[cut], s=22 if cut.size < 200 else 6, color=COLOURS[1], marker="D", label="down-weighted")
 
 
 def residuals(ax: Axes, fitted: Array, residual: Array, trimmed: Array) -> None:
@@ -169,7 +154,7 @@ def effect(ax: Any, x: Sequence[Any], series: Mapping[str, Array], curve: bool, 
         ax.set_xticks(range(0, len(x), step), list(map(str, x[::step])), parse_math=False, **slant)
         ax.set_xlim(-0.5, len(x) - 0.5)
     if len(series) > 1:
-        _legend(ax, names[2], loc="upper left", bbox_to_anchor=(1, 1))
+        _legend(ax, names[2], **BESIDE)
     _label(ax, f"Effect of {names[0]}", *names[:2])
 
 
@@ -183,7 +168,7 @@ def forest(ax: Axes, terms: Sequence[str], series: Mapping[str, Array], x_label:
     ax.set_yticks(range(len(terms)), terms, parse_math=False)
     ax.set_ylim(len(terms) - 0.5, -0.5)
     if len(series) > 1:
-        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        _legend(ax, **BESIDE)
     _label(ax, "Coefficients", x_label)
 
 
@@ -192,15 +177,9 @@ def path(ax: Axes, thresholds: Array, terms: Sequence[str], changes: Array, defa
     steps = np.arange(len(thresholds))
     ax.axhline(0, color="0.5", linewidth=0.8)
     ax.axvline(steps[thresholds == default][0], color="0.5", linewidth=0.8, linestyle="--")
-    lines = [
-        ax.plot(steps, change, color=COLOURS[i % 8], marker=MARKERS[i % 7], markersize=3.5)[0]
-        for i, change in enumerate(changes.T)
-    ]
-    ax.set_xticks(
-        steps, ["none", *(f"{value:.2g}" + ("\n(default)" if value == default else "") for value in thresholds[1:])]
-    )
-    for text in ax.legend(
-        lines, terms, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small"
-    ).get_texts():
-        text.set_parse_math(False)
+    for i, (term, change) in enumerate(zip(terms, changes.T, strict=True)):
+        ax.plot(steps, change, color=COLOURS[i % 8], marker=MARKERS[i % 7], markersize=3.5, label=term)
+    ticks = [f"{value:.2g}\n(default)" if value == default else f"{value:.2g}" for value in thresholds[1:]]
+    ax.set_xticks(steps, ["none", *ticks])
+    _legend(ax, **BESIDE)
     _label(ax, "From the plain fit to hard truncation", "Truncation threshold", y_label)
