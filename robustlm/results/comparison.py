@@ -21,11 +21,13 @@ from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import total
 from robustlm.report import cells, plots
 from robustlm.report.cells import Cell
+from robustlm.report.listing import Listing
 from robustlm.report.table import Table
 from robustlm.results.facts import row_text
+from robustlm.results.presentation.columns import Column
 from robustlm.results.presentation.figures import chosen_terms, forest_label, forest_series
 from robustlm.results.presentation.summary import rows_line
-from robustlm.results.presentation.tables import side_by_side
+from robustlm.results.presentation.tables import Style, tabulate
 from robustlm.results.record import Record
 
 if TYPE_CHECKING:
@@ -167,17 +169,9 @@ class Comparison:
             f"Shift: how far the coefficients move without the most influential row, {row}, "
             f"as the RMS change in the {what}."
         )
-        return side_by_side(
-            self._records,
-            f"Methods compared for {first.spec.response}",
-            digits,
-            labels,
-            show,
-            False,
-            foot,
-            facts,
-            [note],
-        )
+        columns = {name: Column.of(record) for name, record in self._records.items()}
+        empty = Table(f"Methods compared for {first.spec.response}", ["", *columns], [], foot, facts, [note])
+        return tabulate(columns, empty, Style(digits, show, stars=(), exponentiate=False), Listing(labels))
 
     def plot(self, terms: Sequence[str] | None = None, *, ax: Axes | None = None) -> Figure:
         """A forest plot of the given terms (by default all but the intercept). Returns the figure."""

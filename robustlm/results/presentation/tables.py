@@ -13,13 +13,12 @@ import numpy as np
 from robustlm.errors import OptionError, check_choice, check_count, check_flag, check_number, listing
 from robustlm.report import cells
 from robustlm.report.cells import Cell
-from robustlm.report.listing import Listing, Patterns
+from robustlm.report.listing import Listing
 from robustlm.report.names import Name
 from robustlm.report.table import Table
 from robustlm.results.estimates import meaning_of_exp
 from robustlm.results.presentation.columns import Column
 from robustlm.results.presentation.summary import exp_note
-from robustlm.results.record import Record
 
 STARS = (0.05, 0.01, 0.001)
 
@@ -76,29 +75,9 @@ def own_rows(rows: object, names: Sequence[str], style: Style) -> list[list[Cell
     return [[str(label), *map(cell, values)] for label, values in rows.items()]
 
 
-def side_by_side(
-    records: Mapping[str, Record],
-    title: str,
-    digits: int,
-    labels: Mapping[str, str] | None,
-    show: str,
-    stars: bool = False,
-    foot: Sequence[Sequence[Cell]] = (),
-    facts: Sequence[tuple[str, str]] = (),
-    notes: Sequence[str] = (),
-    *,
-    keep: Patterns = None,
-    drop: Patterns = None,
-    exponentiate: bool = False,
-) -> Table:
-    columns = {name: Column.of(record) for name, record in records.items()}
-    frame = Table(title, ["", *columns], [], foot, facts, notes)
-    return tabulate(columns, frame, Style(digits, show, star_levels(stars), exponentiate), Listing(labels, keep, drop))
-
-
 def tabulate(columns: Mapping[str, Column], frame: Table, style: Style, shown: Listing) -> Table:
     """Fill `frame` with the coefficients, and put the fits' own foot and notes before those that it has."""
-    spelled = _one_order(_one_intercept([_spelled(column, style) for column in columns.values()]))
+    spelled = _common_names([_spelled(column, style) for column in columns.values()])
     terms = {name: entry.term for column in spelled for name, entry in column.items()}
     notes = list(_notes(columns, style, shown.chosen(terms)))
     lines = {}
@@ -137,30 +116,19 @@ def _spelled(column: Column, style: Style) -> dict[str, _Entry]:
     return entries
 
 
-def _one_intercept(columns: list[dict[str, _Entry]]) -> list[dict[str, _Entry]]:
-    """A matrix's 'const' shares a row with a formula's 'Intercept'."""
-    if not any("Intercept" in column for column in columns):
-        return columns
-    return [
-        column
-        if "Intercept" in column or "const" not in column
-        else {"Intercept": replace(column["const"], term="Intercept")}
-        | {k: v for k, v in column.items() if k != "const"}
-        for column in columns
-    ]
-
-
-def _one_order(columns: list[dict[str, _Entry]]) -> list[dict[str, _Entry]]:
-    """b:a shares a row with an earlier fit's a:b."""
-    first: dict[Name, tuple[str, str]] = {}
+def _common_names(columns: list[dict[str, _Entry]]) -> list[dict[str, _Entry]]:
+    """Give a coefficient one name in all the fits: b:a is an earlier fit's a:b, and 'const' is 'Intercept'."""
+    first: dict[Name | str, tuple[str, str]] = {}  # the name and the term under which each first appeared
+    if any("Intercept" in column for column in columns):
+        first["const"] = ("Intercept", "Intercept")
     renamed = []
     for column in columns:
         entries = {}
         for name, entry in column.items():
-            if ":" in entry.term:
-                earlier, term = first.setdefault(Name.of(name, entry.term).unordered, (name, entry.term))
-                if earlier not in column:
-                    name, entry = earlier, replace(entry, term=term)
+            key = Name.of(name, entry.term).unordered if ":" in entry.term else name
+            earlier, term = first.setdefault(key, (name, entry.term))
+            if earlier not in column:
+                name, entry = earlier, replace(entry, term=term)
             entries[name] = entry
         renamed.append(entries)
     return renamed
