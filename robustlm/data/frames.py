@@ -30,13 +30,7 @@ class Frame:
     def __init__(self, given: object) -> None:
         self.data = data = _as_table(given)
         self.extra: dict[str, Column] = {}  # per-row values that the caller gave beside the table
-        keys = (
-            data.columns.tolist()
-            if isinstance(data, pd.DataFrame)
-            else data.column_names
-            if library(data) == "pyarrow"
-            else data.columns
-        )
+        keys = list(data.column_names if library(data) == "pyarrow" else data.columns)
         self.names = tuple(map(str, keys))
         self.keys = dict(zip(self.names, keys, strict=True))
         levels = data.index.names if isinstance(data, pd.DataFrame) else ()
@@ -73,9 +67,9 @@ class Frame:
 
     def to_pandas(self) -> pd.DataFrame:
         self.fetch(self.names)
-        return (
-            self.data if isinstance(self.data, pd.DataFrame) else pd.DataFrame({name: self[name] for name in self.keys})
-        )
+        if isinstance(self.data, pd.DataFrame):
+            return self.data
+        return pd.DataFrame({name: self[name] for name in self.keys})
 
     def aligned(self, values: PerRow, what: str) -> Column:
         """Per-row values from outside the table: pandas objects by their index, anything else by position."""
@@ -123,6 +117,12 @@ class Frame:
                 "To match by position, pass an array."
             )
         return values.reindex(self.index)
+
+
+def column_names(data: Any) -> tuple[str, ...]:
+    """The names that a formula can use in any table, a Dask DataFrame included: its columns, and a named index."""
+    frame = Frame(data._meta if is_partitioned(data) else data)
+    return frame.names + frame.index_names
 
 
 def _as_table(data: Any) -> Any:

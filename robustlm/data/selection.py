@@ -13,9 +13,7 @@ import pandas as pd
 from robustlm.data.frames import Column, Frame
 from robustlm.data.values import Numbers, Value, as_floats, as_value, normalise
 from robustlm.errors import DataError, counted
-from robustlm.numerics import threads
 from robustlm.numerics.matrix import Array
-from robustlm.numerics.rows import CHUNK_ROWS
 
 
 @dataclass(frozen=True)
@@ -44,14 +42,14 @@ class Selection:
         self.rows: Array | None = None  # the positions kept, or None for all
         self.gaps: Counter[str] = Counter()
         self.dropped = self.unweighted = 0
-        self.columns = {name: _cleaned(frame[name]) for name in (*needed, *tolerant)}
-        self.arrays = {name: _numeric_array(column) for name, column in self.columns.items()}
+        given = {name: frame[name] for name in (*needed, *tolerant)}
+        self.columns = {name: normalise(each) if isinstance(each, pd.Series) else each for name, each in given.items()}
         if subset is not None:
             self.keep(subset)
-        found = dict(zip(needed, threads.mapped(self._scan, needed, frame.length > CHUNK_ROWS), strict=True))
-        self.drop({name: self.kept(missing) for name, (missing, _) in found.items() if missing is not None})
+        found = {name: _missing_and_infinite(self.columns[name]) for name in needed}
+        self.drop({name: self.kept(missing) for name, (missing, _) in found.items() if missing.any()})
         for name, (_, infinite) in found.items():
-            if infinite is not None and (count := np.count_nonzero(self.kept(infinite))):
+            if infinite.any() and (count := np.count_nonzero(self.kept(infinite))):
                 raise DataError(
                     f"{name!r} is infinite in {counted(count, 'row')}. Drop them, or replace the values with NaN."
                 )
@@ -63,22 +61,6 @@ class Selection:
     @property
     def tally(self) -> Tally:
         return Tally(self.length, self.dropped, self.unweighted, self.gaps)
-
-    def _scan(self, name: str) -> tuple[Array | None, Array | None]:
-        """Masks of the missing and of the infinite values, each None if there are none."""
-        values = self.arrays[name]
-        if values is None:
-            column = self.columns[name]
-            if isinstance(column, pd.DataFrame):  # the formula picks from it; its other columns do not matter
-                return None, None
-            missing = pd.isna(column.array if isinstance(column, pd.Series) else column)
-            missing = missing if missing.ndim == 1 else np.asarray(missing.any(axis=1))
-            return missing if missing.any() else None, None
-        values = values if isinstance(values, np.ndarray) else as_floats(values)
-        if values.dtype.kind != "f" or np.isfinite(values).all():
-            return None, None
-        missing, infinite = np.isnan(values), np.isinf(values)
-        return missing if missing.any() else None, infinite if infinite.any() else None
 
     def kept(self, values: Array) -> Array:
         return values if self.rows is None else values[self.rows]
@@ -105,10 +87,9 @@ class Selection:
 
     def value(self, name: str) -> Value:
         """A column as a factor."""
-        values = self.arrays[name]
-        if values is not None:
-            return Numbers(values, self.rows)
-        value = as_value(self.columns[name])
+        column = self.columns[name]
+        is_numeric = isinstance(column, pd.Series) and column.dtype.kind in "iuf"
+        value = Numbers(column.values) if is_numeric else as_value(column)
         return value if self.rows is None else value.take(self.rows)
 
     def at(self, rows: Array | None) -> Selection:
@@ -140,10 +121,14 @@ def widened(column: pd.Series) -> pd.Series:
     return pd.Series(column.to_numpy(np.int64) if exact else as_floats(column), name=column.name)
 
 
-def _cleaned(column: Column) -> Column:
-    return normalise(column) if isinstance(column, pd.Series) else column
-
-
-def _numeric_array(column: Column) -> Array | pd.api.extensions.ExtensionArray | None:
-    """The column's own storage, if it holds plain numbers."""
-    return column.values if isinstance(column, pd.Series) and column.dtype.kind in "iuf" else None
+def _missing_and_infinite(column: Column) -> tuple[Array, Array]:
+    """Which rows of a column are missing, and which are infinite."""
+    none = np.zeros(len(column), bool)
+    if isinstance(column, pd.DataFrame):  # the formula picks columns from it, and gaps in the others do not matter
+        return none, none
+    if isinstance(column, np.ndarray):
+        return pd.isna(column).reshape(len(column), -1).any(axis=1), none
+    if column.dtype.kind == "f":
+        values = as_floats(column.values)
+        return np.isnan(values), np.isinf(values)
+    return pd.isna(column.array), none

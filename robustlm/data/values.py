@@ -181,10 +181,5 @@ def as_value(result: Any) -> Value:
         return result
     if np.ndim(result) == 2 and np.shape(result)[1] > 1:
         return Numbers(as_floats(result).T)
-    series = (
-        result
-        if isinstance(result, pd.Series)
-        else pd.Series(np.asarray(result)[:, 0] if np.ndim(result) == 2 else result)
-    )
-    series = normalise(series)
+    series = normalise(pd.Series(np.asarray(result)[:, 0] if np.ndim(result) == 2 else result))
     return Numbers(as_floats(series)) if series.dtype.kind in "iufmMc" else Coded.of(series)

@@ -16,9 +16,8 @@ from robustlm.design.spec import NewRows
 from robustlm.errors import DataError, counted, listing
 from robustlm.families.base import Family
 from robustlm.formula.limits import allocate, check_columns
-from robustlm.numerics import threads
 from robustlm.numerics.matrix import Array, Matrix
-from robustlm.numerics.rows import CHUNK_ROWS, Chunk
+from robustlm.numerics.rows import Chunk
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,16 @@ class MatrixSpec:
     @property
     def terms(self) -> list[str]:
         return self.names
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.names)
+
+    @property
+    def term_factors(self) -> dict[str, frozenset[int]]:
+        """Each column but the constant is a term, with itself for its only factor."""
+        is_slope = np.ones(len(self.names), bool) if self.constant is None else self.constant == 0
+        return {name: frozenset([j]) for j, name in enumerate(self.names) if is_slope[j]}
 
     @property
     def dense_at(self) -> Array:
@@ -79,12 +88,9 @@ def read_matrix(X: Any, wanted: list[str] | None = None) -> tuple[Frame, Array, 
         raise DataError(f"X must be a matrix with a row for each observation, but has shape {X.shape}.")
     X = X.tocsr() if hasattr(X, "toarray") else np.asarray(X)[:, None] if X.ndim == 1 else np.asarray(X)
     lines, step = _space(*X.shape[::-1]), max(2**16 // max(X.shape[1], 1), 64)
-
-    def transpose(start: int) -> None:  # in tiles, which stay in the cache
+    for start in range(0, X.shape[0], step):  # transposing is several times quicker in tiles that fit in the cache
         tile = X[start : start + step]
         lines[:, start : start + step] = _numbers(tile.toarray() if hasattr(tile, "toarray") else tile, "X").T
-
-    threads.mapped(transpose, range(0, X.shape[0], step), X.shape[0] > CHUNK_ROWS)
     return Frame(pd.DataFrame(index=pd.RangeIndex(X.shape[0]))), lines, None
 
 

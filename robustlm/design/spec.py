@@ -136,21 +136,26 @@ class FormulaSpec:
     def constant(self) -> Array | None:
         return None if self.absorbed else layout.constant_coefficients(self.pieces, len(self.names))
 
+    @cached_property
+    def categorical(self) -> list[int]:
+        """The positions of the predictors that have levels, in the order of `Chunk.levels`."""
+        return [i for i, levels in enumerate(self.levels) if levels is not None]
+
     @property
     def factors(self) -> list[tuple[str, list[Hashable]]]:
-        """The label and levels of each categorical predictor, in the order of `Chunk.levels`."""
-        pairs = zip(self.formula.predictors, self.levels, strict=True)
-        return [(factor.label, levels) for factor, levels in pairs if levels is not None]
+        """The label and levels of each categorical predictor."""
+        return [(self.formula.predictors[i].label, self.levels[i] or []) for i in self.categorical]
 
     @property
     def terms(self) -> list[str]:
         """The term that each column belongs to."""
         return [piece.term for piece in self.pieces for _ in range(piece.width)]
 
-    @property
-    def term_factors(self) -> dict[str, frozenset[str]]:
-        """The labels of each term's factors, in the formula's order."""
-        return {term_label(term): frozenset(factor.label for factor in term) for term in self.formula.terms}
+    @cached_property
+    def term_factors(self) -> dict[str, frozenset[int]]:
+        """The positions of each term's factors among the predictors, with the terms in the formula's order."""
+        positions = {factor: i for i, factor in enumerate(self.formula.predictors)}
+        return {term_label(term): frozenset(positions[factor] for factor in term) for term in self.formula.terms}
 
     @property
     def columns(self) -> tuple[str, ...]:

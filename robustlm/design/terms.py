@@ -38,11 +38,10 @@ class MatrixTerms:
     spec: MatrixSpec
 
     def named(self, names: Sequence[str]) -> list[Term]:
-        constant = self.spec.constant
-        columns = {name: j for j, name in enumerate(self.spec.names) if constant is None or not constant[j]}
+        columns = self.spec.term_factors
         if unknown := [name for name in names if name not in columns]:
             raise _unknown(unknown[0], list(columns))
-        return [Term(np.array([columns[name]])) for name in names]
+        return [Term(np.array([*columns[name]])) for name in names]
 
     def grouping(self, column: str) -> Grouping:
         raise OptionError("A matrix has no factors, so fit_matrix takes only balance=True. Use fit with a formula.")
@@ -53,23 +52,13 @@ class FormulaTerms:
     spec: FormulaSpec
     _coded: dict[str, Term] = field(default_factory=dict)  # so that the folds of a cross-validation share them
 
-    @property
-    def term_factors(self) -> dict[str, frozenset[int]]:
-        """Each term's positions among the predictors."""
-        formula = self.spec.formula
-        return {term_label(term): frozenset(map(formula.predictors.index, term)) for term in formula.terms}
-
-    @property
-    def _categorical(self) -> list[int]:
-        return [i for i, levels in enumerate(self.spec.levels) if levels is not None]
-
     def named(self, names: Sequence[str]) -> list[Term]:
-        labels, factors = [self.label(name) for name in names], self.term_factors
+        labels, factors = [self.label(name) for name in names], self.spec.term_factors
         for label in labels:
             if labels.count(label) > 1:
                 raise OptionError(f"The penalties name {label!r} in two spellings. Use one.")
             for other in factors.keys() - labels:
-                if factors[label] < factors[other] <= factors[label].union(self._categorical):
+                if factors[label] < factors[other] <= factors[label].union(self.spec.categorical):
                     raise OptionError(
                         f"{other!r} is free and contains {label!r}, so a penalty on that would depend on the "
                         f"reference level. Name {other!r} too."
@@ -89,8 +78,8 @@ class FormulaTerms:
 
     def _term(self, label: str) -> Term:
         if label not in self._coded:
-            columns, categorical = np.flatnonzero(np.array(self.spec.terms) == label), self._categorical
-            factors = tuple(j for j, i in enumerate(categorical) if i in self.term_factors[label])
+            columns, categorical = np.flatnonzero(np.array(self.spec.terms) == label), self.spec.categorical
+            factors = tuple(j for j, i in enumerate(categorical) if i in self.spec.term_factors[label])
             self._coded[label] = Term(columns, factors, self._in_cells(label) if factors else None)
         return self._coded[label]
 
@@ -99,8 +88,8 @@ class FormulaTerms:
         from scipy.sparse import csc_array
         from scipy.sparse.linalg import splu
 
-        spec, factors = self.spec, self.term_factors[label]
-        categorical, numeric = sorted(factors.intersection(self._categorical)), factors.difference(self._categorical)
+        spec, factors = self.spec, self.spec.term_factors[label]
+        categorical, numeric = sorted(factors.intersection(spec.categorical)), factors.difference(spec.categorical)
         within = [numeric <= {coding.factor for coding in piece.codings} <= factors for piece in spec.pieces]
         pieces = [replace(piece, sparse=False) for piece, inside in zip(spec.pieces, within, strict=True) if inside]
         sizes = {c.factor: len(c.suffixes) for piece in pieces for c in piece.codings if c.factor in numeric}
@@ -127,10 +116,10 @@ class FormulaTerms:
 
     def factor_of(self, column: str) -> tuple[int, str] | None:
         """A predictor with the column's own groups, and the smallest term that gives each an effect."""
-        predictors, categorical = self.spec.formula.predictors, self._categorical
+        predictors, categorical = self.spec.formula.predictors, self.spec.categorical
         found = [
             (len(factors), i, label)
-            for label, factors in self.term_factors.items()
+            for label, factors in self.spec.term_factors.items()
             for i in factors
             if factors.issubset(categorical) and predictors[i].columns == (column,)
             if predictors[i].keeps_groups
@@ -145,7 +134,7 @@ class FormulaTerms:
         spec, nothing = self.spec, np.zeros(0, np.intp)
         if (found := self.factor_of(column)) is None:
             return Grouping(None, (), 1.0 * (np.array(spec.terms) == self.slope_of(column))[:, None], nothing)
-        (predictor, label), categorical = found, self._categorical
+        (predictor, label), categorical = found, self.spec.categorical
         term, factor = self._term(label), categorical.index(predictor)
         assert term.in_cells is not None
         cells = term.in_cells.reshape(-1, *(len(spec.levels[categorical[j]] or ()) for j in term.factors))

@@ -75,7 +75,7 @@ class PooledSpec(FormulaSpec):
 
         The axes are the equation and then the factors in order. A pooled factor's axis ends with its overall level.
         """
-        terms = FormulaTerms(self).term_factors
+        terms = self.term_factors
         numeric = {i for i, levels in enumerate(self.levels) if levels is None}
         tables: dict[str, Array] = {}
         ends = np.cumsum([piece.width for piece in self.pieces])

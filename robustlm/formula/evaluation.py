@@ -126,7 +126,7 @@ class Evaluator:
         if not isinstance(column, pd.Series):
             return True
         if self.learner:
-            if self.selection.arrays[name] is not None or column.dtype.kind in "mM":
+            if column.dtype.kind in "iufmM":
                 self.memory.types[name] = ColumnType.of(column)
             return False
         return name in self.memory.types and self.memory.types[name] != ColumnType.of(column)

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from robustlm.data.frames import Frame, is_partitioned
+from robustlm.data.frames import column_names, is_partitioned
 from robustlm.design.design import Design
-from robustlm.design.loadings import read_with_loadings
 from robustlm.design.matrices import MatrixSpec
+from robustlm.design.reading import read_with_loadings
 from robustlm.design.request import PER_ROW_OPTIONS, Request
 from robustlm.errors import OptionError, check_choice, listing
 from robustlm.families import as_family
@@ -61,11 +61,10 @@ def updated(record: Record, formula: str | None, changes: Mapping[str, Any]) -> 
         options.check(setting_of(request, None))
         return design, Fit.of(design.sample, options)
     data, old = changes.get("data", design.data), design.spec.formula
-    frame = Frame(data._meta if is_partitioned(data) else data)
-    text = old.text if formula is None else update_formula(old, formula, frame.names + frame.index_names)
+    text = old.text if formula is None else update_formula(old, formula, column_names(data))
     if "data" in changes and not _has_the_same_rows(data, design.data):
         request = replace(request, **_as_names(design, set(PER_ROW_OPTIONS) - changes.keys()))
-        _check_variables(design, f"{text} {request.subset if isinstance(request.subset, str) else ''}", frame)
+        _check_variables(design, f"{text} {request.subset if isinstance(request.subset, str) else ''}", data)
     return fit_formula(text, data, request, options)
 
 
@@ -97,9 +96,9 @@ def _as_names(design: Design, options: Iterable[str]) -> dict[str, Any]:
     return {option: name_of(option, getattr(design.request, option)) for option in sorted(options)}
 
 
-def _check_variables(design: Design, text: str, new: Frame) -> None:
+def _check_variables(design: Design, text: str, new: object) -> None:
     """A variable of the caller's that held a value for each old row says nothing about other rows."""
-    mentioned = {token.text.partition(".")[0] for token in tokenize(text)}.difference(new.names)
+    mentioned = {token.text.partition(".")[0] for token in tokenize(text)}.difference(column_names(new))
     for name, value in design.request.variables.items():
         if name in mentioned and design.rows.in_memory and getattr(value, "shape", ())[:1] == (design.frame.length,):
             raise OptionError(

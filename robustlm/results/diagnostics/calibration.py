@@ -17,7 +17,7 @@ from robustlm.fitting.validation import Accuracy, Groupings, Outcomes, gap_bound
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.quantiles import order_statistics
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, filled
-from robustlm.results.effects.part import part_of, variables
+from robustlm.results.effects.part import part_of
 from robustlm.results.effects.population import Block, Population, nothing_left
 from robustlm.results.effects.roles import Roles, Values
 from robustlm.results.prediction import Predictor
@@ -111,7 +111,7 @@ def _by_column(record: Record, outcomes: Rows, labels: pd.Index, bins: int) -> t
 
 
 def _is_factor(record: Record, labels: pd.Index) -> bool:
-    if labels.name not in variables(record.spec):
+    if labels.name not in record.spec.columns:
         return False
     return any(len(levels) > FEW_VALUES for _, levels in part_of(record.spec, [labels.name]).spec.factors)
 

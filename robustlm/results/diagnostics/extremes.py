@@ -17,7 +17,7 @@ from robustlm.formula.factors import column_factor
 from robustlm.methods import METHODS
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, MemoryRows, collect, filled, gather
-from robustlm.results.effects.part import Part, part_of, variables
+from robustlm.results.effects.part import Part, part_of
 from robustlm.results.facts import row_text
 
 FAR = 4  # times as far from the median as any other value; at 3, one real regression in 25 would warn
@@ -33,7 +33,7 @@ def extreme_predictors(design: Design, fit: Fit) -> list[str]:
         return [message]
     if not (suspects := _suspects(design, fit)).any() and not _curved(design.spec):
         return []
-    return [message for name in variables(design.spec) if (message := _variable(design, fit, name, suspects))]
+    return [message for name in design.spec.columns if (message := _variable(design, fit, name, suspects))]
 
 
 def _total_row(design: Design, fit: Fit) -> str | None:

@@ -6,7 +6,7 @@ Only the terms that use those columns are built again, and rows that they treat 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -41,19 +41,16 @@ class Grid(NamedTuple):
     estimands: Estimands
 
 
-def mean_grid(population: Population, settings: Settings, by: Values) -> Grid:
-    return _grid(population, settings, by, None)
-
-
 def slope_grid(population: Population, settings: Settings, by: Values, variable: str) -> Grid:
     """The mean of each row's derivative in a numeric column."""
     with warnings.catch_warnings():
         if variable not in settings.columns:  # the least step takes the extreme rows past a spline's knots
             warnings.filterwarnings("ignore", ".* is extrapolated", DataWarning)
-        return _grid(population, settings, by, variable)
+        return mean_grid(population, settings, by, variable)
 
 
-def _grid(population: Population, settings: Settings, by: Values, variable: str | None) -> Grid:
+def mean_grid(population: Population, settings: Settings, by: Values, variable: str | None = None) -> Grid:
+    """The mean prediction for each setting and group. With a `variable`, the mean slope in it instead."""
     record = population.record
     predictor, changed = Predictor.of(record), [*settings.columns, *([variable] if variable else [])]
     editor = _Editor(part_of(record.spec, changed)) if changed else None
@@ -94,10 +91,10 @@ class _Editor:
         """Add the part's `own` columns and offset to the rows, or with a `sign` of −1 subtract them."""
         X, D, positions = chunk.X, own.X, self.part.positions
         X = X.with_dense(X.dense.copy())
-        columns = zip(positions, D.to_dense(), strict=True) if X.is_dense else _dense_columns(X, D, positions)
-        for column, values in columns:
+        D = Matrix(D.to_dense()) if X.is_dense else D
+        for column, values in zip(np.searchsorted(X.dense_at, positions[D.dense_at]), D.dense, strict=True):
             X.dense[column] += values if sign > 0 else -values
-        if not (X.is_dense or D.is_dense):
+        if not D.is_dense:
             codes = np.hstack([X.codes, positions.astype(X.codes.dtype)[D.codes]])
             X = Matrix(X.dense, X.width, X.dense_at, codes, np.hstack([X.values, sign * D.values]))
         return replace(chunk, X=X, offset=add(chunk.offset, None if own.offset is None else sign * own.offset))
@@ -157,10 +154,6 @@ def _moves(low: Chunk, high: Chunk) -> Array:
         middle = (below + above) / 2
         moves = np.maximum(moves, np.abs(above - below) / (np.ptp(middle) or np.inf))
     return moves
-
-
-def _dense_columns(X: Matrix, D: Matrix, positions: Array) -> Iterator[tuple[int, Array]]:
-    return zip(np.searchsorted(X.dense_at, positions[D.dense_at]).tolist(), D.dense, strict=True)
 
 
 def no_slope(variable: str, cause: str) -> OptionError:

@@ -27,14 +27,9 @@ class Part:
         return not isinstance(self.spec, MatrixSpec) and not all(each.column for each in self.spec.formula.factors[1:])
 
 
-def variables(spec: Spec) -> tuple[str, ...]:
-    """The data's columns that a prediction reads."""
-    return tuple(spec.names) if isinstance(spec, MatrixSpec) else spec.columns
-
-
 def check_variables(spec: Spec, columns: Collection[str]) -> None:
     """Refuse a column that cannot be changed."""
-    known = variables(spec)
+    known = spec.columns
     for column in columns:
         if column not in known:
             raise OptionError(

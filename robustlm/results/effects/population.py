@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustlm.data.frames import Frame, is_partitioned
+from robustlm.data.frames import Frame, column_names, is_partitioned
 from robustlm.data.groups import Groups, group
 from robustlm.data.partitions import PartitionedRows
 from robustlm.data.values import Coded, normalise
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
+from robustlm.design.spec import FormulaSpec
 from robustlm.errors import DataError, OptionError, counted, warn
 from robustlm.fitting.means import Grouped
 from robustlm.numerics.matrix import Array
@@ -94,7 +95,7 @@ class Population:
         return reading._replace(chunks=MemoryRows(reading.chunks).map(self.record.fit.within).chunks)
 
     def _partitioned(self, columns: Sequence[str], by: Values) -> tuple[Rows, pd.Index]:
-        record, roles = self.record, self.roles
+        record, spec, roles = self.record, self.record.spec, self.roles
         record.without_absorbed("A summary over a Dask DataFrame")
         record.spec.check_partitioned()
         data: Any = getattr(record.design, "source", None) if self.new is None else self.new
@@ -108,31 +109,31 @@ class Population:
             assert isinstance(rows, PartitionedRows)
             read, needed = partial(_training, rows.load), list(map(str, rows.data.columns))
         else:
-            read, needed = partial(_new, Predictor.of(record), self._needs_response, roles), self._formula_columns
-        needed = list(dict.fromkeys([*needed, *getattr(record.spec, "columns", ()), *roles.given, *(keys or ())]))
+            read = partial(_new, Predictor.of(record), self._needs_response, roles)
+            needed = [*spec.formula.response.columns] if self._needs_response and isinstance(spec, FormulaSpec) else []
+        needed = list(dict.fromkeys([*needed, *spec.columns, *roles.given, *(keys or ())]))
         for name in needed:
             frame[name]  # names a column that is absent, before any work starts
         data = data[[frame.keys[name] for name in needed if name in frame.keys]]
         labels = ALL
         if keys:
-            found = PartitionedRows(data, partial(_distinct, keys)).reduce(lambda table: [table])
-            labels = _grouped(dict(pd.concat(found).items())).labels
-        load = partial(_partition_blocks, read, needed, record.spec, columns, keys, labels, roles)
+            distinct = PartitionedRows(data, lambda partition, _: [_plain(partition, keys).drop_duplicates()])
+            labels = _grouped(dict(pd.concat(distinct.reduce(lambda table: [table])).items())).labels
+
+        def load(partition: pd.DataFrame, number: int) -> list[Block]:
+            """This runs on the workers, so it must not refer to the record, which holds the whole fit."""
+            reading = read(_plain(partition, needed), number)
+            own = _groups(reading.frame, keys) if reading.chunks else None
+            groups = None if own is None else Groups(labels.get_indexer(own.labels)[own.codes], labels)
+            return _blocks(reading, spec, columns, groups, roles)
+
         return PartitionedRows(data, load), labels
 
     @property
     def _new_columns(self) -> tuple[str, ...]:
         if isinstance(self.record.spec, MatrixSpec) and not hasattr(self.new, "columns"):
             return ()
-        frame = Frame(getattr(self.new, "_meta", self.new))
-        return frame.names + frame.index_names
-
-    @property
-    def _formula_columns(self) -> list[str]:
-        spec = self.record.spec
-        if isinstance(spec, MatrixSpec):
-            return spec.names
-        return [*spec.columns, *(spec.formula.response.columns if self._needs_response else ())]
+        return column_names(self.new)
 
     @property
     def _needs_response(self) -> bool:
@@ -168,31 +169,10 @@ def _training(load: Callable[..., Sequence[Chunk]], data: pd.DataFrame, number: 
     return Reading(load(data, number), Frame(data))
 
 
-def _distinct(keys: Sequence[str], partition: pd.DataFrame, number: int) -> list[pd.DataFrame]:
-    return [_plain(partition, keys).drop_duplicates()]
-
-
 def _plain(partition: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The columns under their names as text, with positions for an index."""
     frame = Frame(partition)
     return pd.DataFrame({name: frame[name].array for name in names}, pd.RangeIndex(frame.length), copy=False)
-
-
-def _partition_blocks(
-    read: Callable[[pd.DataFrame, int], Reading],
-    needed: Sequence[str],
-    spec: Spec,
-    columns: Sequence[str],
-    keys: Sequence[str] | None,
-    labels: pd.Index,
-    roles: Roles,
-    partition: pd.DataFrame,
-    number: int,
-) -> list[Block]:
-    reading = read(_plain(partition, needed), number)
-    own = _groups(reading.frame, keys) if reading.chunks else None
-    groups = None if own is None else Groups(labels.get_indexer(own.labels)[own.codes], labels)
-    return _blocks(reading, spec, columns, groups, roles)
 
 
 def _blocks(reading: Reading, spec: Spec, columns: Sequence[str], groups: Groups | None, roles: Roles) -> list[Block]:

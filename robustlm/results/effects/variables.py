@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ from robustlm.data.values import Coded
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
 from robustlm.formula.limits import MAX_COLUMNS
-from robustlm.numerics.matrix import Array
 from robustlm.results.effects.part import check_variables
 from robustlm.results.effects.population import Block, Population
 from robustlm.results.record import Record
@@ -36,11 +34,11 @@ class Variable(NamedTuple):
     def of(record: Record, name: str) -> Variable:
         check_variables(record.spec, [name])
         factors = _factors_using(record.spec, name)
-        found: _Examples = Population(record).blocks([name])[0].reduce(partial(_examples, name, bool(factors)))
-        codes, values = group([Coded.of(found.values)], [name])
-        kind, firsts = found.values.dtype.kind, np.unique(codes, return_index=True)[1]
+        found = pd.concat(Population(record).blocks([name])[0].reduce(partial(_examples, name, factors)))
+        codes, values = group([Coded.of(found["value"])], [name])
+        kind, firsts = found["value"].dtype.kind, np.unique(codes, return_index=True)[1]
         for factor in factors:
-            places = found.levels[factor.position, firsts]
+            places = found[factor.position].to_numpy()[firsts]
             if factor.levels == len(values) == len(set(places.tolist())) and not values.hasnans:
                 return Variable(name, values[np.argsort(places)].tolist(), factor.reference)
         if kind not in "iufmM":
@@ -53,7 +51,8 @@ class Variable(NamedTuple):
 
 def curve_values(record: Record, name: str) -> list[object]:
     """Evenly spaced values over most of a column's range."""
-    sample = pd.concat(Population(record).blocks([name])[0].reduce(_thinned))[name]
+    blocks = Population(record).blocks([name])[0]
+    sample = pd.concat(blocks.reduce(lambda block: [block.table[name].iloc[:: len(block.table) // SAMPLED + 1]]))
     low, high = sample.quantile(CURVE_RANGE)
     low, high = (low, high) if low < high else (sample.min(), sample.max())
     return [low + share * (high - low) for share in np.linspace(0, 1, CURVE_POINTS)]
@@ -78,41 +77,22 @@ class _Factor(NamedTuple):
 
 
 def _factors_using(spec: Spec, name: str) -> list[_Factor]:
-    factors = []
     if isinstance(spec, MatrixSpec):
         return []
-    categorical = [j for j, levels in enumerate(spec.levels) if levels is not None]
+    factors = []
     codings = [(c.factor, c.indicators) for piece in spec.pieces for c in piece.codings if c.indicators is not None]
-    for position, j in enumerate(categorical):
+    for position, j in enumerate(spec.categorical):
         if name in spec.formula.predictors[j].columns:
             omitted = [indicators.argmin() for factor, indicators in codings if factor == j and indicators.min() < 0]
             factors.append(_Factor(position, len(spec.levels[j] or ()), int(omitted[0]) if omitted else 0))
     return factors
 
 
-@dataclass(frozen=True)
-class _Examples:
-    """Some values of a column, with the level that each of the model's factors has in their rows."""
-
-    values: pd.Series
-    levels: Array  # (factors, values)
-
-    def __add__(self, other: _Examples) -> _Examples:
-        return _Examples(pd.concat([self.values, other.values]), np.hstack([self.levels, other.levels]))
-
-
-def _examples(name: str, is_factor: bool, block: Block) -> _Examples:
-    """One row for each distinct value. For a number, a few values are enough to show that it is not 0/1."""
-    column, rows = block.table[name].array, np.arange(len(block.table))
-    if not is_factor and column.dtype.kind in "iuf" and len(column.take(rows[:100]).dropna().unique()) > 2:
-        rows = rows[:100]
-    else:
-        rows = rows[~column.duplicated()][: MAX_COLUMNS + 2]
-    levels = np.array([codes[rows] for codes in block.rows.chunk.levels]).reshape(
-        len(block.rows.chunk.levels), len(rows)
-    )
-    return _Examples(pd.Series(column.take(rows), copy=False), levels)
-
-
-def _thinned(block: Block) -> list[pd.DataFrame]:
-    return [block.table.iloc[:: len(block.table) // SAMPLED + 1]]
+def _examples(name: str, factors: list[_Factor], block: Block) -> list[pd.DataFrame]:
+    """Each distinct value of a column, with the level that each of the `factors` has in its first row."""
+    column = block.table[name]
+    if not factors and column.dtype.kind in "iuf" and column.iloc[:100].nunique() > 2:
+        column = column.iloc[:100]  # these are enough to show that the number is not a 0/1 indicator
+    rows = np.flatnonzero(~column.duplicated())[: MAX_COLUMNS + 2]
+    levels = {factor.position: block.rows.chunk.levels[factor.position][rows] for factor in factors}
+    return [pd.DataFrame(levels, rows).assign(value=column.take(rows))]

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from robustlm.data.partitions import PartitionedRows
-from robustlm.design.design import Spec
 from robustlm.design.distributed import PartitionedDesign
-from robustlm.design.matrices import MatrixSpec
 from robustlm.errors import OptionError, listing, warn
 from robustlm.fitting.fit import NO_BOUNDS
 from robustlm.fitting.joint import JointTest
@@ -22,10 +19,11 @@ from robustlm.results.record import Record
 
 
 def of_terms(record: Record) -> pd.DataFrame:
-    """Type II: each term given that those which contain it are 0, as a comparison of two models."""
+    """Type II tests: each term is tested given that those which contain it are 0. Main effects come first, as in R."""
     if record.facts.penalised:
         raise OptionError(NO_BOUNDS)
-    factors, terms, null = _terms(record.spec), np.array(record.spec.terms), record.facts.null
+    factors = dict(sorted(record.spec.term_factors.items(), key=lambda term: len(term[1])))
+    terms, null = np.array(record.spec.terms), record.facts.null
     if null is None:
         aliasing = Aliasing(np.zeros((0, len(terms))), np.ones(len(terms)))
     else:
@@ -42,14 +40,6 @@ def of_terms(record: Record) -> pd.DataFrame:
             "their regions. To test it, leave those terms out; for nested groups, give the inner ones as cluster=."
         )
     return _table(dict.fromkeys(factors, JointTest(np.nan, np.nan, 0)) | tests)
-
-
-def _terms(spec: Spec) -> dict[str, frozenset[str]]:
-    """The factors of each term but the intercept. As in R, main effects come first."""
-    if not isinstance(spec, MatrixSpec):
-        return dict(sorted(spec.term_factors.items(), key=lambda term: len(term[1])))
-    constant = np.flatnonzero([] if spec.constant is None else spec.constant).tolist()
-    return {name: frozenset([name]) for j, name in enumerate(spec.names) if [j] != constant}
 
 
 def of_nested(smaller: Record, larger: Record) -> pd.DataFrame:
@@ -74,16 +64,8 @@ def _pairs(smaller: Record, larger: Record) -> Rows:
         raise different_rows()
     assert isinstance(larger.design, PartitionedDesign)
     source, read = larger.design.source, {*ours.data.columns, *theirs.data.columns}
-    return PartitionedRows(
-        source[[key for key in source.columns if key in read]], partial(_load, ours.load, theirs.load)
-    )
-
-
-Load = Callable[[pd.DataFrame, int], Sequence[Chunk]]
-
-
-def _load(smaller: Load, larger: Load, partition: pd.DataFrame, number: int) -> list[Pair]:
-    return _zipped(smaller(partition, number), larger(partition, number))
+    data, loads = source[[key for key in source.columns if key in read]], (ours.load, theirs.load)
+    return PartitionedRows(data, lambda *partition: _zipped(*(load(*partition) for load in loads)))
 
 
 def _zipped(smaller: Sequence[Chunk], larger: Sequence[Chunk]) -> list[Pair]:

@@ -19,7 +19,6 @@ from robustlm.report import cells, plots
 from robustlm.results import rowwise
 from robustlm.results.diagnostics.calibration import calibration, observed_rows
 from robustlm.results.effects.effects import average
-from robustlm.results.effects.part import variables
 from robustlm.results.effects.population import Population, Values
 from robustlm.results.effects.variables import Variable, curve_values
 from robustlm.results.prediction import Predictor
@@ -129,7 +128,7 @@ def _series(population: Population, name: str, by: Values) -> tuple[dict[str, li
     labels, named = population.sizes(by).index, isinstance(by, str | list | tuple)
     if name in labels.names and named:
         raise OptionError(f"{name!r} cannot be both along the axis and in by=. Choose one.")
-    adjusted = [each for each in labels.names if named and each in variables(population.record.spec)]
+    adjusted = [each for each in labels.names if named and each in population.record.spec.columns]
     at = {each: labels.unique(each).dropna().sort_values().tolist() for each in adjusted}
     left = [each for each in labels.names if each not in at]
     count = math.prod(map(len, at.values())) * (len(labels.droplevel(adjusted).unique()) if left else 1)
