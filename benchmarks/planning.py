@@ -8,7 +8,7 @@ import pandas as pd
 import robustlm
 from benchmarks.common import arguments, show
 
-USERS, LIFT = 7000, 0.4  # of each experiment with looks
+USERS, LIFT = 7000, 0.25  # of each experiment with looks
 
 
 def simulated(rng, n):
