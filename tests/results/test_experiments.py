@@ -269,6 +269,21 @@ def test_the_plain_versions_equal_tea_tasting(df, metric, columns, formula, opti
     assert_allclose(plan["n"] / (1 + 0.05 / 2), theirs.solve_power(df, "n_obs")[0].n_obs, rtol=2 * rtol)
 
 
+def test_a_linearised_ratio_with_a_covariate_equals_tea_tasting(df):
+    tea = pytest.importorskip("tea_tasting")
+    df = df.assign(earlier=1 + df.before // 50)
+    theirs = tea.RatioOfMeans("revenue", "orders", "before", "earlier", use_t=False).analyze(df, 0, 1, "arm")
+
+    def linearised(top, bottom):
+        ratio = top.sum() / bottom.sum()
+        return ratio + (top - ratio * bottom) / bottom.mean()
+
+    data = df.assign(y=linearised(df.revenue, df.orders), x=linearised(df.before, df.earlier))
+    ours = robustlm.fit("y ~ arm + x", data, method="ols").effect("arm")
+    expected = [theirs.effect_size, theirs.effect_size_ci_lower, theirs.effect_size_ci_upper]
+    assert_allclose(ours[["estimate", *BOUNDS]].iloc[0], expected, atol=0.01 * np.ptp(expected))
+
+
 def test_an_adaptive_fit_shows_the_defaults_answer(tmp_path):
     rng = np.random.default_rng(0)
     arm = rng.integers(2, size=2000)
