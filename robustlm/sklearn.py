@@ -56,11 +56,10 @@ class _Estimator(BaseEstimator):
 
     def _named(self, design: Array) -> Array | pd.DataFrame:
         """A penalty on named columns needs the features' names."""
-        if not (
-            hasattr(self, "feature_names_in_") and any(isinstance(each, Mapping) for each in (self.ridge, self.lasso))
-        ):
+        if not hasattr(self, "feature_names_in_") or not any(isinstance(p, Mapping) for p in (self.ridge, self.lasso)):
             return design
-        return pd.DataFrame(design, columns=[*["Intercept"] * self.fit_intercept, *self.feature_names_in_])
+        names = list(self.feature_names_in_)
+        return pd.DataFrame(design, columns=["Intercept", *names] if self.fit_intercept else names)
 
     def _fit(self, X: Array, y: Array, weights: Array | None, family: str | Family, balance: bool = False) -> Array:
         """Returns the coefficients, one row for each output, with the intercept first."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,17 +16,13 @@ from robustlm.errors import DataError, counted
 from robustlm.numerics.matrix import Array
 
 
-@dataclass(frozen=True)
-class Tally:
-    """What became of the rows. Adding two merges them."""
+class Tally(NamedTuple):
+    """What became of the rows. The tallies of a Dask DataFrame's partitions are added field by field."""
 
     rows: int
     dropped: int  # for missing values
     unweighted: int  # for a weight of 0
     gaps: Counter[str]  # missing values in each column that has some
-
-    def __add__(self, other: Tally) -> Tally:
-        return Tally(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
 
 
 class Selection:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from robustlm.errors import FormulaError, listing
-from robustlm.formula.factors import Factor
 from robustlm.formula.limits import brief
 from robustlm.formula.terms import Formula, parse, term_label
 from robustlm.formula.tokens import Token, split, tokenize
@@ -39,8 +38,7 @@ def update_formula(old: Formula, change: object, columns: tuple[str, ...]) -> st
 
 
 def _terms(formula: Formula) -> str:
-    offsets: list[tuple[Factor, ...]] = [(offset,) for offset in formula.offsets]
-    return " + ".join(term_label(term) for term in (*formula.terms, *offsets)) or "1"
+    return " + ".join([*map(term_label, formula.terms), *(offset.label for offset in formula.offsets)]) or "1"
 
 
 def _absorbed(formula: Formula) -> str:

@@ -28,6 +28,7 @@ from robustlm.results.record import Record
 from robustlm.results.rowwise import PerRow, class_columns
 
 MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+OBSERVATION_COLUMNS = ["obs_ci_lower", "obs_ci_upper"]
 BOUNDED_AT_ONCE = 2**14  # means, so that the work on their bounds stays in the cache
 
 
@@ -150,7 +151,7 @@ class Prediction:
         predictor = Predictor.of(record)
         rule = record.rule if record.bounds_its_means else None
         lines = partial(predictor.bounds, rule=rule, noise=record.noise_rule, alpha=alpha)
-        columns: Sequence[Hashable] = MEAN_COLUMNS + ["obs_ci_lower", "obs_ci_upper"] * (record.noise_rule is not None)
+        columns: Sequence[Hashable] = MEAN_COLUMNS if record.noise_rule is None else MEAN_COLUMNS + OBSERVATION_COLUMNS
         if classes:
             columns = pd.MultiIndex.from_tuples([(column, each) for each in classes for column in MEAN_COLUMNS])
         if isinstance(self._new, NewRows):

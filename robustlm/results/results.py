@@ -460,7 +460,9 @@ class Results:
         >>> bool(res.wald_test("female = 0, xage = 0").pvalue < 0.001)
         True
         """
-        return hypotheses.wald_test(self._record, hypothesis)
+        from robustlm.results.hypotheses.wald import wald_test  # statsmodels is slow to load
+
+        return wald_test(self._record, hypothesis)
 
     def f_test(self, hypothesis: object) -> ContrastResults:
         """As :meth:`wald_test`, with the statistic over its degrees of freedom. A baseline's p-value is that of F.
@@ -470,7 +472,9 @@ class Results:
         >>> res.f_test("female = 0, xage = 0").df_num
         2
         """
-        return hypotheses.f_test(self._record, hypothesis)
+        from robustlm.results.hypotheses.wald import f_test  # statsmodels is slow to load
+
+        return f_test(self._record, hypothesis)
 
     def anova(self) -> pd.DataFrame:
         """Test each term, given that the terms which contain it are 0: type II, as R's ``car::Anova``.
@@ -514,7 +518,9 @@ class Results:
         >>> res.wald_test_terms().table.index.tolist()
         ['Intercept', 'xage', 'female']
         """
-        return hypotheses.wald_test_terms(self._record)
+        from robustlm.results.hypotheses.wald import wald_test_terms  # statsmodels is slow to load
+
+        return wald_test_terms(self._record)
 
     def summary(
         self,

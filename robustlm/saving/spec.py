@@ -209,12 +209,8 @@ def _factors(state: Plain) -> list[Plain]:
     """In the order of `Formula.factors`."""
     if state["kind"] == "matrix":
         return []
-    return [
-        state["response"],
-        *state["predictors"],
-        *state["offsets"],
-        *(f for term in state["absorbed"] for f in term),
-    ]
+    absorbed = [factor for term in state["absorbed"] for factor in term]
+    return [state["response"], *state["predictors"], *state["offsets"], *absorbed]
 
 
 def _factor(state: Plain) -> Factor:

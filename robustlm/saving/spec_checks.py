@@ -39,10 +39,8 @@ def check_parts(spec: Spec, state: Plain, factors: Sequence[Plain]) -> None:
 def _check_family(family: Family, saved: Plain) -> None:
     classes = saved["classes"]
     insist(saved["options"].keys() == family.settings.keys(), "the family's options are wrong")
-    insist(
-        bool(family.most_classes) * 2 <= len(set(classes)) == len(classes) <= family.most_classes,
-        "the classes are wrong",
-    )
+    least = 2 if family.most_classes else 0
+    insist(least <= len(set(classes)) == len(classes) <= family.most_classes, "the classes are wrong")
 
 
 def _check_no_code(spec: FormulaSpec, state: Plain) -> None:

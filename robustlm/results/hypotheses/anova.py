@@ -10,7 +10,6 @@ import pandas as pd
 from robustlm.data.partitions import PartitionedRows
 from robustlm.design.distributed import PartitionedDesign
 from robustlm.errors import OptionError, listing, warn
-from robustlm.fitting.fit import NO_BOUNDS
 from robustlm.fitting.joint import JointTest
 from robustlm.fitting.nesting import Aliasing, Pair, different_rows, nesting
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows
@@ -20,8 +19,6 @@ from robustlm.results.record import Record
 
 def of_terms(record: Record) -> pd.DataFrame:
     """Type II tests: each term is tested given that those which contain it are 0. Main effects come first, as in R."""
-    if record.facts.penalised:
-        raise OptionError(NO_BOUNDS)
     factors = dict(sorted(record.spec.term_factors.items(), key=lambda term: len(term[1])))
     terms, null = np.array(record.spec.terms), record.facts.null
     if null is None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,11 +20,8 @@ from robustlm.report.table import Table
 from robustlm.results.presentation.summary import bounds_line
 from robustlm.results.record import Record
 
-if TYPE_CHECKING:
-    from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
-
-def _hypothesis(record: Record, hypothesis: object) -> tuple[Array, Array, list[str]]:
+def read_hypothesis(record: Record, hypothesis: object) -> tuple[Array, Array, list[str]]:
     if record.facts.penalised:
         raise OptionError(NO_BOUNDS)
     contrasts, null, names = read_constraint(hypothesis, record.names)
@@ -54,7 +50,7 @@ class TTest:
     """
 
     def __init__(self, record: Record, hypothesis: object) -> None:
-        contrasts, null, self._names = _hypothesis(record, hypothesis)
+        contrasts, null, self._names = read_hypothesis(record, hypothesis)
         self._record = record
         are_coefficients = ((contrasts == 1).sum(axis=1) == 1).all() and np.count_nonzero(contrasts) == len(contrasts)
         if are_coefficients and not np.isnan(record.bounds.se).any():  # the rule says why an error is unknown
@@ -77,22 +73,13 @@ class TTest:
     def summary(self, *, digits: int = 4, alpha: float | None = None) -> Table:
         """The tests as a table."""
         frame = self.summary_frame(alpha)
-        body = [
-            [
-                name,
-                *(
-                    cells.pvalue(value) if column == "p" else cells.number(value, digits)
-                    for column, value in row.items()
-                ),
-            ]
-            for name, row in frame.iterrows()
-        ]
-        return Table(
-            "Tests of contrasts",
-            ["", *frame.columns],
-            body,
-            notes=[f"Bounds: {bounds_line(self._record, self._record.alpha(alpha))}."],
-        )
+
+        def cell(column: str, value: float) -> cells.Number:
+            return cells.pvalue(value) if column == "p" else cells.number(value, digits)
+
+        body = [[name, *map(cell, row.index, row)] for name, row in frame.iterrows()]
+        note = f"Bounds: {bounds_line(self._record, self._record.alpha(alpha))}."
+        return Table("Tests of contrasts", ["", *frame.columns], body, notes=[note])
 
     def __repr__(self) -> str:
         return self.summary().as_text()
@@ -103,47 +90,11 @@ class TTest:
 
 def tested(record: Record, hypotheses: Mapping[str, Restrictions]) -> dict[str, JointTest]:
     test = joint_test if record.facts.noise_sd is None else partial(certified_test, bound=record.bounds_of)
-    tests = {name: test(record.exact_rule, record.facts.params, each) for name, each in hypotheses.items()}
+    rule = record.exact_rule  # a penalised fit has none, and is refused here
+    tests = {name: test(rule, record.facts.params, each) for name, each in hypotheses.items()}
     if untested := {name: test.obstacle for name, test in tests.items() if test.obstacle}:
         warn(
             f"There is no test of {listing(untested)}: {next(iter(untested.values()))}. "
             "Test fewer restrictions at a time, or use finer clusters."
         )
     return tests
-
-
-def term_rows(record: Record) -> dict[str, Array]:
-    """For each term, the contrasts that pick its estimable coefficients."""
-    if record.facts.penalised:
-        raise OptionError(NO_BOUNDS)
-    estimable, positions = record.facts.estimable, np.arange(len(record.names))
-    terms = np.array(record.spec.terms)[estimable % len(record.spec.names)]
-    return {str(term): 1.0 * (estimable[terms == term, None] == positions) for term in dict.fromkeys(terms)}
-
-
-def _joint(record: Record, hypothesis: object) -> JointTest:
-    contrasts, null, names = _hypothesis(record, hypothesis)
-    label = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
-    return tested(record, {label: Restrictions(contrasts, null)})[label]
-
-
-def wald_test(record: Record, hypothesis: object) -> ContrastResults:
-    from robustlm.results.hypotheses.wald import as_chi2
-
-    return as_chi2(_joint(record, hypothesis))
-
-
-def f_test(record: Record, hypothesis: object) -> ContrastResults:
-    from robustlm.results.hypotheses.wald import as_f
-
-    test, df = _joint(record, hypothesis), record.rule.units - 1 if record.facts.clusters else record.df_resid
-    if "strata" in record.facts.extra_columns:
-        df = record.rule.df
-    return as_f(test, df, own_pvalue=record.bounds.kind != "normal")
-
-
-def wald_test_terms(record: Record) -> WaldTestResults:
-    from robustlm.results.hypotheses.wald import as_term_tests
-
-    hypotheses = {term: Restrictions(rows, np.zeros(len(rows))) for term, rows in term_rows(record).items()}
-    return as_term_tests(tested(record, hypotheses))

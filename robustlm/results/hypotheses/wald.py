@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 import scipy
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
-from robustlm.fitting.joint import JointTest
+from robustlm.fitting.joint import JointTest, Restrictions
+from robustlm.results.hypotheses.linear import read_hypothesis, tested
+from robustlm.results.record import Record
 
 
 class TermTests(WaldTestResults):
@@ -20,24 +20,39 @@ class TermTests(WaldTestResults):
         return ["chi2", "p", "df constraint"]
 
 
-def as_term_tests(tests: Mapping[str, JointTest]) -> TermTests:
-    lines = {term: (test.statistic, test.pvalue, test.rank) for term, test in tests.items()}
-    table = pd.DataFrame.from_dict(lines, "index", columns=["statistic", "pvalue", "df_constraint"])
+def wald_test_terms(record: Record) -> TermTests:
+    """For each term, the test that all of its estimable coefficients are 0."""
+    estimable, positions = record.facts.estimable, np.arange(len(record.names))
+    terms = np.array(record.spec.terms)[estimable % len(record.spec.names)]
+    contrasts = {str(term): 1.0 * (estimable[terms == term, None] == positions) for term in dict.fromkeys(terms)}
+    tests = tested(record, {term: Restrictions(rows, np.zeros(len(rows))) for term, rows in contrasts.items()})
+    rows = {term: (test.statistic, test.pvalue, test.rank) for term, test in tests.items()}
+    table = pd.DataFrame.from_dict(rows, "index", columns=["statistic", "pvalue", "df_constraint"])
     return TermTests(None, "chi2", None, table=table)
 
 
-def as_chi2(test: JointTest) -> ContrastResults:
+def _joint(record: Record, hypothesis: object) -> JointTest:
+    contrasts, null, names = read_hypothesis(record, hypothesis)
+    label = ", ".join([*names[:3], "..."] if len(names) > 3 else names)
+    return tested(record, {label: Restrictions(contrasts, null)})[label]
+
+
+def wald_test(record: Record, hypothesis: object) -> ContrastResults:
+    test = _joint(record, hypothesis)
     result = ContrastResults(statistic=test.statistic, df_denom=test.rank, distribution="chi2", distargs=(test.rank,))
     result.pvalue = np.float64(test.pvalue)
     return result
 
 
-def as_f(test: JointTest, df: float, own_pvalue: bool) -> ContrastResults:
-    """With `own_pvalue`, F is the value whose tail is the test's p-value. Otherwise it is Wald's."""
-    if not own_pvalue:
-        return ContrastResults(F=test.statistic / test.rank, df_denom=df, df_num=test.rank)
-    F = test.statistic / test.rank  # which stands where the p-value is too small to invert
-    if test.pvalue > 1e-100:
+def f_test(record: Record, hypothesis: object) -> ContrastResults:
+    """Under normal bounds F is Wald's statistic over its rank. Otherwise it is the F whose tail is our p-value."""
+    test, df = _joint(record, hypothesis), record.rule.units - 1 if record.facts.clusters else record.df_resid
+    if "strata" in record.facts.extra_columns:
+        df = record.rule.df
+    F = test.statistic / test.rank
+    if record.bounds.kind == "normal":
+        return ContrastResults(F=F, df_denom=df, df_num=test.rank)
+    if test.pvalue > 1e-100:  # a smaller p-value cannot be inverted, so Wald's F stands
         F = (1 / scipy.special.betaincinv(df / 2, test.rank / 2, test.pvalue) - 1) * df / test.rank
     result = ContrastResults(F=F, df_denom=df, df_num=test.rank)
     result.pvalue = np.float64(test.pvalue)

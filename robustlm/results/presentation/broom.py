@@ -18,11 +18,9 @@ from robustlm.results.record import Record
 def tidy(record: Record, alpha: float | None, exponentiate: bool) -> pd.DataFrame:
     found, classes = reported(record, alpha, exponentiate), rowwise.class_columns(record)
     names = record.spec.names
-    labels = (
-        {"y.level": [each for each in classes[1:] for _ in names], "term": names * (len(classes) - 1)}
-        if classes
-        else {"term": names}
-    )
+    labels: dict[str, list[Any]] = {"term": names}
+    if classes:
+        labels = {"y.level": [each for each in classes[1:] for _ in names], "term": names * (len(classes) - 1)}
     numbers = {
         "estimate": found.value,
         "std.error": found.se,

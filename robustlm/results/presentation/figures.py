@@ -159,17 +159,12 @@ class Sensitivity(pd.DataFrame):
         """Draw each term's change from the plain fit, in standard errors. Returns the figure."""
         record: Record = self._record
         shown, values = chosen_terms(record, terms, 12), self.to_numpy()
-        units = 1.0 if record.facts.penalised else np.maximum(record.spread_out(record.bounds.se)[shown], 1e-300)
-        label = "Change from the plain fit" + ", in standard errors" * (not record.facts.penalised)
+        changes, label = (values - values[0])[:, shown], "Change from the plain fit"
+        if not record.facts.penalised:
+            changes /= np.maximum(record.spread_out(record.bounds.se)[shown], 1e-300)
+            label += ", in standard errors"
         (panel,) = plots.axes(ax, 1, (8, 4.4))
-        plots.path(
-            panel,
-            self.index.to_numpy(),
-            [record.names[j] for j in shown],
-            (values - values[0])[:, shown] / units,
-            Catoni.threshold,
-            label,
-        )
+        plots.path(panel, self.index.to_numpy(), [record.names[j] for j in shown], changes, Catoni.threshold, label)
         return panel.figure
 
 

@@ -86,8 +86,9 @@ def _estimates(result: Any, alpha: float, has_bounds: bool) -> Estimates:
 
 
 def _weights(model: Any) -> Any:
-    roles = ("freq_weights", "var_weights") if "GLM" in _kinds(model) else ("weights",) * ("WLS" in _kinds(model))
-    return np.prod([getattr(model, role) for role in roles], axis=0)
+    if "GLM" in _kinds(model):
+        return model.freq_weights * model.var_weights
+    return model.weights if "WLS" in _kinds(model) else 1.0
 
 
 def _total_error(result: Any) -> str:

@@ -91,14 +91,13 @@ def _bounds(old: State, kind: str, family: Family) -> State:
     if kind == "certified":
         blocks = _renamed(old, block_estimates="offsets", block_precisions="precisions")
         return {**common, **blocks, "plain": old["plain"], "plain_sd": old["sd"]}
+    skew = np.zeros_like(old["skew"]) if family.bounded else old["skew"]
     unit, k = np.maximum(old["spread"], 1e-300), len(old["spread"])
     return {
         **common,
         "centre": old["centre"],
         "unit": unit,
-        "other_effects": np.column_stack(
-            [(old["plain"] - old["centre"]) / unit, np.ones(k), old["skew"] * (not family.bounded)]
-        ),
+        "other_effects": np.column_stack([(old["plain"] - old["centre"]) / unit, np.ones(k), skew]),
         "largest_effects": np.zeros((k, 6, 0)),
         "widening": np.ones(k),
         "df": np.full(k, old["df"], float),

@@ -240,7 +240,8 @@ class _Rewriter(ast.NodeTransformer):
                     and ast.unparse(function.value) != "np"
                 ):
                     node.func, node.args = ast.Name(f"format1_{function.attr}"), [function.value, *node.args]
-                self.calls += [node] * on_columns
+                if on_columns:
+                    self.calls.append(node)
                 return node
             case ast.BinOp(left, symbol, right) | ast.Compare(left, [symbol], [right]):
                 sides = [left, right]
