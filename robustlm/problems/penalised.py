@@ -117,6 +117,7 @@ def prepare_penalised(
     overview, n = found.overview, found.overview.n
     rows, basis, spread, level, named, disjoint = _coordinates(sample, found, names, others_free)
     check_width(sample, basis)
+    free = _others(len(spread), list(named.values())) if others_free else np.flatnonzero(spread == 0)
     kind = PenalisedProblem if len(spread) <= min(WIDE, n / 2) else WideProblem
     if kind is WideProblem:
         squares = n * np.where(spread > 0, spread, 1.0) ** 2
@@ -124,9 +125,10 @@ def prepare_penalised(
         rows = rows.map(partial(_with_diagonal_leverage, scales=1 / squares))
     else:
         gram = rows.reduce(gram_of)
-        root = linalg.cholesky(gram + np.diag(LIGHT * n * spread**2))
+        light = LIGHT * n * spread**2
+        light[free] = 0  # or the leverage would depend on how the free terms are coded
+        root = linalg.cholesky(gram + np.diag(light))
         rows = with_leverage(rows, linalg.invert_root(root))
-    free = _others(len(spread), list(named.values())) if others_free else np.flatnonzero(spread == 0)
     start, constant = constant_start(family, overview, level), level if level.any() else None
     shared = (sample, rows, family, basis, overview, found.columns, gram, root, start, constant, delta, seed)
     problem = kind(

@@ -56,6 +56,14 @@ def test_the_coding_does_not_matter(df, coding, penalty, family):
     assert_allclose(other.predict(df.head()), first.fittedvalues.head(), rtol=1e-5)
 
 
+def test_nor_does_the_coding_of_a_free_term(df):
+    first, other = (
+        robustlm.fit(f"cost ~ x * {term} + postcode", df, family="tweedie", ridge={"postcode": 1.0})
+        for term in ("band", "C(band, Helmert)")
+    )
+    assert_allclose(other.fittedvalues, first.fittedvalues, rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("formula", "term", "without"),
     [
