@@ -89,6 +89,7 @@ def _levels_message(sample: Sample, direction: Array) -> str | None:
             return (
                 f"Perfect separation in {sample.response!r}: it is {same} where {label!r} is "
                 f"{listing(levels[j] for j in stuck.tolist())}, so the effect there is infinite. Merge the level with "
-                f"another, or let it borrow from the others with ridge={{{label!r}: 'cv'}}."
+                f"another, or let it borrow from the others with ridge={{{label!r}: 'cv'}}. "
+                "Name any of its interactions there too."
             )
     return None

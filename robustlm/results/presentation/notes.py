@@ -37,7 +37,8 @@ def notes(record: Record) -> Iterator[str]:
         yield aliasing(record)
     yield from record.row_notes
     if totals.burdens:
-        yield _burdens(totals.burdens)
+        can_balance = not record.spec.absorbed and facts.noise_sd is None
+        yield _burdens(totals.burdens) + (" balance= makes the two equal." if can_balance else "")
     if not facts.penalised:
         yield from _on_bounds(record)
     if 0 < facts.clusters < FEW_CLUSTERS:
@@ -70,11 +71,11 @@ def _burdens(burdens: Sequence[Burden]) -> str:
     first, *others = burdens
     text = (
         f"Most of what was capped came from {first.factor} = {first.level}, whose observed mean is {gap(first)} its "
-        "fitted mean. "
+        "fitted mean."
     )
     if others:
-        text += f"So it did from {', '.join(f'{each.factor} = {each.level} ({gap(each)})' for each in others)}. "
-    return text + "balance= makes the two equal."
+        text += f" So it did from {', '.join(f'{each.factor} = {each.level} ({gap(each)})' for each in others)}."
+    return text
 
 
 def _on_bounds(record: Record) -> Iterator[str]:
@@ -104,7 +105,7 @@ def _on_bounds(record: Record) -> Iterator[str]:
 def not_converged(record: Record) -> str:
     return (
         f"The fit did not converge in {counted(record.facts.n_iter, 'iteration')}. Raise max_iter, "
-        f"as in robustlm.{type(record.method).__name__}(max_iter=2000)."
+        f"as in robustlm.{type(record.method).__name__}(max_iter={max(2000, 4 * record.facts.n_iter)})."
     )
 
 
