@@ -70,7 +70,8 @@ def relativities(rows: Population, alpha: float | None) -> pd.DataFrame:
         contrasts.append(_against_base(_design_rows(base, own), list(own.values())))
         labels.append(_cells(rows, own))
     table = pd.concat(labels, ignore_index=True)
-    table[["relativity", "conf.low", "conf.high"]] = np.exp(_bounded(record, np.vstack(contrasts), alpha)).T
+    with np.errstate(over="ignore"):  # a level that one row informs may have no upper end
+        table[["relativity", "conf.low", "conf.high"]] = np.exp(_bounded(record, np.vstack(contrasts), alpha)).T
     table = table[["variable", "value", "relativity", "conf.low", "conf.high", "exposure"]]
     return table.rename_axis(columns=rows.roles.heading(spec))
 
