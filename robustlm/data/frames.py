@@ -14,8 +14,8 @@ from robustlm.data.queries import Query, is_query
 from robustlm.data.series import CONVERTERS, as_series, library
 from robustlm.errors import DataError, counted, listing, suggestion, warn
 
-Column: TypeAlias = pd.Series | pd.DataFrame | np.ndarray  # the last two from a caller's variable with several columns
-Table: TypeAlias = pd.Series | pd.DataFrame
+ColumnData: TypeAlias = pd.Series | pd.DataFrame | np.ndarray  # a caller's variable may have several columns
+PandasData: TypeAlias = pd.Series | pd.DataFrame
 PerRow: TypeAlias = Any  # a name, or one value for each row in a container of any library
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
@@ -29,7 +29,7 @@ class Frame:
 
     def __init__(self, given: object) -> None:
         self.data = data = _as_table(given)
-        self.extra: dict[str, Column] = {}  # per-row values that the caller gave beside the table
+        self.extra: dict[str, ColumnData] = {}  # per-row values that the caller gave beside the table
         keys = list(data.column_names if library(data) == "pyarrow" else data.columns)
         self.names = tuple(map(str, keys))
         self.keys = dict(zip(self.names, keys, strict=True))
@@ -71,7 +71,7 @@ class Frame:
             return self.data
         return pd.DataFrame({name: self[name] for name in self.keys})
 
-    def aligned(self, values: PerRow, what: str) -> Column:
+    def aligned(self, values: PerRow, what: str) -> ColumnData:
         """Per-row values from outside the table: pandas objects by their index, anything else by position."""
         if isinstance(values, pd.Series | pd.DataFrame) and isinstance(self.data, pd.DataFrame):
             return self._by_index(values, what)
@@ -101,7 +101,7 @@ class Frame:
             self.data = self.data.clone()
         return self
 
-    def _by_index(self, values: Table, what: str) -> Table:
+    def _by_index(self, values: PandasData, what: str) -> PandasData:
         if values.index.equals(self.index):
             return values
         if not values.index.is_unique:

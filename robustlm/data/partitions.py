@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from robustlm.data.frames import Table
+from robustlm.data.frames import PandasData
 from robustlm.errors import require
 from robustlm.numerics import threads
 from robustlm.numerics.rows import add, through, through_both
@@ -48,7 +48,7 @@ class PartitionedRows:
             tasks = [merge(*tasks[start : start + FAN_IN]) for start in range(0, len(tasks), FAN_IN)]
         return _compute(tasks[0])
 
-    def to_frame(self, tabulate: Callable[[Any], Table], empty: Table) -> DaskFrame:
+    def to_frame(self, tabulate: Callable[[Any], PandasData], empty: PandasData) -> DaskFrame:
         """A lazy frame of what `tabulate` makes of the chunks.
 
         It is mapped from `whole`, so Dask matches the two partition by partition. It would otherwise match them by
@@ -69,13 +69,13 @@ def _in_fixed_order(partition: pd.DataFrame) -> pd.DataFrame:
 
 
 class _Tabulation:
-    def __init__(self, load: Load, changes: Sequence[Step], empty: Table) -> None:
+    def __init__(self, load: Load, changes: Sequence[Step], empty: PandasData) -> None:
         self.load, self.changes, self.empty, self.token = load, changes, empty, uuid.uuid4().hex
 
     def __dask_tokenize__(self) -> str:
         return self.token
 
-    def __call__(self, partition: pd.DataFrame, partition_info: Mapping[str, int]) -> Table:
+    def __call__(self, partition: pd.DataFrame, partition_info: Mapping[str, int]) -> PandasData:
         # Merged files repeat their row numbers. Only a result for every row, dropped or not, can be matched to those.
         merged = not partition.index.is_unique and partition.index.names == [None]
         chunks = self.load(partition.reset_index(drop=True) if merged else partition, partition_info["number"])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustlm.data.frames import Column, Frame
+from robustlm.data.frames import ColumnData, Frame
 from robustlm.data.values import Numbers, Value, as_floats, as_value, normalise
 from robustlm.errors import DataError, counted
 from robustlm.numerics.matrix import Array
@@ -94,7 +94,7 @@ class Selection:
         other.rows, other.length = rows, self.frame.length if rows is None else len(rows)
         return other
 
-    def copy_of(self, name: str) -> Column:
+    def copy_of(self, name: str) -> ColumnData:
         """Under a plain index, and safe from whatever is done to it."""
         column = self.columns[name]
         if isinstance(column, np.ndarray):
@@ -117,7 +117,7 @@ def widened(column: pd.Series) -> pd.Series:
     return pd.Series(column.to_numpy(np.int64) if exact else as_floats(column), name=column.name)
 
 
-def _missing_and_infinite(column: Column) -> tuple[Array, Array]:
+def _missing_and_infinite(column: ColumnData) -> tuple[Array, Array]:
     """Which rows of a column are missing, and which are infinite."""
     none = np.zeros(len(column), bool)
     if isinstance(column, pd.DataFrame):  # the formula picks columns from it, and gaps in the others do not matter

@@ -101,7 +101,7 @@ class Numbers:
         values = self.values if isinstance(self.values, np.ndarray) else as_floats(self.values)
         out[...] = values if self.rows is None else values[..., self.rows]
 
-    def lines(self) -> Array:
+    def columns(self) -> Array:
         out = np.empty((self.width, self.values.shape[-1] if self.rows is None else len(self.rows)))
         self.write(out)
         return out

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustlm.data.frames import Frame, PerRow, Table
+from robustlm.data.frames import Frame, PandasData, PerRow
 from robustlm.data.groups import Groups, group
 from robustlm.data.selection import Selection
 from robustlm.data.values import Coded, Numbers
 from robustlm.design.absorbed import Absorbed, Informative, end_to_end, informative
 from robustlm.design.constant import implied_constant
 from robustlm.design.dependence import read_groupings
-from robustlm.design.matrices import MatrixSpec, find_constant, find_gaps, read_matrix
+from robustlm.design.matrices import MatrixSpec, find_constant, find_missing, read_matrix
 from robustlm.design.reader import Reader, Values, make_reader, read_subset, taken
 from robustlm.design.request import Request, drop_unweighted, warn_of_missing
 from robustlm.design.response import choose_family, encode_response, response_value, trials
@@ -27,7 +27,7 @@ from robustlm.design.terms import terms_of
 from robustlm.errors import DataError, OptionError
 from robustlm.families.links import LOG
 from robustlm.formula.evaluation import Learner
-from robustlm.formula.levels import Seen
+from robustlm.formula.levels import LevelsSeen
 from robustlm.formula.terms import Formula, term_label
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, collect, times
@@ -93,7 +93,7 @@ class Design:
         """The index entry of the row with this `Chunk.labels` entry."""
         return self.frame.index[label]
 
-    def per_row(self, residuals: Rows, lines: Callable[[Any], Array], columns: Sequence[Hashable] | None) -> Table:
+    def per_row(self, residuals: Rows, lines: Callable[[Any], Array], columns: Sequence[Hashable] | None) -> PandasData:
         """Row-wise results under the frame's index: a Series, or a DataFrame if `columns` are given."""
         index = self.frame.index if self.positions is None else self.frame.index[self.positions]
         return labelled(collect(residuals, lines), index, columns)
@@ -103,7 +103,7 @@ class Design:
         return data if self.positions is None else data.take(self.positions)
 
 
-def labelled(lines: Array, index: pd.Index, columns: Sequence[Hashable] | None) -> Table:
+def labelled(lines: Array, index: pd.Index, columns: Sequence[Hashable] | None) -> PandasData:
     return pd.Series(lines, index, copy=False) if columns is None else pd.DataFrame(lines.T, index, columns, copy=False)
 
 
@@ -147,7 +147,7 @@ def _absorbed_groups(formula: Formula, values: Values) -> list[Groups]:
 
 
 def _informative(reader: Reader, selection: Selection, response: Numbers | Coded, groups: list[Groups]) -> Informative:
-    positive = response.lines()[0] != 0 if reader.family.link is LOG and isinstance(response, Numbers) else None
+    positive = response.columns()[0] != 0 if reader.family.link is LOG and isinstance(response, Numbers) else None
     found = informative([each.codes for each in groups], times(reader.counts(selection), trials(response)), positive)
     if not found.rows.any():
         raise DataError(
@@ -172,7 +172,7 @@ def from_matrix(X: object, y: PerRow, request: Request) -> Design:
     selection = Selection(frame, dict.fromkeys([key, *extra_columns.values()]), (), read_subset(frame, request)[0])
     drop_unweighted(selection, extra_columns)
     lines = lines if selection.rows is None else lines.take(selection.rows, axis=1)
-    remaining = selection.drop(find_gaps(lines, names))
+    remaining = selection.drop(find_missing(lines, names))
     request.check(selection.tally)
     lines = lines if remaining is None else lines.take(remaining, axis=1)
     constant = find_constant(lines)
@@ -180,7 +180,7 @@ def from_matrix(X: object, y: PerRow, request: Request) -> Design:
         names.insert(int(np.flatnonzero(constant)[0]), "const")
         names.pop()
     value = response_value(selection.value(key), response, request.family)
-    family = choose_family(request.family, response, Seen.of(value) if isinstance(value, Coded) else None)
+    family = choose_family(request.family, response, LevelsSeen.of(value) if isinstance(value, Coded) else None)
     chunk = weigh(Chunk(Matrix(lines), encode_response(value, response, family)), selection, extra_columns)
     spec = MatrixSpec(names, given is not None, response, family, constant)
     return _design(spec, chunk, selection, extra_columns, request.remembering({}))

@@ -25,7 +25,7 @@ from robustlm.errors import OptionError, require
 from robustlm.formula.evaluation import Learner, not_on_dask
 from robustlm.formula.expressions import Node
 from robustlm.formula.factors import Factor
-from robustlm.formula.levels import Seen, in_order
+from robustlm.formula.levels import LevelsSeen, in_order
 from robustlm.formula.rowwise import is_trusted
 from robustlm.formula.vocabulary.transforms import NeedsWholeColumn
 from robustlm.numerics.matrix import Array
@@ -203,7 +203,7 @@ def _probe(data: DaskFrame, reader: Reader) -> pd.DataFrame:
     return require("dask.dataframe.dispatch", "dask").concat([rows for rows in found if len(rows)] or found)
 
 
-def _count_rows(reader: Reader, partition: pd.DataFrame) -> tuple[Tally, float, tuple[Seen | None, ...] | None]:
+def _count_rows(reader: Reader, partition: pd.DataFrame) -> tuple[Tally, float, tuple[LevelsSeen | None, ...] | None]:
     selection = reader.training_rows(Frame(partition))
     _check_rows(reader, selection)
     seen = survey(reader.formula, reader.values(selection)) if selection.length else None
@@ -224,11 +224,11 @@ def _chunks(spec: FormulaSpec, firsts: Mapping[int, int], partition: pd.DataFram
     return [replace(chunk, clusters=firsts.get(number, 0) + pd.factorize(selection.copy_of(name))[0])]
 
 
-def _lessons(reader: Reader, position: int, node: Node, partition: pd.DataFrame, number: int) -> list[object]:
+def _training_values(reader: Reader, position: int, node: Node, partition: pd.DataFrame, number: int) -> list[object]:
     selection = reader.training_rows(Frame(partition))
     with np.errstate(all="ignore"):
         evaluator = reader.evaluator(position, selection, counts=reader.counts(selection))
-        return [evaluator.lesson(node)] if selection.length else []
+        return [evaluator.training_values(node)] if selection.length else []
 
 
 def _types(name: str, partition: pd.DataFrame) -> list[ColumnType]:
@@ -241,7 +241,7 @@ class _PartitionLearner(Learner):
 
     def source(self, factor: Factor, node: Node, at_hand: object) -> Rows:
         position = next(i for i, other in enumerate(self.reader.formula.factors) if other is factor)
-        return PartitionedRows(self.data, partial(_lessons, self.reader, position, node))
+        return PartitionedRows(self.data, partial(_training_values, self.reader, position, node))
 
     def column_type(self, name: str, at_hand: ColumnType) -> ColumnType:
         """Each partition may have categories of its own. If they differ, all are taken, in sorted order."""

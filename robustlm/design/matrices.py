@@ -59,14 +59,14 @@ class MatrixSpec:
     def new_rows(self, data: Any) -> NewRows:
         if not is_query(data) and np.ndim(data) == 1 and len(self.names) > 1:
             data = np.asarray(data)[None]
-        frame, lines, _ = read_matrix(data, self.names if self.named else None)
-        if len(lines) != len(self.names):
+        frame, columns, _ = read_matrix(data, self.names if self.named else None)
+        if len(columns) != len(self.names):
             raise DataError(
-                f"The new rows have {counted(len(lines), 'column')}, but the fit had {len(self.names)}: "
+                f"The new rows have {counted(len(columns), 'column')}, but the fit had {len(self.names)}: "
                 f"{listing(self.names)}."
             )
-        lines, positions = complete_rows(lines, self.names)
-        return NewRows(Chunk(Matrix(lines), np.empty(lines.shape[1])), positions, frame)
+        columns, positions = complete_rows(columns, self.names)
+        return NewRows(Chunk(Matrix(columns), np.empty(columns.shape[1])), positions, frame)
 
 
 def read_matrix(X: Any, wanted: list[str] | None = None) -> tuple[Frame, Array, list[str] | None]:
@@ -78,27 +78,27 @@ def read_matrix(X: Any, wanted: list[str] | None = None) -> tuple[Frame, Array, 
         frame = Frame(X)
         names = list(wanted or frame.names)
         frame.fetch(names)
-        lines = _space(len(names), frame.length)
-        for line, name in zip(lines, names, strict=True):
-            line[:] = _numbers(normalise(frame[name]), f"The column {name!r} of X")
-        return frame, lines, names
+        columns = _space(len(names), frame.length)
+        for column, name in zip(columns, names, strict=True):
+            column[:] = _numbers(normalise(frame[name]), f"The column {name!r} of X")
+        return frame, columns, names
     X = np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
     X = X if hasattr(X, "toarray") or isinstance(X, np.ndarray) else _numbers(X, "X")
     if X.ndim not in (1, 2):
         raise DataError(f"X must be a matrix with a row for each observation, but has shape {X.shape}.")
     X = X.tocsr() if hasattr(X, "toarray") else np.asarray(X)[:, None] if X.ndim == 1 else np.asarray(X)
-    lines, step = _space(*X.shape[::-1]), max(2**16 // max(X.shape[1], 1), 64)
+    columns, step = _space(*X.shape[::-1]), max(2**16 // max(X.shape[1], 1), 64)
     for start in range(0, X.shape[0], step):  # transposing is several times quicker in tiles that fit in the cache
         tile = X[start : start + step]
-        lines[:, start : start + step] = _numbers(tile.toarray() if hasattr(tile, "toarray") else tile, "X").T
-    return Frame(pd.DataFrame(index=pd.RangeIndex(X.shape[0]))), lines, None
+        columns[:, start : start + step] = _numbers(tile.toarray() if hasattr(tile, "toarray") else tile, "X").T
+    return Frame(pd.DataFrame(index=pd.RangeIndex(X.shape[0]))), columns, None
 
 
-def _space(columns: int, rows: int) -> Array:
-    if not columns:
+def _space(width: int, rows: int) -> Array:
+    if not width:
         raise DataError("X has no columns. For the mean alone, give it a column of ones.")
-    check_columns(columns, "X")
-    return allocate(columns, rows, "X")
+    check_columns(width, "X")
+    return allocate(width, rows, "X")
 
 
 def _numbers(values: object, what: str) -> Array:
@@ -110,30 +110,30 @@ def _numbers(values: object, what: str) -> Array:
         ) from None
 
 
-def find_gaps(lines: Array, names: list[str]) -> dict[str, Array]:
+def find_missing(columns: Array, names: list[str]) -> dict[str, Array]:
     """The missing values of each column that has some. Infinite ones are an error."""
     gaps = {}
-    for j in np.flatnonzero(~np.isfinite(lines).all(axis=1)):
-        if count := np.count_nonzero(np.isinf(lines[j])):
+    for j in np.flatnonzero(~np.isfinite(columns).all(axis=1)):
+        if count := np.count_nonzero(np.isinf(columns[j])):
             raise DataError(
                 f"The column {names[j]!r} of X is infinite in {counted(count, 'row')}. Drop them, "
                 "or replace the values with NaN."
             )
-        gaps[names[j]] = np.isnan(lines[j])
+        gaps[names[j]] = np.isnan(columns[j])
     return gaps
 
 
-def complete_rows(lines: Array, names: list[str]) -> tuple[Array, Array | None]:
+def complete_rows(columns: Array, names: list[str]) -> tuple[Array, Array | None]:
     """The rows without gaps, and their positions unless that is all of them."""
-    if not (gaps := find_gaps(lines, names)):
-        return lines, None
+    if not (gaps := find_missing(columns, names)):
+        return columns, None
     positions = np.flatnonzero(~np.logical_or.reduce(list(gaps.values())))
-    return lines.take(positions, axis=1), positions
+    return columns.take(positions, axis=1), positions
 
 
-def find_constant(lines: Array) -> Array | None:
+def find_constant(columns: Array) -> Array | None:
     """Coefficients that give 1 on every row, if some column is constant."""
-    for j in np.flatnonzero((lines[:, 0] == lines[:, -1]) & (lines[:, 0] != 0)).tolist():
-        if (lines[j] == lines[j, 0]).all():
-            return np.eye(1, len(lines), j)[0] / lines[j, 0]
+    for j in np.flatnonzero((columns[:, 0] == columns[:, -1]) & (columns[:, 0] != 0)).tolist():
+        if (columns[j] == columns[j, 0]).all():
+            return np.eye(1, len(columns), j)[0] / columns[j, 0]
     return None

@@ -23,7 +23,7 @@ from robustlm.formula import layout
 from robustlm.formula.evaluation import not_on_dask
 from robustlm.formula.factors import Factor
 from robustlm.formula.filling import fill
-from robustlm.formula.levels import Seen, check_text, recode, warn_of_numbers, warn_of_twins
+from robustlm.formula.levels import LevelsSeen, check_text, recode, warn_of_numbers, warn_of_similar_levels
 from robustlm.formula.limits import check_columns
 from robustlm.formula.terms import Formula, term_label
 from robustlm.numerics.matrix import Array, Matrix
@@ -56,10 +56,10 @@ def weigh(chunk: Chunk, selection: Selection, extra_columns: Mapping[str, str]) 
     return chunk
 
 
-def survey(formula: Formula, values: Values) -> tuple[Seen | None, ...]:
+def survey(formula: Formula, values: Values) -> tuple[LevelsSeen | None, ...]:
     """The levels of the response and the predictors, in a form that can be merged over partitions."""
     coded = values[: 1 + len(formula.predictors)]
-    return tuple(Seen.of(value) if isinstance(value, Coded) else None for value in coded)
+    return tuple(LevelsSeen.of(value) if isinstance(value, Coded) else None for value in coded)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class FormulaSpec:
     def learn(
         reader: Reader,
         values: Values,
-        seen: Sequence[Seen | None],
+        seen: Sequence[LevelsSeen | None],
         rows: int,
         repeats: float,
         absorbed: Sequence[Absorbed] = (),
@@ -92,7 +92,7 @@ class FormulaSpec:
             levels.append(own := None if found is None else found.levels(factor.label))
             widths.append(value.width if isinstance(value, Numbers) else len(own or ()))
             contrasts.append(None if found is None else found.template.contrast)
-            warn_of_twins(factor.label, own or ())
+            warn_of_similar_levels(factor.label, own or ())
         pieces = layout.lay_out(formula, levels, widths, contrasts, rows)
         pieces = pieces[1:] if absorbed else pieces  # the absorbed effects hold the intercept
         if not pieces:
@@ -208,7 +208,7 @@ class FormulaSpec:
         chunk = Chunk(fill(self.pieces, inputs, rows), np.empty(rows))
         chunk.levels = tuple(codes for codes in inputs if not isinstance(codes, Numbers))
         for factor, value in zip(formula.offsets, values[count:], strict=False):
-            lines = _as_numbers(factor, value).lines()
+            lines = _as_numbers(factor, value).columns()
             if len(lines) > 1:
                 raise FormulaError(f"{factor.label!r} has {len(lines)} columns. An offset is one number for each row.")
             chunk.offset = add(chunk.offset, lines[0])
@@ -218,7 +218,7 @@ class FormulaSpec:
 def as_trained(factor: Factor, value: Value, levels: layout.LevelList) -> Numbers | Array:
     """Level codes or numbers, as in training, even if the column now has another type."""
     if levels is not None:
-        return recode(factor.label, value if isinstance(value, Coded) else Coded.of(value.lines()[0]), levels)
+        return recode(factor.label, value if isinstance(value, Coded) else Coded.of(value.columns()[0]), levels)
     return _as_numbers(factor, value)
 
 

@@ -58,7 +58,7 @@ class PooledSpec(FormulaSpec):
         values, codes = list(values), {}
         for i in self.pooled:
             value, levels = values[i], self.levels[i] or []
-            coded = value if isinstance(value, Coded) else Coded.of(value.lines()[0])
+            coded = value if isinstance(value, Coded) else Coded.of(value.columns()[0])
             codes[i] = positions_in(levels, coded.levels)[coded.codes]  # −1 for a new level
             values[i] = Coded(np.maximum(codes[i], 0), as_index(levels))
         chunk = super()._design_rows(values, rows)
@@ -142,5 +142,5 @@ def _at(table: Array, factors: Factors, inputs: Sequence[Numbers | Array]) -> Ar
     cells: tuple[Any, ...] = (..., *(each for each in own if not isinstance(each, Numbers)))
     effects = table.transpose(0, *levels_last)[cells]
     for each in reversed(numbers):
-        effects = (effects * each.lines()).sum(axis=-2)
+        effects = (effects * each.columns()).sum(axis=-2)
     return effects

@@ -18,12 +18,12 @@ from robustlm.data.values import Coded, Numbers, Value, as_floats, as_index, as_
 from robustlm.errors import DataError, FormulaError, LimitError, OptionError, RobustlmError, counted
 from robustlm.formula.expressions import COMPARISONS, Node
 from robustlm.formula.factors import FACTOR_MAKERS, Factor, column_factor
-from robustlm.formula.levels import Seen, recode, share_of_numbers
+from robustlm.formula.levels import LevelsSeen, recode, share_of_numbers
 from robustlm.formula.limits import MAX_REPEATS, brief, check_columns
 from robustlm.formula.vocabulary.functions import FALLBACKS, FUNCTIONS, ifelse
 from robustlm.formula.vocabulary.operators import OPERATORS, Operand, kind
 from robustlm.formula.vocabulary.patsy_internals import UsersTransform, is_stateful, unboxed
-from robustlm.formula.vocabulary.transforms import Basis, NeedsWholeColumn, Transform, products
+from robustlm.formula.vocabulary.transforms import LearnedTransform, NeedsWholeColumn, Transform, products
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import MemoryRows, Rows
 
@@ -49,7 +49,7 @@ class Levels:
     levels: Sequence[Hashable]
 
 
-State = Summary | Levels | Basis | UsersTransform
+State = Summary | Levels | LearnedTransform | UsersTransform
 S = TypeVar("S", bound=State)
 
 
@@ -66,7 +66,7 @@ class Learner:
     """Says where all the training rows are. In memory, they are the ones at hand."""
 
     def source(self, factor: Factor, node: Node, at_hand: object) -> Rows:
-        """Chunks like `at_hand`, which is `Evaluator.lesson(node)`."""
+        """Chunks like `at_hand`, which is `Evaluator.training_values(node)`."""
         return MemoryRows([at_hand])
 
     def column_type(self, name: str, at_hand: ColumnType) -> ColumnType:
@@ -187,7 +187,7 @@ class Evaluator:
         """A part's value, in the form that the part above needs."""
         value = self.evaluate(node)
         if isinstance(value, Coded) and parent.verb not in (*FACTOR_MAKERS, "I"):
-            levels = self._learned(node, value, lambda source: Levels(source.reduce(Seen.of).levels(node.text, True)))
+            levels = self._learned(node, value, lambda rows: Levels(rows.reduce(LevelsSeen.of).levels(node.text, True)))
             codes = recode(node.text, value, levels.levels)
             value = pd.Series(pd.Categorical.from_codes(codes, as_index(levels.levels).infer_objects()))
             self.with_gaps.append(value)
@@ -237,10 +237,11 @@ class Evaluator:
 
     def _learned(self, node: Node, value: Array | Coded, learn: Callable[[Rows], S]) -> S:
         if self.learner and node.text not in self.memory.states:
-            self.memory.states[node.text] = learn(self.learner.source(self.factor, node, self.lesson(node, value)))
+            source = self.learner.source(self.factor, node, self.training_values(node, value))
+            self.memory.states[node.text] = learn(source)
         return cast(S, self.memory.states[node.text])
 
-    def lesson(self, node: Node, value: Array | Coded | None = None) -> object:
+    def training_values(self, node: Node, value: Array | Coded | None = None) -> object:
         """What these rows have to teach a node: a factor's values, or a transform's finite ones with their counts."""
         if value is None:
             function, args, _ = self._arguments(node)
@@ -277,7 +278,7 @@ class Evaluator:
             del self.memory.states[text]
 
     def _check_finite(self, value: Numbers, may_vanish: bool) -> None:
-        values = np.atleast_2d(value.values if value.rows is None else value.lines())
+        values = np.atleast_2d(value.values if value.rows is None else value.columns())
         if np.isfinite(values).all():
             return
         undefined = np.isnan(values).any(axis=0) & (not self.factor.makes_missing)

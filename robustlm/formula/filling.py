@@ -54,7 +54,7 @@ def fill(pieces: Sequence[Piece], values: Sequence[Any], rows: int) -> Matrix:
 def _entries(coding: Coding, value: Any, sparse: bool) -> list[Entry]:
     """One factor's columns. In a sparse piece its indicators are one entry, since a row has at most one of them."""
     if coding.indicators is None:
-        return list(enumerate(value.lines() if coding.contrasts is None else coding.contrasts.T[:, value]))
+        return list(enumerate(value.columns() if coding.contrasts is None else coding.contrasts.T[:, value]))
     column = coding.indicators[value]
     if sparse:
         return [(np.maximum(column, 0), column >= 0)]

@@ -31,7 +31,7 @@ _DATE = re.compile(
 
 
 @dataclass(frozen=True)
-class Seen:
+class LevelsSeen:
     """The levels that occur in some rows. Adding two merges them."""
 
     template: Coded  # without codes, and with the levels in their given order
@@ -39,17 +39,17 @@ class Seen:
     count: int
 
     @staticmethod
-    def of(coded: Coded) -> Seen:
+    def of(coded: Coded) -> LevelsSeen:
         present = np.flatnonzero(np.bincount(coded.codes.astype(np.intp) + 1)[1:])
         # Past the limit only the number of levels matters, and a sample of them for the message.
         used = coded.levels.take(present[: MAX_COLUMNS + 2]).tolist()
         template = replace(coded, codes=np.zeros(0, int), levels=coded.levels if coded.ordered else _NO_LEVELS)
-        return Seen(template, used, len(present))
+        return LevelsSeen(template, used, len(present))
 
-    def __add__(self, other: Seen) -> Seen:
+    def __add__(self, other: LevelsSeen) -> LevelsSeen:
         used = list(dict.fromkeys(self.used + other.used))
         ordered = self.template.ordered and self.template.levels.equals(other.template.levels)
-        return Seen(
+        return LevelsSeen(
             replace(self.template, ordered=ordered), used[: MAX_COLUMNS + 2], max(len(used), self.count, other.count)
         )
 
@@ -85,7 +85,7 @@ def _reference(reference: Hashable, levels: Sequence[Hashable], label: str) -> i
     return at
 
 
-def check_text(label: str, seen: Seen, rows: int) -> None:
+def check_text(label: str, seen: LevelsSeen, rows: int) -> None:
     """Text becomes a factor unasked, so make sure that it is not numbers, dates or an identifier."""
     sample, remedy = list(map(str, seen.used[:500])), f"or write factor({label}) if each value is a category."
     dates, numbers = list(filter(_DATE.fullmatch, sample)), list(filter(_NUMBER.fullmatch, sample))
@@ -106,7 +106,7 @@ def check_text(label: str, seen: Seen, rows: int) -> None:
         )
 
 
-def warn_of_numbers(label: str, seen: Seen) -> None:
+def warn_of_numbers(label: str, seen: LevelsSeen) -> None:
     """A column of amounts can arrive as a category, as from read_spss when one of its values has a label."""
     if seen.count > FEW_CODES and share_of_numbers(seen.used[:500]) > 0.5:
         warn(
@@ -119,21 +119,21 @@ def share_of_numbers(values: Sequence[object]) -> float:
     return sum(bool(_NUMBER.fullmatch(str(value))) for value in values) / max(len(values), 1)
 
 
-def examples(seen: Seen) -> str:
+def examples(seen: LevelsSeen) -> str:
     """A few values, led by those that keep a column from being read as numbers."""
     return listing(sorted(seen.used, key=lambda level: bool(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", str(level)))), 3)
 
 
-def warn_of_twins(label: str, levels: Sequence[Hashable]) -> None:
+def warn_of_similar_levels(label: str, levels: Sequence[Hashable]) -> None:
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
             visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", level)))
             spellings[" ".join(visible.casefold().split()).rstrip(".")].append(level)
-    if twins := [listing(group) for group in spellings.values() if len(group) > 1]:
+    if similar := [listing(group) for group in spellings.values() if len(group) > 1]:
         warn(
             f"{label!r} has levels that differ only in case, spaces, a final period or encoding: "
-            f"{'; '.join(twins[:8])}. "
+            f"{'; '.join(similar[:8])}. "
             "They are fitted apart; to merge them use .str.strip().str.lower()."
         )
 

@@ -80,7 +80,7 @@ def _unlagged(node: Node) -> Node:
 
 def _batches(factor: Factor, selection: Selection, value: Value) -> list[Array]:
     """Rows from all over, backwards; then each telling row alone, but twice, so that arrays keep their dimensions."""
-    lines = [value.codes] if isinstance(value, Coded) else list(value.lines()[:2])
+    lines = [value.codes] if isinstance(value, Coded) else list(value.columns()[:2])
     telling = [0, selection.length - 1]
     for column in map(selection.copy_of, factor.columns):
         if isinstance(column, pd.Series):
@@ -93,10 +93,10 @@ def _batches(factor: Factor, selection: Selection, value: Value) -> list[Array]:
 
 def _same(together: Value, apart: Value) -> bool:
     if isinstance(together, Coded):
-        return _labels(together) == _labels(apart if isinstance(apart, Coded) else Coded.of(apart.lines()[0]))
+        return _labels(together) == _labels(apart if isinstance(apart, Coded) else Coded.of(apart.columns()[0]))
     if isinstance(apart, Coded):
         return _same(apart, together)
-    a, b = together.lines(), apart.lines()
+    a, b = together.columns(), apart.columns()
     return a.shape == b.shape and np.allclose(a, b, 1e-9, 1e-12 * np.nan_to_num(np.abs(a)).max(), equal_nan=True)
 
 

@@ -9,13 +9,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from robustlm.data.frames import Table
+from robustlm.data.frames import PandasData
 from robustlm.data.partitions import DaskFrame
 from robustlm.errors import check_choice
 from robustlm.fitting.influence import Influence, Measures, kept_of
 from robustlm.results.record import Record
 
-PerRow: TypeAlias = Table | DaskFrame
+PerRow: TypeAlias = PandasData | DaskFrame
 
 
 def class_columns(record: Record) -> list[Hashable] | None:

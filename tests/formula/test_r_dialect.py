@@ -36,7 +36,7 @@ def evaluated(expression):
     selection, result = reader.training_rows(frame), np.full(len(TABLE), np.nan)
     value = reader.learn(selection, Learner())[1]
     logical = isinstance(value, Coded)
-    result[selection.positions] = np.array(value.levels, float)[value.codes] if logical else value.lines()[0]
+    result[selection.positions] = np.array(value.levels, float)[value.codes] if logical else value.columns()[0]
     return logical, result
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from scipy.interpolate import BSpline
 
 
-class Basis(Protocol):
+class LearnedTransform(Protocol):
     def apply(self, x: Array, label: str) -> Array: ...
 
 
@@ -36,7 +36,7 @@ class NeedsWholeColumn(Exception):
 
 @dataclass(frozen=True)
 class Transform:
-    learn: Callable[..., Basis]  # from a source, the term's label, and the call's other arguments
+    learn: Callable[..., LearnedTransform]  # from a source, the term's label, and the call's other arguments
     crosses: bool = False  # whether it acts on the products of all its positional arguments, and not on the first
 
 
@@ -116,7 +116,7 @@ class Polynomials:
         return np.column_stack([squares, squares * (x - self.mean)])
 
 
-def _poly(source: Rows, label: str, degree: int = 1, *, raw: bool = False) -> Basis:
+def _poly(source: Rows, label: str, degree: int = 1, *, raw: bool = False) -> LearnedTransform:
     if np.ndim(degree):
         raise ValueError("poly takes one variable; cross several with *")
     degree = _whole("degree", degree, 1, MAX_DEGREE)

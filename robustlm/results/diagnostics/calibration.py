@@ -17,9 +17,9 @@ from robustlm.fitting.validation import Accuracy, Groupings, Outcomes, gap_bound
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.quantiles import order_statistics
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, filled
-from robustlm.results.effects.part import part_of
-from robustlm.results.effects.population import Block, Population, nothing_left
+from robustlm.results.effects.population import Batch, Population, nothing_left
 from robustlm.results.effects.roles import Roles, Values
+from robustlm.results.effects.subdesign import subdesign
 from robustlm.results.prediction import Predictor
 from robustlm.results.record import Record
 from robustlm.results.rowwise import class_columns
@@ -33,15 +33,15 @@ def calibration(population: Population, by: Values, bins: int) -> pd.DataFrame:
     record.without_absorbed("calibration()")
     if population.new is None and record.facts.clusters and not record.design.rows.in_memory:
         raise OptionError("calibration() with cluster= does not run on a Dask DataFrame. Pass whole clusters as new.")
-    blocks, labels = population.blocks(list(roles.dependence.values()), by)
-    groupings = record.design.groupings if population.new is None else _new_groupings(blocks, roles)
+    batches, labels = population.batches(list(roles.dependence.values()), by)
+    groupings = record.design.groupings if population.new is None else _new_groupings(batches, roles)
     size = "exposure" if roles.exposure is not None else "weight" if population.weighted else None
 
     def tabulate(outcomes: Rows) -> pd.DataFrame:
         outcomes, index = _by_prediction(outcomes, bins) if by is None else _by_column(record, outcomes, labels, bins)
         return _table(record, outcomes, index, groupings, size)
 
-    outcomes = blocks.map(partial(_outcomes, Predictor.of(record).function))
+    outcomes = batches.map(partial(_outcomes, Predictor.of(record).function))
     if classes := class_columns(record):
         tables = [tabulate(outcomes.map(partial(Outcomes.of_class, code=code))) for code in range(len(classes))]
         return pd.concat(tables, keys=classes, names=[record.spec.response])
@@ -61,18 +61,18 @@ def observed_rows(population: Population, what: str) -> tuple[Chunk, Array]:
         population.record.in_memory(what)
     elif is_partitioned(population.new):
         raise OptionError(f"{what} sorts the rows, so it needs them in memory. Pass a sample, or use calibration().")
-    blocks: list[Block] = population.blocks()[0].reduce(lambda block: [block])
-    chunk = Chunk.stack([block.rows.chunk for block in blocks])
+    batches: list[Batch] = population.batches()[0].reduce(lambda batch: [batch])
+    chunk = Chunk.stack([batch.rows.chunk for batch in batches])
     if not filled(chunk.case_weights, 1).any():
         raise nothing_left()
-    return chunk, np.concatenate([filled(block.exposure, len(block.table)) for block in blocks])
+    return chunk, np.concatenate([filled(batch.exposure, len(batch.table)) for batch in batches])
 
 
-def _outcomes(mean: MeanFunction, block: Block) -> Outcomes:
-    return Outcomes.of(block.rows, mean, block.exposure)
+def _outcomes(mean: MeanFunction, batch: Batch) -> Outcomes:
+    return Outcomes.of(batch.rows, mean, batch.exposure)
 
 
-def _new_groupings(blocks: Rows, roles: Roles) -> Groupings:
+def _new_groupings(batches: Rows, roles: Roles) -> Groupings:
     """New rows are dependent as the fit's were, if they have the same columns."""
     if roles.lost_dependence:
         warn(
@@ -81,9 +81,9 @@ def _new_groupings(blocks: Rows, roles: Roles) -> Groupings:
         )
     if not (columns := roles.dependence):
         return {}
-    if not isinstance(blocks, MemoryRows):
+    if not isinstance(batches, MemoryRows):
         raise OptionError(f"Dependence by {listing(columns.values())} needs the new rows in memory. Pass a sample.")
-    selection = Selection(Frame(pd.concat(block.table for block in blocks.chunks)), columns.values())
+    selection = Selection(Frame(pd.concat(batch.table for batch in batches.chunks)), columns.values())
     if selection.dropped:
         raise DataError(f"{listing(selection.gaps)} is missing in some new rows. Fill it, or drop them.")
     return read_groupings(selection, columns)
@@ -91,7 +91,7 @@ def _new_groupings(blocks: Rows, roles: Roles) -> Groupings:
 
 def _by_prediction(outcomes: Rows, bins: int) -> tuple[Rows, pd.Index]:
     """Bins of equal exposure. Equal predictions share a bin, so there may be fewer."""
-    ranked, mass = outcomes.map(lambda part: (part.rank, part.rows.chunk.case_weights)), _sums(outcomes).size.sum()
+    ranked, mass = outcomes.map(lambda part: (part.rank, part.rows.chunk.case_weights)), _totals(outcomes).size.sum()
     starts, repeats = np.unique(order_statistics(ranked, np.arange(bins) * mass / bins), return_counts=True)
     edges = np.union1d(starts[1:], np.nextafter(starts[repeats > 1], np.inf))  # a tie that fills a bin stands alone
     binned = outcomes.map(lambda part: _regrouped(part, np.searchsorted(edges, part.rank, "right"), len(edges) + 1))
@@ -101,7 +101,7 @@ def _by_prediction(outcomes: Rows, bins: int) -> tuple[Rows, pd.Index]:
 def _by_column(record: Record, outcomes: Rows, labels: pd.Index, bins: int) -> tuple[Rows, pd.Index]:
     if labels.dtype.kind not in "iufmM" or len(labels) <= max(bins, FEW_VALUES) or _is_factor(record, labels):
         return outcomes, labels
-    sizes = _sums(outcomes).size[: len(labels) - labels.hasnans]
+    sizes = _totals(outcomes).size[: len(labels) - labels.hasnans]
     places = np.minimum((np.cumsum(sizes) - sizes / 2) / sizes.sum() * bins, bins - 1).astype(np.intp)
     _, first, codes = np.unique(places, return_index=True, return_inverse=True)
     last = np.append(first[1:], len(sizes)) - 1
@@ -113,23 +113,23 @@ def _by_column(record: Record, outcomes: Rows, labels: pd.Index, bins: int) -> t
 def _is_factor(record: Record, labels: pd.Index) -> bool:
     if labels.name not in record.spec.columns:
         return False
-    return any(len(levels) > FEW_VALUES for _, levels in part_of(record.spec, [labels.name]).spec.factors)
+    return any(len(levels) > FEW_VALUES for _, levels in subdesign(record.spec, [labels.name]).spec.factors)
 
 
 def _regrouped(part: Outcomes, groups: Array, count: int) -> Outcomes:
     return part._replace(rows=Grouped(part.rows.chunk, groups, count))
 
 
-class _Sums(NamedTuple):
+class _GroupTotals(NamedTuple):
     rows: Array
     size: Array
     observed: Array
     fitted: Array
 
 
-def _sums(outcomes: Rows) -> _Sums:
-    sums: _Sums | None = outcomes.reduce(
-        lambda part: _Sums(part.rows.sizes(), *map(part.rows.total, (None, part.rows.chunk.y, part.fitted)))
+def _totals(outcomes: Rows) -> _GroupTotals:
+    sums: _GroupTotals | None = outcomes.reduce(
+        lambda part: _GroupTotals(part.rows.sizes(), *map(part.rows.total, (None, part.rows.chunk.y, part.fitted)))
     )
     if sums is None or not sums.size.any():
         raise nothing_left()
@@ -137,9 +137,9 @@ def _sums(outcomes: Rows) -> _Sums:
 
 
 def _table(record: Record, outcomes: Rows, index: pd.Index, groupings: Groupings, size: str | None) -> pd.DataFrame:
-    family, sums = record.spec.family, _sums(outcomes)
+    family, sums = record.spec.family, _totals(outcomes)
     kept = sums.size > 0
-    sums, codes = _Sums(*(each[kept] for each in sums)), np.maximum(np.cumsum(kept) - 1, 0)
+    sums, codes = _GroupTotals(*(each[kept] for each in sums)), np.maximum(np.cumsum(kept) - 1, 0)
     observed, fitted = sums.observed / sums.size, sums.fitted / sums.size
     lower = upper = np.full(len(fitted), np.nan)
     if sums.rows.sum() > len(fitted):

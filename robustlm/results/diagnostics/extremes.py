@@ -17,7 +17,7 @@ from robustlm.formula.factors import column_factor
 from robustlm.methods import METHODS
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, MemoryRows, collect, filled, gather
-from robustlm.results.effects.part import Part, part_of
+from robustlm.results.effects.subdesign import Subdesign, subdesign
 from robustlm.results.facts import row_text
 
 FAR = 4  # times as far from the median as any other value; at 3, one real regression in 25 would warn
@@ -100,7 +100,7 @@ def _extreme(values: Array) -> Array:
 
 def _variable(design: Design, fit: Fit, name: str, suspects: Array) -> str | None:
     try:
-        part = part_of(design.spec, [name])
+        part = subdesign(design.spec, [name])
     except RobustlmError:  # its levels are absorbed, so its size does not matter
         return None
     formula = None if isinstance(part.spec, MatrixSpec) else part.spec.formula
@@ -146,7 +146,7 @@ def _column(design: Design, name: str) -> pd.Series:
     return normalise(column if design.positions is None else column.take(design.positions))
 
 
-def _moves(rows: Chunk, part: Part, far: Array, fit: Fit, other: Fit, in_offset: bool) -> bool:
+def _moves(rows: Chunk, part: Subdesign, far: Array, fit: Fit, other: Fit, in_offset: bool) -> bool:
     """Whether the variable's part of the linear predictor changes materially. For a plain term, that is its slope."""
     own = np.isin(np.arange(rows.X.width), part.positions)
     params, change = (each.reshape(-1, len(own)) for each in (fit.params, fit.params - other.params))
@@ -157,7 +157,7 @@ def _moves(rows: Chunk, part: Part, far: Array, fit: Fit, other: Fit, in_offset:
     return bool((X.dot(change * own).std(axis=1) > MATERIAL * X.dot(params * own).std(axis=1)).any())
 
 
-def _slopes(design: Design, part: Part, name: str, far: Array, fits: tuple[Fit, Fit, Fit]) -> str:
+def _slopes(design: Design, part: Subdesign, name: str, far: Array, fits: tuple[Fit, Fit, Fit]) -> str:
     """The average slope of the linear predictor over the other rows, from a small step toward their mean."""
     if design.spec.family.per_class or not len(part.positions):
         return ""

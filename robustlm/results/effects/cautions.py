@@ -10,9 +10,9 @@ from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
 from robustlm.errors import OptionError, listing, warn
 from robustlm.formula.expressions import COMPARISONS, Node
-from robustlm.results.effects.part import part_of
 from robustlm.results.effects.population import UNNAMED
 from robustlm.results.effects.settings import Settings
+from robustlm.results.effects.subdesign import subdesign
 from robustlm.results.record import Record
 
 # What these make is an amount in its own right, such as a profit, a rate or a capped claim.
@@ -63,7 +63,7 @@ def check_independent_units(record: Record, what: str) -> None:
 
 def warn_of_no_interaction(spec: Spec, variable: str, settings: Settings, groups: pd.Index) -> None:
     """An effect is asked for in several groups, but no term lets it differ between them."""
-    partners = part_of(spec, [variable]).reads
+    partners = subdesign(spec, [variable]).reads
     names: Sequence[str] = groups.names if len(groups) > 1 else []
     if names == [UNNAMED] and len(partners) > 1:  # the groups may be made from a column that it interacts with
         names = []

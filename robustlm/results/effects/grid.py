@@ -20,13 +20,13 @@ from robustlm.errors import DataError, DataWarning, LimitError, OptionError, lis
 from robustlm.fitting.means import Estimands, Grouped, MeanFunction
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import CHUNK_ROWS, Chunk, add
-from robustlm.results.effects.part import Part, part_of
-from robustlm.results.effects.population import Block, Population, Values, nothing_left
+from robustlm.results.effects.population import Batch, Population, Values, nothing_left
 from robustlm.results.effects.settings import Settings, combinations
+from robustlm.results.effects.subdesign import Subdesign, subdesign
 from robustlm.results.prediction import Predictor
 
 MOST_CELLS = 2 * 10**8  # of all the gradients together
-POOLED_CELLS = 2**21  # of one block's pooled rows
+POOLED_CELLS = 2**21  # of one batch's pooled rows
 LEAST_STEP = 1e-13  # of a value; in a smaller step, rounding would swamp the difference
 MOST_MOVE = 1e-4  # of a column's range; over a longer step, its curvature would show
 MOST_TRIES = 10
@@ -53,11 +53,11 @@ def mean_grid(population: Population, settings: Settings, by: Values, variable: 
     """The mean prediction for each setting and group. With a `variable`, the mean slope in it instead."""
     record = population.record
     predictor, changed = Predictor.of(record), [*settings.columns, *([variable] if variable else [])]
-    editor = _Editor(part_of(record.spec, changed)) if changed else None
-    blocks, labels = population.blocks(editor.part.reads if editor else (), by)
+    editor = _Editor(subdesign(record.spec, changed)) if changed else None
+    batches, labels = population.batches(editor.part.reads if editor else (), by)
     if settings.count * len(labels) * (record.spec.family.outputs + 1) * len(predictor.params) > 2 * MOST_CELLS:
         raise LimitError(f"{settings.count:,} settings in {len(labels):,} groups are too many at once. Ask for fewer.")
-    sums: _Sums | None = blocks.reduce(partial(_sums, predictor.function, editor, settings, variable))
+    sums: _GridTotals | None = batches.reduce(partial(_totals, predictor.function, editor, settings, variable))
     if sums is None or not sums.weight.any():
         raise nothing_left()
     kept = sums.weight > 0
@@ -69,7 +69,7 @@ def mean_grid(population: Population, settings: Settings, by: Values, variable: 
 class _Editor:
     """Changes design rows as a change in some of the data's columns would."""
 
-    part: Part
+    part: Subdesign
 
     def build(self, table: pd.DataFrame) -> Chunk:
         chunk = self.part.spec.new_rows(table).chunk
@@ -160,17 +160,19 @@ def no_slope(variable: str, cause: str) -> OptionError:
     return OptionError(f"{variable!r} has no average slope: {cause}. Compare two values, as with values=[30, 60].")
 
 
-class _Sums(NamedTuple):
+class _GridTotals(NamedTuple):
     rows: Array
     weight: Array
     totals: Estimands
 
 
-def _sums(mean: MeanFunction, editor: _Editor | None, settings: Settings, variable: str | None, block: Block) -> _Sums:
-    rows, table = block.rows, block.table
+def _totals(
+    mean: MeanFunction, editor: _Editor | None, settings: Settings, variable: str | None, batch: Batch
+) -> _GridTotals:
+    rows, table = batch.rows, batch.table
     sizes = rows.sizes(), rows.total()
     if editor is None:
-        return _Sums(*sizes, Estimands(*(each[None] for each in mean.sums(rows))))
+        return _GridTotals(*sizes, Estimands(*(each[None] for each in mean.sums(rows))))
     if settings.columns:
         rows = rows._replace(chunk=editor.without(rows.chunk, table))
         rows, table = _pooled(mean, rows, table, [name for name in editor.part.reads if name not in settings.columns])
@@ -182,7 +184,7 @@ def _sums(mean: MeanFunction, editor: _Editor | None, settings: Settings, variab
         parts.append(mean.sums(grid) if variable is None else _slope_sums(mean, editor, grid, values, variable))
     value, gradient = (np.concatenate(each) for each in zip(*parts, strict=True))
     shape = (settings.count, rows.n_groups, -1)
-    return _Sums(*sizes, Estimands(value.reshape(shape), gradient.reshape(*shape, gradient.shape[-1])))
+    return _GridTotals(*sizes, Estimands(value.reshape(shape), gradient.reshape(*shape, gradient.shape[-1])))
 
 
 def _pooled(

@@ -29,7 +29,7 @@ ALL = pd.Index(["all"])
 UNNAMED = "group"  # heads the labels of a by= that has no name
 
 
-class Block(NamedTuple):
+class Batch(NamedTuple):
     """Some design rows, with a few of the data's columns."""
 
     rows: Grouped
@@ -37,7 +37,7 @@ class Block(NamedTuple):
     exposure: Array | None
 
 
-class Reading(NamedTuple):
+class SourcedRows(NamedTuple):
     """Design rows and the table that they came from. The chunks' labels are positions in that table."""
 
     chunks: Sequence[Chunk]
@@ -63,36 +63,36 @@ class Population:
     def weighted(self) -> bool:
         return "weights" in self.roles.weights or (self.new is None and "weights" in self.record.facts.extra_columns)
 
-    def blocks(self, columns: Sequence[str] = (), by: Values = None) -> tuple[Rows, pd.Index]:
-        """The blocks, and the labels of their groups. A missing label is a group of its own."""
+    def batches(self, columns: Sequence[str] = (), by: Values = None) -> tuple[Rows, pd.Index]:
+        """The batches, and the labels of their groups. A missing label is a group of its own."""
         if is_partitioned(self.new) or (self.new is None and not self.record.design.rows.in_memory):
             return self._partitioned(columns, by)
-        reading = self.in_memory()
-        groups = _groups(reading.frame, by)
-        blocks = _blocks(reading, self.record.spec, columns, groups, self.roles)
-        return MemoryRows(blocks), ALL if groups is None else groups.labels
+        sourced = self.in_memory()
+        groups = _groups(sourced.frame, by)
+        batches = _batches(sourced, self.record.spec, columns, groups, self.roles)
+        return MemoryRows(batches), ALL if groups is None else groups.labels
 
     def sizes(self, by: Values) -> pd.Series:
         """Σ weight · exposure in each group that has a row in use."""
-        blocks, labels = self.blocks((), by)
-        rows, sizes = blocks.reduce(lambda block: (block.rows.sizes(), block.rows.total(block.exposure)))
+        batches, labels = self.batches((), by)
+        rows, sizes = batches.reduce(lambda batch: (batch.rows.sizes(), batch.rows.total(batch.exposure)))
         return pd.Series(sizes, labels)[rows > 0]
 
-    def in_memory(self) -> Reading:
+    def in_memory(self) -> SourcedRows:
         if self.new is None:
             rows = self.record.design.rows
             assert isinstance(rows, MemoryRows)
-            reading = Reading(rows.chunks, self.record.design.frame)
+            sourced = SourcedRows(rows.chunks, self.record.design.frame)
         else:
             predictor = Predictor.of(self.record)
             if predictor.effects is not None:  # `within` adds them below
                 predictor = replace(predictor, effects=None, null=None)
-            reading = _new(predictor, self._needs_response, self.roles, self.new, 0)
-        if not reading.chunks:
+            sourced = _new(predictor, self._needs_response, self.roles, self.new, 0)
+        if not sourced.chunks:
             raise nothing_left()
         if not self.record.spec.absorbed:
-            return reading
-        return reading._replace(chunks=MemoryRows(reading.chunks).map(self.record.fit.within).chunks)
+            return sourced
+        return sourced._replace(chunks=MemoryRows(sourced.chunks).map(self.record.fit.within).chunks)
 
     def _partitioned(self, columns: Sequence[str], by: Values) -> tuple[Rows, pd.Index]:
         record, spec, roles = self.record, self.record.spec, self.roles
@@ -103,7 +103,7 @@ class Population:
         keys = _names(frame, by)
         if (keys is None and by is not None) or not all(isinstance(name, str) for name in roles.given):
             raise OptionError("On a Dask DataFrame, by=, weights= and exposure= must name columns. Assign them first.")
-        read: Callable[[pd.DataFrame, int], Reading]
+        read: Callable[[pd.DataFrame, int], SourcedRows]
         if self.new is None:
             rows = record.design.rows
             assert isinstance(rows, PartitionedRows)
@@ -120,12 +120,12 @@ class Population:
             distinct = PartitionedRows(data, lambda partition, _: [_plain(partition, keys).drop_duplicates()])
             labels = _grouped(dict(pd.concat(distinct.reduce(lambda table: [table])).items())).labels
 
-        def load(partition: pd.DataFrame, number: int) -> list[Block]:
+        def load(partition: pd.DataFrame, number: int) -> list[Batch]:
             """This runs on the workers, so it must not refer to the record, which holds the whole fit."""
-            reading = read(_plain(partition, needed), number)
-            own = _groups(reading.frame, keys) if reading.chunks else None
+            sourced = read(_plain(partition, needed), number)
+            own = _groups(sourced.frame, keys) if sourced.chunks else None
             groups = None if own is None else Groups(labels.get_indexer(own.labels)[own.codes], labels)
-            return _blocks(reading, spec, columns, groups, roles)
+            return _batches(sourced, spec, columns, groups, roles)
 
         return PartitionedRows(data, load), labels
 
@@ -148,7 +148,7 @@ def nothing_left() -> DataError:
     return DataError("None of the rows is complete and has a weight above 0. Fill the missing values.")
 
 
-def _new(predictor: Predictor, observed: bool, roles: Roles, data: object, number: int) -> Reading:
+def _new(predictor: Predictor, observed: bool, roles: Roles, data: object, number: int) -> SourcedRows:
     """As in a fit, a row of weight 0 is left out before its response is checked."""
     weights = list(roles.read_weights(Frame(data)).values()) if observed else []
     counting = np.all(np.not_equal(weights, 0), axis=0) if weights else None
@@ -157,7 +157,7 @@ def _new(predictor: Predictor, observed: bool, roles: Roles, data: object, numbe
     if length:
         _warn_of_gaps((rows.frame.length if counting is None else int(counting.sum())) - length)
     labels = np.arange(length) if rows.positions is None else rows.positions
-    return Reading(replace(rows.chunk, labels=labels).split() if length else [], rows.frame)
+    return SourcedRows(replace(rows.chunk, labels=labels).split() if length else [], rows.frame)
 
 
 def _warn_of_gaps(count: int) -> None:
@@ -165,8 +165,8 @@ def _warn_of_gaps(count: int) -> None:
         warn(f"Missing values leave {counted(count, 'row')} out of the means and totals. Fill them, or drop the rows.")
 
 
-def _training(load: Callable[..., Sequence[Chunk]], data: pd.DataFrame, number: int) -> Reading:
-    return Reading(load(data, number), Frame(data))
+def _training(load: Callable[..., Sequence[Chunk]], data: pd.DataFrame, number: int) -> SourcedRows:
+    return SourcedRows(load(data, number), Frame(data))
 
 
 def _plain(partition: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -175,14 +175,16 @@ def _plain(partition: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({name: frame[name].array for name in names}, pd.RangeIndex(frame.length), copy=False)
 
 
-def _blocks(reading: Reading, spec: Spec, columns: Sequence[str], groups: Groups | None, roles: Roles) -> list[Block]:
-    frame, blocks = reading.frame, []
+def _batches(
+    sourced: SourcedRows, spec: Spec, columns: Sequence[str], groups: Groups | None, roles: Roles
+) -> list[Batch]:
+    frame, batches = sourced.frame, []
     weights = roles.read_weights(frame)
-    if weights and reading.chunks:
-        used = np.concatenate([chunk.labels for chunk in reading.chunks])
+    if weights and sourced.chunks:
+        used = np.concatenate([chunk.labels for chunk in sourced.chunks])
         _warn_of_gaps(int(np.isnan(np.sum(list(weights.values()), axis=0))[used].sum()))
     values = {} if isinstance(spec, MatrixSpec) else {name: normalise(frame[name]).array for name in columns}
-    for chunk in reading.chunks:
+    for chunk in sourced.chunks:
         at, length = chunk.labels, chunk.X.length
         at = slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == length else at
         if "weights" in weights:
@@ -192,8 +194,8 @@ def _blocks(reading: Reading, spec: Spec, columns: Sequence[str], groups: Groups
         table = {name: values[name][at] if values else chunk.X.dense[spec.names.index(name)] for name in columns}
         codes, count = (np.zeros(length, np.intp), 1) if groups is None else (groups.codes[at], len(groups.labels))
         exposure = roles.read_exposure(frame, at, chunk.offset)
-        blocks.append(Block(Grouped(chunk, codes, count), pd.DataFrame(table, range(length), copy=False), exposure))
-    return blocks
+        batches.append(Batch(Grouped(chunk, codes, count), pd.DataFrame(table, range(length), copy=False), exposure))
+    return batches
 
 
 def _names(frame: Frame, by: Values) -> list[str] | None:

@@ -13,13 +13,13 @@ from robustlm.data.values import Coded
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
 from robustlm.formula.limits import MAX_COLUMNS
-from robustlm.results.effects.part import check_variables
-from robustlm.results.effects.population import Block, Population
+from robustlm.results.effects.population import Batch, Population
+from robustlm.results.effects.subdesign import check_variables
 from robustlm.results.record import Record
 
 CURVE_POINTS = 25
 CURVE_RANGE = (0.01, 0.99)  # as quantiles; a heavy tail would squeeze nearly all rows into a corner
-SAMPLED = 2000  # rows of each block
+SAMPLED = 2000  # rows of each batch
 
 
 class Variable(NamedTuple):
@@ -34,7 +34,7 @@ class Variable(NamedTuple):
     def of(record: Record, name: str) -> Variable:
         check_variables(record.spec, [name])
         factors = _factors_using(record.spec, name)
-        found = pd.concat(Population(record).blocks([name])[0].reduce(partial(_examples, name, factors)))
+        found = pd.concat(Population(record).batches([name])[0].reduce(partial(_examples, name, factors)))
         codes, values = group([Coded.of(found["value"])], [name])
         kind, firsts = found["value"].dtype.kind, np.unique(codes, return_index=True)[1]
         for factor in factors:
@@ -51,8 +51,8 @@ class Variable(NamedTuple):
 
 def curve_values(record: Record, name: str) -> list[object]:
     """Evenly spaced values over most of a column's range."""
-    blocks = Population(record).blocks([name])[0]
-    sample = pd.concat(blocks.reduce(lambda block: [block.table[name].iloc[:: len(block.table) // SAMPLED + 1]]))
+    batches = Population(record).batches([name])[0]
+    sample = pd.concat(batches.reduce(lambda batch: [batch.table[name].iloc[:: len(batch.table) // SAMPLED + 1]]))
     low, high = sample.quantile(CURVE_RANGE)
     low, high = (low, high) if low < high else (sample.min(), sample.max())
     return [low + share * (high - low) for share in np.linspace(0, 1, CURVE_POINTS)]
@@ -62,21 +62,21 @@ def band_starts(record: Record, name: str) -> list[object]:
     """Where the model cuts a number into levels, the least value in each of them."""
     positions = [factor.position for factor in _factors_using(record.spec, name)]
 
-    def least(block: Block) -> list[pd.Series]:
-        return [block.table[name].groupby(block.rows.chunk.levels[at]).min() for at in positions]
+    def least(batch: Batch) -> list[pd.Series]:
+        return [batch.table[name].groupby(batch.rows.chunk.levels[at]).min() for at in positions]
 
-    found = Population(record).blocks([name])[0].reduce(least)
+    found = Population(record).batches([name])[0].reduce(least)
     by_factor = (pd.concat(found[first :: len(positions)]) for first in range(len(positions)))
     return [value for each in by_factor for value in each.groupby(level=0).min()]
 
 
-class _Factor(NamedTuple):
+class _FactorUse(NamedTuple):
     position: int  # in `Chunk.levels`
     levels: int
     reference: int
 
 
-def _factors_using(spec: Spec, name: str) -> list[_Factor]:
+def _factors_using(spec: Spec, name: str) -> list[_FactorUse]:
     if isinstance(spec, MatrixSpec):
         return []
     factors = []
@@ -84,15 +84,15 @@ def _factors_using(spec: Spec, name: str) -> list[_Factor]:
     for position, j in enumerate(spec.categorical):
         if name in spec.formula.predictors[j].columns:
             omitted = [indicators.argmin() for factor, indicators in codings if factor == j and indicators.min() < 0]
-            factors.append(_Factor(position, len(spec.levels[j] or ()), int(omitted[0]) if omitted else 0))
+            factors.append(_FactorUse(position, len(spec.levels[j] or ()), int(omitted[0]) if omitted else 0))
     return factors
 
 
-def _examples(name: str, factors: list[_Factor], block: Block) -> list[pd.DataFrame]:
+def _examples(name: str, factors: list[_FactorUse], batch: Batch) -> list[pd.DataFrame]:
     """Each distinct value of a column, with the level that each of the `factors` has in its first row."""
-    column = block.table[name]
+    column = batch.table[name]
     if not factors and column.dtype.kind in "iuf" and column.iloc[:100].nunique() > 2:
         column = column.iloc[:100]  # these are enough to show that the number is not a 0/1 indicator
     rows = np.flatnonzero(~column.duplicated())[: MAX_COLUMNS + 2]
-    levels = {factor.position: block.rows.chunk.levels[factor.position][rows] for factor in factors}
+    levels = {factor.position: batch.rows.chunk.levels[factor.position][rows] for factor in factors}
     return [pd.DataFrame(levels, rows).assign(value=column.take(rows))]

@@ -16,7 +16,7 @@ from robustlm.numerics.matrix import Array
 
 
 @dataclass(frozen=True)
-class Part:
+class Subdesign:
     spec: Spec  # of those terms and offsets alone
     positions: Array  # of its columns in the whole design
     reads: tuple[str, ...]  # all the data's columns that it needs
@@ -47,12 +47,12 @@ def _uses(factors: Iterable[Factor], columns: Collection[str]) -> bool:
     return any(column in columns for factor in factors for column in factor.columns)
 
 
-def part_of(spec: Spec, columns: Collection[str]) -> Part:
+def subdesign(spec: Spec, columns: Collection[str]) -> Subdesign:
     check_variables(spec, columns)
     if isinstance(spec, MatrixSpec):
         positions = np.flatnonzero([name in columns for name in spec.names])
         names = [spec.names[j] for j in positions]
-        return Part(replace(spec, names=names, named=True), positions, tuple(names))
+        return Subdesign(replace(spec, names=names, named=True), positions, tuple(names))
     whole = spec.formula
     terms = tuple(term for term in whole.terms if _uses(term, columns))
     offsets = tuple(each for each in whole.offsets if _uses([each], columns))
@@ -66,4 +66,4 @@ def part_of(spec: Spec, columns: Collection[str]) -> Part:
     ]
     reader = replace(spec.reader, formula=formula, memories=memories)
     cut = replace(spec, reader=reader, levels=[spec.levels[j] for j in before], pieces=pieces, absorbed=())
-    return Part(cut, np.flatnonzero([term in labels for term in spec.terms]), cut.columns)
+    return Subdesign(cut, np.flatnonzero([term in labels for term in spec.terms]), cut.columns)
