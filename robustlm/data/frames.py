@@ -94,7 +94,7 @@ class Frame:
         return values.iloc[:, 0] if isinstance(values, pd.DataFrame) else pd.Series(np.asarray(values)[:, 0])
 
     def snapshot(self) -> Frame:
-        """Cut loose from the user's table, so that later edits to it change no result."""
+        """Take a copy of the user's table, so that later edits to it change no result."""
         if isinstance(self.data, pd.DataFrame):
             self.data = self.data.copy(deep=not _COPY_ON_WRITE)
         elif library(self.data) == "polars":

@@ -31,7 +31,7 @@ class Selection:
     def __init__(
         self, frame: Frame, needed: Iterable[str], tolerant: Iterable[str] = (), subset: Array | None = None
     ) -> None:
-        """Rows with a gap in a `needed` column are dropped; `tolerant` columns may have gaps."""
+        """A row is dropped if a `needed` column is missing there. The `tolerant` columns may have missing values."""
         needed, tolerant = list(needed), list(tolerant)
         frame.fetch([*needed, *tolerant])
         self.frame, self.length = frame, frame.length
@@ -82,7 +82,7 @@ class Selection:
         return remaining
 
     def value(self, name: str) -> Value:
-        """A column as a factor."""
+        """A column on the kept rows, as numbers or as levels."""
         column = self.columns[name]
         is_numeric = isinstance(column, pd.Series) and column.dtype.kind in "iuf"
         value = Numbers(column.values) if is_numeric else as_value(column)
@@ -95,7 +95,7 @@ class Selection:
         return other
 
     def copy_of(self, name: str) -> ColumnData:
-        """Under a plain index, and safe from whatever is done to it."""
+        """A copy of a column on the kept rows, indexed from 0. A term may change it without harm to the table."""
         column = self.columns[name]
         if isinstance(column, np.ndarray):
             return self.kept(column).copy()
@@ -107,7 +107,7 @@ class Selection:
 
 
 def widened(column: pd.Series) -> pd.Series:
-    """Numbers in a NumPy type wide enough not to overflow. Booleans stay nullable only if they have gaps."""
+    """Numbers in a NumPy type wide enough not to overflow. Booleans stay nullable only if some are missing."""
     kind = column.dtype.kind
     if kind not in "iufb" or column.dtype in (np.float64, np.int64, np.bool_):
         return column
@@ -120,7 +120,7 @@ def widened(column: pd.Series) -> pd.Series:
 def _missing_and_infinite(column: ColumnData) -> tuple[Array, Array]:
     """Which rows of a column are missing, and which are infinite."""
     none = np.zeros(len(column), bool)
-    if isinstance(column, pd.DataFrame):  # the formula picks columns from it, and gaps in the others do not matter
+    if isinstance(column, pd.DataFrame):  # the formula picks columns from it, and the others may have missing values
         return none, none
     if isinstance(column, np.ndarray):
         return pd.isna(column).reshape(len(column), -1).any(axis=1), none

@@ -35,7 +35,7 @@ class ColumnType(NamedTuple):
         return ColumnType("text" if pd.api.types.infer_dtype(column) == "string" else "objects")
 
     def conform(self, column: pd.Series, name: str, closed: bool = False) -> pd.Series:
-        """A category gains any new levels at its end, unless it is ordered or `closed`."""
+        """Convert a new column to this type. A category gains new levels at its end, unless ordered or `closed`."""
         given = ColumnType.of(column)
         if given._replace(single=self.single) == self or self.kind == "objects":
             return column
@@ -53,7 +53,7 @@ class ColumnType(NamedTuple):
             ) from None
 
     def _convert(self, column: pd.Series, given: str) -> pd.Series:
-        """Only where no guess is needed."""
+        """Convert a column of the kind `given`, or raise TypeError if that would need a guess."""
         match self.kind, given:
             case "numbers", "booleans" | "text" | "nothing":
                 return column.astype("Int64") if given == "booleans" else pd.to_numeric(column.astype(object))
@@ -89,7 +89,7 @@ class ColumnType(NamedTuple):
 
 
 def _name(zone: datetime.tzinfo) -> str:
-    """One that pandas reads back. dateutil's zones print as a call, and are known by their file."""
+    """A time zone's name that pandas reads back. dateutil's zones print as a call, and are known by their file."""
     if (fixed := zone.utcoffset(None)) is not None:
         return str(datetime.timezone(fixed))
     return f"dateutil/{zone._filename}" if hasattr(zone, "_filename") else str(zone)

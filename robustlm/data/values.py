@@ -30,8 +30,8 @@ def normalise(series: pd.Series) -> pd.Series:
     if not isinstance(dtype, np.dtypes.ObjectDType | np.dtypes.BytesDType):
         return series
     held = pd.api.types.infer_dtype(series, skipna=True)
-    if held.startswith(("mixed", "unknown")):  # pd.NA, NaT and Stata's gaps hide a column's type
-        series = series.mask(np.fromiter(map(_is_tagged_gap, series), bool, len(series)))
+    if held.startswith(("mixed", "unknown")):  # pd.NA, NaT and Stata's missing values hide a column's type
+        series = series.mask(np.fromiter(map(_is_tagged_missing, series), bool, len(series)))
         held = pd.api.types.infer_dtype(series.dropna())
     if held in _NUMBERS or held == "empty":
         whole = held == "integer" and series.dropna().abs().max() < 2**63
@@ -55,7 +55,7 @@ def decoded(value: Any) -> Any:
         return value.decode("latin-1")
 
 
-def _is_tagged_gap(value: object) -> bool:
+def _is_tagged_missing(value: object) -> bool:
     """Stata's .a to .z, which read_stata(convert_missing=True) keeps as objects."""
     return type(value).__name__ == "StataMissingValue"
 

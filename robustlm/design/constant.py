@@ -13,7 +13,7 @@ EXACT = 1e-9
 
 
 def implied_constant(rows: Rows) -> Array | None:
-    """Coefficients that give 1 on every row, if there are any. With no more rows than columns that says nothing."""
+    """Coefficients that give 1 on every row, if there are any. With no more rows than columns, None."""
     with np.errstate(all="ignore"):  # the fit reports values that overflow
         gram, sums, n = rows.reduce(lambda chunk: _moments(chunk.X))
     if n <= len(gram) or not (np.isfinite(gram).all() and gram.any()):

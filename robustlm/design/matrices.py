@@ -54,7 +54,7 @@ class MatrixSpec:
         return np.arange(len(self.names))
 
     def check_partitioned(self) -> None:
-        """Each row stands alone."""
+        """A matrix has no lags, so it can always be read partition by partition."""
 
     def new_rows(self, data: Any) -> NewRows:
         if not is_query(data) and np.ndim(data) == 1 and len(self.names) > 1:
@@ -70,7 +70,7 @@ class MatrixSpec:
 
 
 def read_matrix(X: Any, wanted: list[str] | None = None) -> tuple[Frame, Array, list[str] | None]:
-    """A frame for the rows, a float copy of X with one line for each column, and the columns' names if it has any."""
+    """A frame for the rows, a float copy of X transposed, and the columns' names if it has any."""
     if is_partitioned(X):
         raise DataError("fit_matrix needs X in memory. For a Dask DataFrame use fit with a formula, such as 'y ~ .'.")
     X = X.to_frame() if isinstance(X, pd.Series) else X
@@ -112,22 +112,22 @@ def _numbers(values: object, what: str) -> Array:
 
 def find_missing(columns: Array, names: list[str]) -> dict[str, Array]:
     """The missing values of each column that has some. Infinite ones are an error."""
-    gaps = {}
+    missing = {}
     for j in np.flatnonzero(~np.isfinite(columns).all(axis=1)):
         if count := np.count_nonzero(np.isinf(columns[j])):
             raise DataError(
                 f"The column {names[j]!r} of X is infinite in {counted(count, 'row')}. Drop them, "
                 "or replace the values with NaN."
             )
-        gaps[names[j]] = np.isnan(columns[j])
-    return gaps
+        missing[names[j]] = np.isnan(columns[j])
+    return missing
 
 
 def complete_rows(columns: Array, names: list[str]) -> tuple[Array, Array | None]:
-    """The rows without gaps, and their positions unless that is all of them."""
-    if not (gaps := find_missing(columns, names)):
+    """The rows without missing values, and their positions unless that is all of them."""
+    if not (missing := find_missing(columns, names)):
         return columns, None
-    positions = np.flatnonzero(~np.logical_or.reduce(list(gaps.values())))
+    positions = np.flatnonzero(~np.logical_or.reduce(list(missing.values())))
     return columns.take(positions, axis=1), positions
 
 

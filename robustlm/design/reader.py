@@ -27,7 +27,7 @@ Values = list[Value]  # in the order of `Formula.factors`
 
 @dataclass(frozen=True)
 class Reader:
-    """A factor is known by its position in `Formula.factors`, where the response is 0."""
+    """Evaluates a formula's factors. Each is known by its position in `Formula.factors`, where the response is 0."""
 
     formula: Formula
     variables: Mapping[str, object]
@@ -38,7 +38,7 @@ class Reader:
     def select(
         self, frame: Frame, first: int, extra_columns: Mapping[str, str], subset: Array | None = None
     ) -> Selection:
-        """The rows that have what the factors from `first` on need."""
+        """The rows that are complete for the factors from `first` on: 0 includes the response, and 1 leaves it out."""
         needed = dict.fromkeys(extra_columns.values())
         tolerant: set[str] = set()
         for factor in self.formula.factors[first:]:
@@ -75,7 +75,7 @@ class Reader:
         }
 
     def learn(self, selection: Selection, learner: Learner) -> Values:
-        """`values` of the training rows, which also fills the memories."""
+        """The factors' values on the training rows. What each factor learns from them goes into `memories`."""
         counts = self.counts(selection)
         values = [self.evaluator(i, selection, learner, counts).result() for i in range(len(self.memories))]
         for position, verdict in self.checks(selection).items():
@@ -96,7 +96,7 @@ class Reader:
         """Drop the rows that an expression, such as a lag, leaves without a value."""
         factors = self.formula.factors[first:]
         pairs = zip(factors, values, strict=True)
-        values = taken(values, selection.drop({f.label: _gaps(value) for f, value in pairs if f.column is None}))
+        values = taken(values, selection.drop({f.label: _missing(value) for f, value in pairs if f.column is None}))
         if not first:
             values[0] = response_value(values[0], factors[0].label, self.family, self.formula.counts_trials)
             if (sizes := trials(values[0])) is not None:
@@ -108,7 +108,7 @@ def taken(values: Values, rows: Array | None) -> Values:
     return values if rows is None else [value.take(rows) for value in values]
 
 
-def _gaps(value: Value) -> Array:
+def _missing(value: Value) -> Array:
     if isinstance(value, Coded):
         return value.codes < 0
     return np.isnan(np.atleast_2d(value.values) if value.rows is None else value.columns()).any(axis=0)

@@ -25,7 +25,7 @@ def read_design(text: str, data: object, request: Request) -> Design:
 
 
 def read_with_loadings(formula: str, data: object, request: Request, columns: Sequence[str]) -> Design:
-    """Loadings that the formula has from an earlier fit give way to those of `columns`."""
+    """Read a design with a term for each of balance='s `columns`, in place of any that an earlier fit added."""
 
     def changed(design: Design, change: str) -> Design:
         return read_design(

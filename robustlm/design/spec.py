@@ -79,7 +79,7 @@ class FormulaSpec:
         repeats: float,
         absorbed: Sequence[Absorbed] = (),
     ) -> FormulaSpec:
-        """`values` may be those of a few rows, but `seen` covers all."""
+        """Choose the levels and the columns. On Dask `values` are those of a few rows, but `seen` covers all."""
         formula = reader.formula
         family = choose_family(reader.family, formula.response.label, seen[0])
         levels: list[layout.LevelList] = []
@@ -159,14 +159,14 @@ class FormulaSpec:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """All that a prediction reads."""
+        """The columns of the data that a prediction reads."""
         return tuple(dict.fromkeys(column for factor in self.formula.factors[1:] for column in factor.columns))
 
     def training_rows(self, selection: Selection, values: Values) -> Chunk:
         return weigh(self._observed(values, selection.length), selection, self.reader.extra_columns)
 
     def check_partitioned(self) -> None:
-        """A lag would restart in each partition."""
+        """Refuse a lag on a Dask DataFrame, where it would restart in each partition."""
         for factor in self.formula.factors[1:]:
             if factor.lagged:
                 raise not_on_dask(factor)
@@ -208,10 +208,10 @@ class FormulaSpec:
         chunk = Chunk(fill(self.pieces, inputs, rows), np.empty(rows))
         chunk.levels = tuple(codes for codes in inputs if not isinstance(codes, Numbers))
         for factor, value in zip(formula.offsets, values[count:], strict=False):
-            lines = _as_numbers(factor, value).columns()
-            if len(lines) > 1:
-                raise FormulaError(f"{factor.label!r} has {len(lines)} columns. An offset is one number for each row.")
-            chunk.offset = add(chunk.offset, lines[0])
+            columns = _as_numbers(factor, value).columns()
+            if len(columns) > 1:
+                raise FormulaError(f"{factor.label!r} has {len(columns)} columns. An offset must be a single column.")
+            chunk.offset = add(chunk.offset, columns[0])
         return chunk
 
 

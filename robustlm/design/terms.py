@@ -100,10 +100,10 @@ class FormulaTerms:
         ]
         columns = np.flatnonzero(np.repeat(within, [piece.width for piece in spec.pieces]))
         rows = math.prod(sizes.values())
-        lines = fill(pieces, values, rows).dense if pieces else np.zeros((0, rows))
+        on_grid = fill(pieces, values, rows).dense if pieces else np.zeros((0, rows))
         constant = None if numeric or within[0] else spec.constant  # where another term holds it
         try:
-            grid_lu = splu(csc_array(np.vstack([lines, np.ones((int(constant is not None), rows))]).T))
+            grid_lu = splu(csc_array(np.vstack([on_grid, np.ones((int(constant is not None), rows))]).T))
         except (ValueError, RuntimeError):  # not square, or singular
             raise OptionError(
                 f"The formula does not give each level of {label!r} an effect of its own. Add the lower-order terms, "

@@ -50,9 +50,9 @@ def with_overall_levels(spec: Spec, params: Array, ridge: Strength, lasso: Stren
 class PooledSpec(FormulaSpec):
     """It reads a new level as the factor's first, and then moves that row's prediction to the overall level."""
 
-    params: Array  # a line for each equation
+    params: Array  # (equations, columns)
     strengths: Mapping[str, tuple[float, float]]  # each named term's ridge and lasso
-    pooled: Factors  # those that take new levels
+    pooled: Factors  # the penalised factors, which accept new levels
 
     def _design_rows(self, values: Values, rows: int) -> Chunk:
         values, codes = list(values), {}
@@ -135,7 +135,7 @@ def _centre(effects: Array, axis: int, ridge: float, lasso: float, alone: bool) 
 
 
 def _at(table: Array, factors: Factors, inputs: Sequence[Numbers | Array]) -> Array:
-    """A table's effect on each row, with a line for each equation."""
+    """A table's effect on each row, as (equations, rows)."""
     own = [inputs[i] for i in sorted(factors)]
     numbers = [each for each in own if isinstance(each, Numbers)]
     levels_last = 1 + np.argsort([not isinstance(each, Numbers) for each in own], kind="stable")

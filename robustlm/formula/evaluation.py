@@ -1,4 +1,8 @@
-"""Evaluating a factor on selected rows. In training, whatever is not one value for each row is learned."""
+"""Evaluating one factor of a formula on some rows.
+
+In training, a part of its expression that is not one value for each row, such as a mean or a spline's knots, is stored.
+Prediction then uses the stored value, so that a term means the same for new rows.
+"""
 
 from __future__ import annotations
 
@@ -37,14 +41,14 @@ _TABLES = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, pd.api.extensions.Exte
 
 @dataclass(frozen=True)
 class Summary:
-    """Such as the training mean in I(x - x.mean())."""
+    """A value that was computed from the training rows, such as the mean in I(x - x.mean())."""
 
     value: object
 
 
 @dataclass(frozen=True)
 class Levels:
-    """Those of a factor that an expression goes on to use, as in as.numeric(factor(g))."""
+    """The training levels of a factor that is used inside a larger expression, as in as.numeric(factor(g))."""
 
     levels: Sequence[Hashable]
 
@@ -55,25 +59,25 @@ S = TypeVar("S", bound=State)
 
 @dataclass
 class Memory:
-    """All that a factor learned in training."""
+    """All that one factor of a formula remembers from the training rows, and needs in order to predict."""
 
     types: dict[str, ColumnType] = field(default_factory=dict)  # by column
     states: dict[str, State] = field(default_factory=dict)  # by the text of a part of its expression
-    needs_other_rows: object = False  # true or false, but perhaps not yet worked out
+    needs_other_rows: object = False  # a bool, or a test that runs when its answer is first needed
 
 
 class Learner:
-    """Says where all the training rows are. In memory, they are the ones at hand."""
+    """Gives a transform all the training rows. In memory they are those at hand, and on Dask a subclass finds them."""
 
     def source(self, factor: Factor, node: Node, at_hand: object) -> Rows:
-        """Chunks like `at_hand`, which is `Evaluator.training_values(node)`."""
+        """The values to learn from, in chunks. `at_hand` is what `Evaluator.training_values(node)` gave."""
         return MemoryRows([at_hand])
 
     def column_type(self, name: str, at_hand: ColumnType) -> ColumnType:
         return at_hand
 
     def need_whole_column(self) -> None:
-        """Called before a summary is taken."""
+        """Say that a summary such as a mean is about to be taken. On Dask this raises an error."""
 
 
 def not_on_dask(factor: Factor) -> OptionError:
@@ -85,7 +89,7 @@ def not_on_dask(factor: Factor) -> OptionError:
 
 @dataclass(slots=True)
 class Evaluator:
-    """One factor on some rows. With a `learner`, it adds to `memory` what that lacks."""
+    """Evaluates one factor on some rows. In training it has a `learner`, and stores what it learns in `memory`."""
 
     factor: Factor
     memory: Memory
@@ -94,10 +98,10 @@ class Evaluator:
     learner: Learner | None = None
     counts: Array | None = None  # the frequency weights, for learning
     is_response: bool = False
-    with_gaps: list[pd.Series] = field(default_factory=list)  # parts whose gaps explain a gap in the result
+    nullable: list[pd.Series] = field(default_factory=list)  # inputs whose missing values explain a NaN result
 
     def result(self, may_vanish: bool = False) -> Value:
-        """Its values. NaN that no gap explains is an error, and so is ±∞, but for −∞ in a log that `may_vanish`."""
+        """The factor's values. NaN is an error unless an input is missing, and so is ±∞; `may_vanish` allows −∞."""
         try:
             if (column := self.factor.column) is not None and not self._is_retyped(column):
                 return self.selection.value(column)
@@ -148,9 +152,9 @@ class Evaluator:
             return self._learn_summary(node, value)
         if isinstance(value, pd.Series):
             value = _in_row_order(value, self.selection.length)
-            may_have_gaps = node.kind == "column" or isinstance(value.dtype, pd.BooleanDtype | pd.CategoricalDtype)
-            if may_have_gaps and len(value) == self.selection.length:
-                self.with_gaps.append(value)
+            may_be_missing = node.kind == "column" or isinstance(value.dtype, pd.BooleanDtype | pd.CategoricalDtype)
+            if may_be_missing and len(value) == self.selection.length:
+                self.nullable.append(value)
         return value
 
     def _compute(self, node: Node) -> Operand:
@@ -184,13 +188,13 @@ class Evaluator:
         return widened(column)
 
     def _operand(self, node: Node, parent: Node) -> Operand:
-        """A part's value, in the form that the part above needs."""
+        """The value of a part of the expression, converted to the form that its `parent` needs."""
         value = self.evaluate(node)
         if isinstance(value, Coded) and parent.verb not in (*FACTOR_MAKERS, "I"):
             levels = self._learned(node, value, lambda rows: Levels(rows.reduce(LevelsSeen.of).levels(node.text, True)))
             codes = recode(node.text, value, levels.levels)
             value = pd.Series(pd.Categorical.from_codes(codes, as_index(levels.levels).infer_objects()))
-            self.with_gaps.append(value)
+            self.nullable.append(value)
         compared = (parent.verb or parent.name) in _COMPARING and parent.columns and kind(value) == "f"
         return as_written(value) if compared and all(map(self._is_single, parent.columns)) else value
 
@@ -242,12 +246,12 @@ class Evaluator:
         return cast(S, self.memory.states[node.text])
 
     def training_values(self, node: Node, value: Array | Coded | None = None) -> object:
-        """What these rows have to teach a node: a factor's values, or a transform's finite ones with their counts."""
+        """What a node learns from: a factor's values, or a transform's finite inputs with their frequency weights."""
         if value is None:
             function, args, _ = self._arguments(node)
             value = self._transformed(function, args)[0] if isinstance(function, Transform) else self.evaluate(node)
         if isinstance(value, Coded):  # as in R, a level keeps its position even if its rows are dropped
-            return replace(self, selection=self.selection.at(None), learner=None, with_gaps=[]).evaluate(node)
+            return replace(self, selection=self.selection.at(None), learner=None, nullable=[]).evaluate(node)
         present = np.isfinite(value) if value.ndim == 1 else np.isfinite(value).all(axis=1)
         return value[present], None if self.counts is None else self.counts[present]
 
@@ -260,7 +264,7 @@ class Evaluator:
         return value
 
     def _repeated(self, node: Node) -> Evaluator:
-        """On the rows as often as their frequency weights say, for code that knows no weights."""
+        """An evaluator whose rows are repeated by their frequency weights, for functions that take no weights."""
         if self.counts is None:
             return self
         if self.counts.sum() > MAX_REPEATS:
@@ -272,7 +276,7 @@ class Evaluator:
         return Evaluator(self.factor, self.memory, self.variables, rows)
 
     def _forget_unused(self) -> None:
-        """What lies inside a summary is not needed again, and may hold training rows."""
+        """Forget what was learned inside a summary. Prediction does not need it, and it may hold training rows."""
         used = {node.text for node in live_nodes(self.factor.tree, self.memory.states)}
         for text in self.memory.states.keys() - used:
             del self.memory.states[text]
@@ -283,7 +287,7 @@ class Evaluator:
             return
         undefined = np.isnan(values).any(axis=0) & (not self.factor.makes_missing)
         if undefined.any():
-            for part in self.with_gaps:
+            for part in self.nullable:
                 undefined &= part.notna().to_numpy()
         if count := np.count_nonzero(undefined | (np.isposinf if may_vanish else np.isinf)(values).any(axis=0)):
             cause = "the log of zero or of a negative number"
@@ -317,13 +321,13 @@ class Evaluator:
 
 
 def live_nodes(node: Node, states: Mapping[str, State]) -> list[Node]:
-    """Those that a prediction reaches: it does not look inside a summary."""
+    """The nodes that a prediction evaluates. It takes a summary's stored value, and skips the nodes inside it."""
     inner = () if isinstance(states.get(node.text), Summary) else node.args
     return [node, *(each for arg in inner for each in live_nodes(arg, states))]
 
 
 def _our_version(function: Operand, args: Sequence[Operand]) -> Operand:
-    """Ours in place of patsy's, and of the two common calls that fail on a condition with gaps."""
+    """Our function in place of patsy's, or of np.where or fillna, which fail on a condition with missing values."""
     if function is np.where and len(args) == 3 and _is_nullable(args[0]):
         return ifelse
     owner = getattr(function, "__self__", None)
@@ -337,7 +341,7 @@ def _is_nullable(value: object) -> bool:
 
 
 def _is_summary(value: Operand, rows: int) -> bool:
-    """Whether it is data, and holds nothing with an entry for each row."""
+    """Whether a value is a summary of the rows: it is data, and no part of it has an entry for each row."""
     if isinstance(value, _TABLES):
         return rows not in value.shape
     if isinstance(value, list | tuple | set | dict):
@@ -347,7 +351,7 @@ def _is_summary(value: Operand, rows: int) -> bool:
 
 
 def _is_length(node: Node) -> bool:
-    """x.shape[0] is left to follow the rows, as np.ones(x.shape[0]) needs."""
+    """Whether it counts the rows. That is not stored, since np.ones(x.shape[0]) must be as long as the new rows."""
     return node.name in ("shape", "size") or (node.name == "[" and node.args[0].name == "shape")
 
 

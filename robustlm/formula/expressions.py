@@ -38,7 +38,7 @@ _R_NAMES = {
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A call's first argument is its function, and an attribute's only one is its owner."""
+    """A part of a parsed expression. The first of a call's `args` is its function, and an attribute's is its owner."""
 
     kind: Literal["constant", "column", "name", "operator", "attribute", "call", "python"]
     name: str  # for a constant its repr, and for Python its source
@@ -49,7 +49,7 @@ class Node:
 
     @cached_property
     def code(self) -> str:
-        """The same for two spellings of one expression."""
+        """A text that identifies the expression, and is the same however it was spaced or quoted."""
         name = "^" if (self.kind, self.name) == ("operator", "**") else self.name
         return f"{self.kind} {name!r}{self.keywords}({','.join(arg.code for arg in self.args)})"
 
@@ -92,7 +92,7 @@ def unknown_name(name: str, columns: Iterable[str]) -> FormulaError:
 
 
 def read_expression(text: str, tokens: Sequence[Token], columns: Collection[str]) -> Node:
-    """`tokens` are a run of those of `text`."""
+    """Parse one expression. `tokens` are the consecutive tokens of the formula `text` that spell it."""
     spelled = text[tokens[0].start : tokens[-1].end]
     if len(tokens) > MAX_TOKENS:
         raise LimitError(f"The term {brief(spelled)} is too long. Compute it as a column first.")
@@ -124,7 +124,7 @@ def leading_column(name: str, after: str, columns: Collection[str]) -> str | Non
 
 
 class _Parser(Cursor):
-    """Precedence climbing."""
+    """Parses one expression by precedence climbing: an operand takes in all the operators that bind more tightly."""
 
     def __init__(self, text: str, tokens: Sequence[Token], columns: Collection[str]) -> None:
         super().__init__(text, tokens)
@@ -151,7 +151,7 @@ class _Parser(Cursor):
         return leading_column(self.peek(), self.peek(1), self.columns)
 
     def item(self, colon_ends: bool = False) -> Node:
-        """One argument or element."""
+        """Read one argument of a call, or one element of a list."""
         first = self.at
         if self.peek() == "lambda" and not self.at_column():
             return self.python(first)
@@ -159,7 +159,7 @@ class _Parser(Cursor):
         return self.python(first) if self.peek() in ("for", "if") else node
 
     def expression(self, floor: int, colon_ends: bool) -> Node:
-        """All that binds tighter than `floor`."""
+        """Read an expression up to the first operator whose rank in `_BINDING` is `floor` or lower."""
         first, prefix, compared = self.at, _SYMBOLS.get(self.peek(), self.peek()), False
         if prefix in _PREFIXES and not self.at_column():
             self.at += 1

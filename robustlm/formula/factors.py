@@ -14,29 +14,29 @@ from robustlm.formula.tokens import NAME, Token
 from robustlm.formula.vocabulary.functions import FUNCTIONS
 
 FACTOR_MAKERS = ("C", "factor", "relevel", "balanced")
-_FILLS_GAPS = {"fillna", "isna", "notna", "isnull", "notnull", "isnan", "nan_to_num", "ffill", "bfill", "interpolate"}
-_MAY_IGNORE_GAPS = {"ifelse", "&", "|", "%in%"}  # as in R, where NA | TRUE is TRUE
+_FILLS_MISSING = set("fillna isna notna isnull notnull isnan nan_to_num ffill bfill interpolate".split())
+_MAY_IGNORE_MISSING = {"ifelse", "&", "|", "%in%"}  # as in R, where NA | TRUE is TRUE
 LAGS = {"shift", "diff", "pct_change", "rolling"}
-_MAKES_GAPS = {*LAGS, "map", "mask", "replace", "to_numeric", "cut", "nan", "NA"}
+_MAKES_MISSING = {*LAGS, "map", "mask", "replace", "to_numeric", "cut", "nan", "NA"}
 _ONLY_R = {"^", "!", "%in%", "%%", "%/%", "&&", "||"}
 
 
 @dataclass(frozen=True)
 class Factor:
-    """Two spellings of one expression are equal."""
+    """A factor in patsy's sense, which may be numeric. Two spellings of one expression compare equal."""
 
     code: str
     label: str = field(compare=False)
     tree: Node = field(compare=False)
-    sees_missing: frozenset[str] = field(compare=False)  # columns in which a gap need not cost the row
-    makes_missing: bool = field(compare=False, default=False)  # NaN from it is a gap, not a value out of range
+    sees_missing: frozenset[str] = field(compare=False)  # columns that may be missing without loss of the row
+    makes_missing: bool = field(compare=False, default=False)  # whether its NaN means missing, not undefined
 
     @staticmethod
     def of(tree: Node, label: str) -> Factor:
-        filled = {name for node in tree.walk() if _fills_gaps(node) for name in node.columns}
+        filled = {name for node in tree.walk() if _fills_missing(node) for name in node.columns}
         strict = set() if _has_lag(tree) else _needed(tree, ignoring=False) - filled
         words = _words(tree)
-        makes_missing = bool(words & _MAKES_GAPS) or ("where" in words and "np" not in words)
+        makes_missing = bool(words & _MAKES_MISSING) or ("where" in words and "np" not in words)
         return Factor(tree.code, label, tree, frozenset(tree.columns) - strict, makes_missing)
 
     @cached_property
@@ -50,7 +50,7 @@ class Factor:
 
     @cached_property
     def needs(self) -> dict[str, None]:
-        """The columns, in order, in which a gap costs the row."""
+        """The columns, in order, in which a missing value makes the row incomplete."""
         return dict.fromkeys(column for column in self.columns if column not in self.sees_missing)
 
     @cached_property
@@ -60,7 +60,7 @@ class Factor:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        """Its names and attributes."""
+        """The names of the functions, variables and attributes in the expression."""
         return _words(self.tree)
 
     @cached_property
@@ -83,10 +83,10 @@ def _words(tree: Node) -> frozenset[str]:
     return frozenset(node.name for node in tree.walk() if node.kind in ("name", "attribute"))
 
 
-def _fills_gaps(node: Node) -> bool:
-    """Itself, or through a lambda that it is given."""
+def _fills_missing(node: Node) -> bool:
+    """Whether a call handles missing values, as fillna does, either itself or through a lambda that it is given."""
     in_python = {word for arg in node.args if arg.kind == "python" for word in re.findall(r"(\w+)\(", arg.name)}
-    return not _FILLS_GAPS.isdisjoint({node.verb, *in_python})
+    return not _FILLS_MISSING.isdisjoint({node.verb, *in_python})
 
 
 def _has_lag(tree: Node) -> bool:
@@ -94,14 +94,14 @@ def _has_lag(tree: Node) -> bool:
 
 
 def _needed(node: Node, ignoring: bool) -> set[str]:
-    """The columns without which the node has no value. Code that is not ours is never shown a gap unasked."""
+    """The columns without which the node has no value. The user's own functions are taken to need all of theirs."""
     if node.kind == "column":
         return set() if ignoring else {node.name}
     if node.verb in ("^", "**"):  # x^0 and 1^x are 1
         base, exponent = node.args
         ignoring |= not ((exponent.kind == "constant" and exponent.value) or base.value not in (None, 1))
     ours = node.kind == "operator" or (node.kind == "call" and node.verb in FUNCTIONS)
-    ignoring = ours and (ignoring or node.verb in _MAY_IGNORE_GAPS)
+    ignoring = ours and (ignoring or node.verb in _MAY_IGNORE_MISSING)
     return set().union(*(_needed(arg, ignoring) for arg in node.args))
 
 

@@ -26,7 +26,7 @@ Plan = list[tuple[str, list[tuple[int, bool]]]]  # each piece's term, and whethe
 
 @dataclass(frozen=True)
 class Coding:
-    """One factor's columns within a piece."""
+    """How one factor is turned into columns within a piece: by indicators, by contrasts, or as its own numbers."""
 
     factor: int  # among the formula's predictors
     suffixes: list[str]
@@ -36,7 +36,7 @@ class Coding:
 
 @dataclass(frozen=True)
 class Piece:
-    """A run of columns: all products of its factors' columns, the first factor's varying fastest."""
+    """Consecutive columns of one term: all products of its factors' columns, the first factor's varying fastest."""
 
     term: str
     codings: list[Coding]
@@ -66,7 +66,7 @@ def _plan(formula: Formula, categorical: tuple[bool, ...]) -> Plan:
 def lay_out(
     formula: Formula, levels: Sequence[LevelList], widths: Sequence[int], contrasts: Sequence[object], rows: int
 ) -> list[Piece]:
-    """`widths` holds a numeric factor's columns, or a categorical one's levels."""
+    """The design's columns, in pieces. `widths` counts a numeric factor's columns, or a categorical one's levels."""
     categorical = tuple(each is not None for each in levels)
     with_levels = set(itertools.compress(formula.predictors, categorical))
     for term in formula.terms:
@@ -139,7 +139,7 @@ def column_names(formula: Formula, pieces: Sequence[Piece]) -> list[str]:
 
 
 def constant_coefficients(pieces: Sequence[Piece], width: int) -> Array | None:
-    """The intercept, or a factor coded in full; patsy puts either first."""
+    """Coefficients that give 1 on every row: those of the intercept or a fully coded factor, which patsy puts first."""
     first = pieces[0]
     if not all(coding.indicators is not None and coding.indicators.min() >= 0 for coding in first.codings):
         return None

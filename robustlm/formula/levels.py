@@ -32,7 +32,7 @@ _DATE = re.compile(
 
 @dataclass(frozen=True)
 class LevelsSeen:
-    """The levels that occur in some rows. Adding two merges them."""
+    """The levels of a factor that occur in some rows. Adding those of two partitions merges them."""
 
     template: Coded  # without codes, and with the levels in their given order
     used: list[Hashable]
@@ -54,7 +54,7 @@ class LevelsSeen:
         )
 
     def levels(self, label: str, unused: bool = False) -> list[Hashable]:
-        """In order. With `unused`, also those that do not occur but have a position."""
+        """The levels in the model's order. With `unused`, it keeps declared levels that occur in no row."""
         check_columns(self.count - 1, label)
         template, used = self.template, set(self.used)
         given = template.levels if template.ordered else in_order(self.used)
@@ -139,7 +139,7 @@ def warn_of_similar_levels(label: str, levels: Sequence[Hashable]) -> None:
 
 
 def recode(label: str, coded: Coded, levels: Sequence[Hashable]) -> Array:
-    """The rows' positions in `levels`, and −1 for a gap."""
+    """The rows' positions in `levels`, and −1 for a missing value. A level that is not among them is an error."""
     small = np.int16 if len(levels) < 2**15 else np.intp
     codes: Array = np.append(positions_in(levels, coded.levels), -1).astype(small)[coded.codes]
     if codes.size and codes.min() < 0 and (lost := coded.codes[(codes < 0) & (coded.codes >= 0)]).size:

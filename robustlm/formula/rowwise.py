@@ -67,7 +67,7 @@ class NeedsOtherRows:
             return True
 
     def _on(self, selection: Selection) -> Value:
-        return replace(self.training, selection=selection, with_gaps=[]).result()
+        return replace(self.training, selection=selection, nullable=[]).result()
 
 
 def _unlagged(node: Node) -> Node:
@@ -79,16 +79,20 @@ def _unlagged(node: Node) -> Node:
 
 
 def _batches(factor: Factor, selection: Selection, value: Value) -> list[Array]:
-    """Rows from all over, backwards; then each telling row alone, but twice, so that arrays keep their dimensions."""
-    lines = [value.codes] if isinstance(value, Coded) else list(value.columns()[:2])
-    telling = [0, selection.length - 1]
+    """The sets of rows to evaluate apart: an evenly spaced sample in reverse, and then single rows.
+
+    The single rows are the first, the last, and those with an extreme or missing value. Each is given twice, so that
+    arrays keep their dimensions.
+    """
+    columns = [value.codes] if isinstance(value, Coded) else list(value.columns()[:2])
+    singles = [0, selection.length - 1]
     for column in map(selection.copy_of, factor.columns):
         if isinstance(column, pd.Series):
-            telling.append(int(column.isna().to_numpy().argmax()))
-            lines += [as_floats(column)] if column.dtype.kind in "iufmM" else []
-    telling += [int(pick(line)) for line in lines if not np.isnan(line).all() for pick in (np.nanargmin, np.nanargmax)]
+            singles.append(int(column.isna().to_numpy().argmax()))
+            columns += [as_floats(column)] if column.dtype.kind in "iufmM" else []
+    singles += [int(pick(x)) for x in columns if not np.isnan(x).all() for pick in (np.nanargmin, np.nanargmax)]
     spread = np.linspace(selection.length - 1, 0, min(SPREAD, (selection.length + 1) // 2)).astype(np.intp)
-    return [spread, *(np.array([row, row]) for row in dict.fromkeys(telling))]
+    return [spread, *(np.array([row, row]) for row in dict.fromkeys(singles))]
 
 
 def _same(together: Value, apart: Value) -> bool:

@@ -33,7 +33,7 @@ def _bare_names(formula: Formula) -> set[str]:
 
 
 def per_row_variables(formula: Formula, variables: Mapping[str, object], rows: int) -> dict[str, object]:
-    """Those that hold a value for each row, and so must lose the same rows as the columns."""
+    """The caller's variables that hold a value for each row, and so must lose the same rows as the columns."""
     bare = _bare_names(formula)
     return {
         name: value

@@ -84,7 +84,7 @@ def parse(text: str, columns: tuple[str, ...], unlisted: frozenset[str] = frozen
 
 
 def assemble(text: str, response: Factor, terms: Terms, asked: bool | None, absorbed: tuple[Term, ...]) -> Formula:
-    """Set the offsets apart, and check what is left."""
+    """Separate the offsets from the other terms, and check that those make a model."""
     intercept = asked is not False or bool(absorbed)  # absorbed effects hold a constant
     offsets = tuple(term[0] for term in terms.values() if len(term) == 1 and term[0].is_call_of("offset"))
     proper = tuple(term for term in terms.values() if len(term) > 1 or term[0] not in offsets)
@@ -135,7 +135,7 @@ def _absorbed(reader: TermReader) -> tuple[Term, ...]:
 
 
 class TermReader(Cursor):
-    """Recursive descent, from the loosest operator to the tightest."""
+    """Reads the terms on one side of a formula by recursive descent, from the loosest operator to the tightest."""
 
     def __init__(self, text: str, tokens: list[Token], columns: Collection[str], unlisted: frozenset[str]) -> None:
         super().__init__(text, tokens)

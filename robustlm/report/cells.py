@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Number(NamedTuple):
-    """Text of our own making, split where it lines up with the rest of its column."""
+    """A formatted number, split where it lines up with its column. It is never the user's text, so is not escaped."""
 
     head: str
     tail: str = ""

@@ -15,7 +15,7 @@ from robustlm.report.table import Table
 Patterns = str | Sequence[str] | None
 Lines = Sequence[Sequence[Cell]]
 
-SCREEN = 30  # past this many coefficients, long terms are cut short
+SCREEN = 30  # in a table with more coefficients than this, long terms are cut short
 LONG_TERM = 10
 OPENING = 3  # the coefficients that a long term keeps
 

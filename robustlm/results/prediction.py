@@ -29,7 +29,7 @@ from robustlm.results.rowwise import PerRow, class_columns
 
 MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 OBSERVATION_COLUMNS = ["obs_ci_lower", "obs_ci_upper"]
-BOUNDED_AT_ONCE = 2**14  # means, so that the work on their bounds stays in the cache
+BOUNDED_AT_ONCE = 2**14  # means are bounded this many at a time, so that the work stays in the cache
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Predictor:
         return MeanFunction(self.spec.family, self.params)
 
     def aliased(self, X: Matrix) -> Array:
-        """Which rows of a design reach in a direction that the training rows cannot tell."""
+        """Which rows are outside the span of the training rows, so that their prediction is not estimable."""
         if self.null is None or not self.null.size or not X.length:
             return np.zeros(X.length, bool)
         return outside_span(X, self.null, 1e-9)
 
     def read(self, new: object, observed: bool = False, subset: Array | None = None) -> NewRows:
-        """The one way from a table to rows whose `function` is their prediction, and whose X is its gradient in η."""
+        """The design rows of a new table, with any absorbed effects in the offset. Every prediction starts here."""
         if not observed:
             rows = self.spec.new_rows(new)
         elif isinstance(self.spec, MatrixSpec):
@@ -84,7 +84,7 @@ class Predictor:
         return replace(chunk, offset=effects.offset(chunk))
 
     def bounds(self, chunk: Chunk, rule: Rule | None, noise: NoiseRule | None, alpha: float) -> Array:
-        """The lines of MEAN_COLUMNS for each component of the mean, then those of a new observation's interval."""
+        """MEAN_COLUMNS for the mean or for each class, and then a new observation's interval, as (columns, rows)."""
         step = BOUNDED_AT_ONCE // self.spec.family.outputs
         pieces = (chunk.take(slice(start, start + step)) for start in range(0, chunk.X.length, step))
         return np.concatenate([self._bounds(piece, rule, noise, alpha) for piece in pieces], axis=1)
@@ -92,30 +92,30 @@ class Predictor:
     def _bounds(self, chunk: Chunk, rule: Rule | None, noise: NoiseRule | None, alpha: float) -> Array:
         family, means = self.spec.family, self.function(chunk)
         link, mean = family.link, means.T.ravel()
-        lines = np.full((len(MEAN_COLUMNS), len(mean)), np.nan)
-        lines[0] = mean
+        numbers = np.full((len(MEAN_COLUMNS), len(mean)), np.nan)
+        numbers[0] = mean
         if rule is not None:
             bounds = rule.bounds(Tangent(link(mean), ClassGradients(chunk.X, means) if family.per_class else chunk.X))
-            lines[1:] = times(bounds.se, link.slope(mean)), *map(link.inverse, bounds.interval(alpha))
+            numbers[1:] = times(bounds.se, link.slope(mean)), *map(link.inverse, bounds.interval(alpha))
             if chunk.offset is not None and not family.per_class:
-                lines[1:, np.isneginf(chunk.offset)] = mean[np.isneginf(chunk.offset)] * [[0], [1], [1]]  # no exposure
-        lines = lines.T.reshape(chunk.X.length, -1).T
-        return lines if noise is None else np.vstack([lines, *noise.interval(family, means, alpha)])
+                unexposed = np.isneginf(chunk.offset)  # with no exposure, a row's mean is known exactly
+                numbers[1:, unexposed] = mean[unexposed] * [[0], [1], [1]]
+        numbers = numbers.T.reshape(chunk.X.length, -1).T
+        return numbers if noise is None else np.vstack([numbers, *noise.interval(family, means, alpha)])
 
-    def tabulate(self, new: Any, lines: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> PerRow:
-        """`lines` for the new rows, with NaN for incomplete ones. On a Dask DataFrame it is lazy."""
+    def tabulate(self, new: Any, compute: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> PerRow:
+        """A table of what `compute` gives for the new rows, with NaN for incomplete ones. On Dask it is lazy."""
         if is_partitioned(new):
             self.spec.check_partitioned()
-            return new.map_partitions(
-                partial(self.tabulate, lines=lines, columns=columns), meta=self.tabulate(new._meta, lines, columns)
-            )
-        return _table(self.read(new), lines, columns)
+            tabulate = partial(self.tabulate, compute=compute, columns=columns)
+            return new.map_partitions(tabulate, meta=tabulate(new._meta))
+        return _table(self.read(new), compute, columns)
 
 
-def _table(rows: NewRows, lines: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> PerRow:
+def _table(rows: NewRows, compute: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> PerRow:
     values = np.full((rows.frame.length,) if columns is None else (len(columns), rows.frame.length), np.nan)
     if rows.chunk.X.length:
-        parts = threads.mapped(lines, rows.chunk.split())
+        parts = threads.mapped(compute, rows.chunk.split())
         values[..., slice(None) if rows.positions is None else rows.positions] = np.concatenate(parts, axis=-1)
     return labelled(values, rows.index, columns)
 
@@ -150,16 +150,16 @@ class Prediction:
         record, classes = self._record, class_columns(self._record)
         predictor = Predictor.of(record)
         rule = record.rule if record.bounds_its_means else None
-        lines = partial(predictor.bounds, rule=rule, noise=record.noise_rule, alpha=alpha)
+        compute = partial(predictor.bounds, rule=rule, noise=record.noise_rule, alpha=alpha)
         columns: Sequence[Hashable] = MEAN_COLUMNS if record.noise_rule is None else MEAN_COLUMNS + OBSERVATION_COLUMNS
         if classes:
             columns = pd.MultiIndex.from_tuples([(column, each) for each in classes for column in MEAN_COLUMNS])
         if isinstance(self._new, NewRows):
-            return _table(self._new, lines, columns)
+            return _table(self._new, compute, columns)
         if self._new is not None:
-            return predictor.tabulate(self._new, lines, columns)
+            return predictor.tabulate(self._new, compute, columns)
         rows = record.design.rows.map(lambda chunk: (chunk,))
-        return record.design.per_row(rows, lambda part: lines(part[0]), columns)
+        return record.design.per_row(rows, lambda part: compute(part[0]), columns)
 
     def summary_frame(self, alpha: float | None = None) -> PerRow:
         """The mean, its standard error and bounds, and (outside the class families) an interval for a new observation.

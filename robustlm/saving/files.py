@@ -58,7 +58,7 @@ def write(state: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """A file that is not ours raises one of Python's own errors."""
+    """The state in a file. One that is not a saved model raises Python's own errors, which `load` explains."""
     try:
         document = json.loads(Path(path).read_bytes())
     except OSError as error:
@@ -76,7 +76,7 @@ def _digest(model: Any) -> str:
 
 
 def _encode(value: Any) -> Any:
-    """Strict JSON. What that lacks becomes an object with one tag."""
+    """A value as strict JSON. A type that JSON lacks becomes an object with one tag, such as $array."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
         plain = value.dtype.kind != "f" or np.isfinite(value).all()
         items = value.ravel().tolist()

@@ -95,7 +95,7 @@ def _labels(labels: Sequence[object]) -> list[object]:
 
 
 def _split_variables(variables: Mapping[str, object]) -> tuple[dict[str, str], dict[str, object]]:
-    """The modules by name, and the rest that are the user's."""
+    """Split the caller's variables into the modules, given by their names, and all the others."""
     modules = {name: value.__name__ for name, value in variables.items() if inspect.ismodule(value)}
     return modules, {name: variables[name] for name in variables if name not in modules and name not in OLD_MEANINGS}
 
@@ -149,7 +149,7 @@ def _block(piece: Piece, term: int | None) -> Plain:
 
 
 def from_state(state: Plain, functions: Mapping[str, Any]) -> Spec:
-    """From any format. Call `check_storable` first on a state that came from a file."""
+    """Rebuild a spec that was saved in any format. Call `check_storable` first on a state that came from a file."""
     state = _current(state)
     if absent := [name for name in state.get("functions", ()) if not callable(functions.get(name))]:
         raise SavedModelError(
@@ -243,7 +243,7 @@ def _absorbed(term: Sequence[Plain]) -> Absorbed:
 
 
 def check_storable(state: Plain) -> None:
-    """Raise unless it fits the schema, its parts agree, and its formula holds no code."""
+    """Raise SavedModelError unless a saved spec fits the schema, its parts agree, and its formula holds no code."""
     try:
         state = _current(state)
         if isinstance(state["family"]["name"], Family):

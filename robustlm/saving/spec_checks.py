@@ -81,7 +81,7 @@ def _check_factors(spec: FormulaSpec, state: Plain, factors: Sequence[Plain]) ->
 
 
 def _width(state: State | None) -> int | None:
-    """The columns that a basis makes, by trying it. None where that depends on its argument."""
+    """The number of columns that a saved transform makes, found by applying it. None if that depends on its input."""
     if isinstance(state, transforms.Scaling):
         insist(len(np.ravel(state.centre - state.unit)), "a scaling is empty")
     elif isinstance(state, transforms.Tensor):

@@ -33,7 +33,7 @@ def categorical(data: Operand, contrast: object = None, levels: Sequence[Hashabl
 
 
 def factor(x: Operand, levels: Sequence[Hashable] | None = None) -> Coded:
-    """Without `levels`, those that do not occur are not counted."""
+    """R's factor(). Unless `levels` is given, a level that occurs in no row has no position."""
     return replace(categorical(x, levels=levels), complete=levels is not None)
 
 
@@ -61,7 +61,7 @@ def _round(x: Array, digits: int = 0) -> Array:
 
 
 def as_numeric(x: Operand) -> Operand:
-    """Of a factor, the positions of its levels, from 1."""
+    """R's as.numeric(). For a factor it gives the positions of the levels, counted from 1."""
     if isinstance(getattr(x, "dtype", None), pd.CategoricalDtype):
         return x.cat.codes.where(x.notna()).astype(float) + 1
     return like(as_floats(pd.to_numeric(x) if kind(x) in "OU" else x), x)
@@ -115,7 +115,7 @@ def cut(
 
 
 def _summary(method: str, *values: Operand, na_rm: bool = True) -> Operand:
-    """Gaps are always passed over."""
+    """A summary such as mean or sd. Missing values are always skipped, whatever na.rm says."""
     if len(values) > 1 and method not in ("min", "max", "sum"):
         raise TypeError("a summary takes one column")
     return getattr(pd.concat([pd.Series(value) for value in values]), method)()

@@ -1,6 +1,6 @@
-"""R's operators: logical values count as 0 and 1, whole numbers never wrap round, and a gap gives a gap.
+"""R's operators: logical values count as 0 and 1, whole numbers never wrap round, and missing values propagate.
 
-A value with one entry for each row is a Series. A logical one with gaps has pandas' nullable type.
+A value with one entry for each row is a Series. A logical one with missing values has pandas' nullable type.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from robustlm.numerics.matrix import Array
 
 Operand: TypeAlias = Any  # whatever a formula's own code gives: a Series, an array, a scalar, a user's object
 _SCALARS = {bool: "b", int: "i", float: "f", str: "O", pd.Timedelta: "m", pd.Timestamp: "M"}
-# R and NumPy part at infinities.
+# R and NumPy disagree about these operators at infinite values, so NumPy's result is corrected to R's.
 _AT_INFINITY: dict[object, Callable[[Array, Array, Array], Array]] = {
     operator.floordiv: lambda a, b, result: np.where(np.isinf(a) | np.isinf(b), np.floor(a / b), result),
     operator.pow: lambda a, b, result: np.where((a < 0) & (b % 1 != 0), np.nan, result),
@@ -27,19 +27,19 @@ _AT_INFINITY: dict[object, Callable[[Array, Array, Array], Array]] = {
 
 
 def kind(value: Operand) -> str:
-    """NumPy's letter for the type."""
+    """NumPy's letter for a value's type: b for logical, i for whole, f for float, M or m for times, O for others."""
     return getattr(getattr(value, "dtype", None), "kind", None) or _SCALARS.get(type(value), "O")
 
 
 def like(values: Operand, *operands: Operand) -> Operand:
-    """A Series again, if one went in."""
+    """Wrap a result as its operands were: a Series if any of them was one, and a plain number if it is a scalar."""
     if values.ndim == 1 and any(isinstance(each, pd.Series) for each in operands):
         return pd.Series(values, copy=False)
     return values.item() if values.ndim == 0 else values
 
 
 def numbers(value: Operand) -> Array:
-    """Whole numbers where the type is whole or logical and has no gaps, and otherwise floats."""
+    """Whole numbers where the type is whole or logical and no value is missing, and otherwise floats."""
     if kind(value) in "bi" and np.asarray(value).dtype.kind in "bi":
         return np.asarray(value, np.int64)
     if isinstance(value, str):
@@ -89,7 +89,7 @@ def _logical(true: Array, unknown: Array, *operands: Operand) -> Operand:
 
 
 def truth(value: Operand) -> tuple[Array, Array]:
-    """Where it is true, and where false. Any number but 0 is true, and a gap is neither."""
+    """The masks of the true rows and of the false ones. Any number but 0 is true, and a missing value is neither."""
     if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
         raise TypeError("a category is neither true nor false; compare it with a level")
     values = numbers(value)
@@ -113,7 +113,7 @@ def _invert(value: Operand) -> Operand:
 
 
 def _held(value: Operand) -> str:
-    """'numbers', 'text' or 'times', or '' if that cannot be told."""
+    """What a value holds: 'numbers', 'text' or 'times', or '' if that cannot be told."""
     value = getattr(getattr(value, "dtype", None), "categories", value)
     if kind(value) in "OU":
         found = pd.api.types.infer_dtype(value if np.ndim(value) else [value])
@@ -141,7 +141,7 @@ def _compare(operation: Callable[[Operand, Operand], Operand], left: Operand, ri
 
 
 def _among(values: Operand, among: Operand) -> Operand:
-    """Never a gap: as in R, a missing level is among those that include NA."""
+    """R's %in%. Its result is never missing: a missing level matches if the list includes NA."""
     among = pd.Series(list(map(decoded, among if pd.api.types.is_list_like(among) else [among])))
     _check_comparable(values, among)
     if among.hasnans and kind(values) in "bif":

@@ -106,10 +106,10 @@ class Polynomials:
 
     def apply(self, x: Array, label: str) -> Array:
         x, norms = x - self.mean, self.norms
-        lines = [np.zeros(len(x)), np.full(len(x), 1 / norms[0])]
+        columns = [np.zeros(len(x)), np.full(len(x), 1 / norms[0])]
         for j, centre in enumerate(self.centres):
-            lines.append(((x - centre) * lines[-1] - norms[j] * lines[-2]) / norms[j + 1])
-        return np.transpose(lines[2:])
+            columns.append(((x - centre) * columns[-1] - norms[j] * columns[-2]) / norms[j + 1])
+        return np.transpose(columns[2:])
 
     def last_moments(self, x: Array) -> Array:
         squares = self.apply(x, "")[:, -1] ** 2

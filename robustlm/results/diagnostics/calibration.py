@@ -1,4 +1,4 @@
-"""Observed against fitted, on the training rows or on new ones."""
+"""Observed means against fitted ones, and the scores of predictions, on the training rows or on new ones."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def score(population: Population) -> pd.Series:
 
 
 def observed_rows(population: Population, what: str) -> tuple[Chunk, Array]:
-    """All the rows at once, since a Lorenz curve sorts them, and their exposure."""
+    """All the rows in one chunk, since a Lorenz curve must sort them, together with their exposure."""
     population.record.without_absorbed(what)
     if population.new is None:
         population.record.in_memory(what)

@@ -25,10 +25,10 @@ from robustlm.results.effects.settings import Settings, combinations
 from robustlm.results.effects.subdesign import Subdesign, subdesign
 from robustlm.results.prediction import Predictor
 
-MOST_CELLS = 2 * 10**8  # of all the gradients together
-POOLED_CELLS = 2**21  # of one batch's pooled rows
-LEAST_STEP = 1e-13  # of a value; in a smaller step, rounding would swamp the difference
-MOST_MOVE = 1e-4  # of a column's range; over a longer step, its curvature would show
+MOST_CELLS = 2 * 10**8  # the limit on the entries of all the gradients together
+POOLED_CELLS = 2**21  # the limit on the entries of one batch's pooled design
+LEAST_STEP = 1e-13  # as a share of the value; in a smaller step, rounding would swamp the difference
+MOST_MOVE = 1e-4  # as a share of a column's range; over a longer step, its curvature would show
 MOST_TRIES = 10
 
 
@@ -113,7 +113,7 @@ class _Editor:
         return rate, _moves(low, high) if self.part.may_jump else np.zeros(len(x))
 
     def accurate_rate(self, table: pd.DataFrame, variable: str) -> tuple[Chunk, Array]:
-        """The derivative and its steps. They shrink where a term is steep, as log1p(x) is at 0 when x is large."""
+        """The derivative and each row's step, which shrinks where a term is steep, as log1p is at 0 for large amounts."""
         x = as_floats(table[variable])
         if np.isnan(x).any():
             raise no_slope(variable, "it is missing in some rows")
@@ -135,7 +135,7 @@ class _Editor:
 
 
 def _first_steps(x: Array) -> Array:
-    """Small beside the column's spread and beside the value, as a logarithm needs, but well above rounding."""
+    """Steps that are small beside the column's spread and each value, as a logarithm needs, but well above rounding."""
     size, spread = np.abs(x), np.std(x) or np.abs(x).max() or 1.0
     if x.min() > 0:
         return np.minimum(1e-4 * x, np.maximum(1e-5 * spread, LEAST_STEP * x))
@@ -190,7 +190,10 @@ def _totals(
 def _pooled(
     mean: MeanFunction, rows: Grouped, table: pd.DataFrame, partners: list[str]
 ) -> tuple[Grouped, pd.DataFrame]:
-    """One row for each cell of the groups and the `partners`, the columns that share a term with those to be set."""
+    """Pool the rows that agree in group and in the `partners`, the columns that share a term with those to be set.
+
+    The means stay the same, and each setting then costs a few rows instead of all of them.
+    """
     most = min(len(table) // 4, POOLED_CELLS // rows.chunk.X.width)
     if not mean.poolable or any(table[name][:256].nunique() > 128 for name in partners):
         return rows, table

@@ -26,11 +26,11 @@ from robustlm.results.prediction import Predictor
 from robustlm.results.record import Record
 
 ALL = pd.Index(["all"])
-UNNAMED = "group"  # heads the labels of a by= that has no name
+UNNAMED = "group"  # the heading of the groups when by= has no name
 
 
 class Batch(NamedTuple):
-    """Some design rows, with a few of the data's columns."""
+    """Some rows of a population: their design and groups, the columns of the data that were asked for, and exposure."""
 
     rows: Grouped
     table: pd.DataFrame
@@ -137,7 +137,7 @@ class Population:
 
     @property
     def _needs_response(self) -> bool:
-        """The trials of cbind(successes, failures) are weights too."""
+        """Whether to read the new rows' response. Even a mean needs it for cbind(), whose trials act as weights."""
         spec = self.record.spec
         if isinstance(spec, MatrixSpec) or not spec.trials:
             return self.observed
@@ -155,12 +155,12 @@ def _new(predictor: Predictor, observed: bool, roles: Roles, data: object, numbe
     rows = predictor.read(data, observed, counting)
     length = rows.chunk.X.length
     if length:
-        _warn_of_gaps((rows.frame.length if counting is None else int(counting.sum())) - length)
+        _warn_of_missing((rows.frame.length if counting is None else int(counting.sum())) - length)
     labels = np.arange(length) if rows.positions is None else rows.positions
     return SourcedRows(replace(rows.chunk, labels=labels).split() if length else [], rows.frame)
 
 
-def _warn_of_gaps(count: int) -> None:
+def _warn_of_missing(count: int) -> None:
     if count:
         warn(f"Missing values leave {counted(count, 'row')} out of the means and totals. Fill them, or drop the rows.")
 
@@ -182,7 +182,7 @@ def _batches(
     weights = roles.read_weights(frame)
     if weights and sourced.chunks:
         used = np.concatenate([chunk.labels for chunk in sourced.chunks])
-        _warn_of_gaps(int(np.isnan(np.sum(list(weights.values()), axis=0))[used].sum()))
+        _warn_of_missing(int(np.isnan(np.sum(list(weights.values()), axis=0))[used].sum()))
     values = {} if isinstance(spec, MatrixSpec) else {name: normalise(frame[name]).array for name in columns}
     for chunk in sourced.chunks:
         at, length = chunk.labels, chunk.X.length

@@ -22,7 +22,7 @@ from robustlm.results.prediction import Predictor
 from robustlm.results.record import Record
 
 MOST_VALUES = 200  # a numeric variable with more is shown on a grid
-GRID_STEPS = 40  # of equal exposure
+GRID_STEPS = 40  # the steps of that grid, which hold equal exposure
 
 
 class Axis(NamedTuple):
@@ -91,7 +91,7 @@ def _design_rows(base: Population, axes: dict[str, Axis]) -> Array:
 
 
 def _against_base(design: Array, axes: Sequence[Axis]) -> Array:
-    """Differences from the base along each axis in turn. Of an interaction, that leaves what its margins do not say."""
+    """Differences from the base along each axis in turn. In an interaction, that removes the main effects."""
     sizes = np.abs(design)
     for position, axis in enumerate(axes):
         design = design - design.take([axis.base], position)

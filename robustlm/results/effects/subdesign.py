@@ -17,13 +17,13 @@ from robustlm.numerics.matrix import Array
 
 @dataclass(frozen=True)
 class Subdesign:
-    spec: Spec  # of those terms and offsets alone
+    spec: Spec  # it builds those terms and offsets alone
     positions: Array  # of its columns in the whole design
     reads: tuple[str, ...]  # all the data's columns that it needs
 
     @property
     def may_jump(self) -> bool:
-        """Whether it has an expression. Plain columns and their products are smooth."""
+        """Whether a term may be discontinuous, as any expression may. Plain columns and their products are smooth."""
         return not isinstance(self.spec, MatrixSpec) and not all(each.column for each in self.spec.formula.factors[1:])
 
 

@@ -18,8 +18,8 @@ from robustlm.results.effects.subdesign import check_variables
 from robustlm.results.record import Record
 
 CURVE_POINTS = 25
-CURVE_RANGE = (0.01, 0.99)  # as quantiles; a heavy tail would squeeze nearly all rows into a corner
-SAMPLED = 2000  # rows of each batch
+CURVE_RANGE = (0.01, 0.99)  # the quantiles between which a curve is drawn, so that a heavy tail does not stretch it
+SAMPLED = 2000  # the rows of each batch from which those quantiles are taken
 
 
 class Variable(NamedTuple):

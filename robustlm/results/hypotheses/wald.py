@@ -13,7 +13,7 @@ from robustlm.results.record import Record
 
 
 class TermTests(WaldTestResults):
-    """The same table, with headings that do not promise Wald's own test."""
+    """statsmodels' table of term tests, with headings that do not promise Wald's own test."""
 
     @property
     def col_names(self) -> list[str]:

@@ -17,7 +17,7 @@ WEIGHTS = {"weights": "", "freq_weights": " (repeats)"}
 
 @dataclass(frozen=True)
 class Column:
-    """An empty string is a fact that does not apply."""
+    """One fit's column in a table. An empty string stands for a fact that does not apply to it."""
 
     estimates: Estimates
     bounds: str  # how they were made

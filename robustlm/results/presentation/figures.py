@@ -83,7 +83,7 @@ def diagnostic_figure(
 
 
 def calibration_figure(rows: Population, ax: Axes | Sequence[Axes] | None) -> Figure:
-    """Each class has its own points. Lift and Lorenz curves need a single response, and room to draw them."""
+    """The calibration plot, with points for each class. Lift and Lorenz curves need one response, and more axes."""
     record = rows.record
     table, family = calibration(rows, None, BINS), record.spec.family
     exposed, alone = "exposure" in table, family.per_class or hasattr(ax, "scatter")
