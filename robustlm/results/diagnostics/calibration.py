@@ -17,7 +17,7 @@ from robustlm.fitting.validation import Accuracy, Groupings, Outcomes, gap_bound
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.quantiles import order_statistics
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, filled
-from robustlm.results.effects.population import Batch, Population, nothing_left
+from robustlm.results.effects.population import Population, Portion, nothing_left
 from robustlm.results.effects.roles import Roles, Values
 from robustlm.results.effects.subdesign import subdesign
 from robustlm.results.prediction import Predictor
@@ -33,15 +33,15 @@ def calibration(population: Population, by: Values, bins: int) -> pd.DataFrame:
     record.without_absorbed("calibration()")
     if population.new is None and record.facts.clusters and not record.design.rows.in_memory:
         raise OptionError("calibration() with cluster= does not run on a Dask DataFrame. Pass whole clusters as new.")
-    batches, labels = population.batches(list(roles.dependence.values()), by)
-    groupings = record.design.groupings if population.new is None else _new_groupings(batches, roles)
+    portions, labels = population.portions(list(roles.dependence.values()), by)
+    groupings = record.design.groupings if population.new is None else _new_groupings(portions, roles)
     size = "exposure" if roles.exposure is not None else "weight" if population.weighted else None
 
     def tabulate(outcomes: Rows) -> pd.DataFrame:
         outcomes, index = _by_prediction(outcomes, bins) if by is None else _by_column(record, outcomes, labels, bins)
         return _table(record, outcomes, index, groupings, size)
 
-    outcomes = batches.map(partial(_outcomes, Predictor.of(record).function))
+    outcomes = portions.map(partial(_outcomes, Predictor.of(record).function))
     if classes := class_columns(record):
         tables = [tabulate(outcomes.map(partial(Outcomes.of_class, code=code))) for code in range(len(classes))]
         return pd.concat(tables, keys=classes, names=[record.spec.response])
@@ -61,18 +61,18 @@ def observed_rows(population: Population, what: str) -> tuple[Chunk, Array]:
         population.record.in_memory(what)
     elif is_partitioned(population.new):
         raise OptionError(f"{what} sorts the rows, so it needs them in memory. Pass a sample, or use calibration().")
-    batches: list[Batch] = population.batches()[0].reduce(lambda batch: [batch])
-    chunk = Chunk.stack([batch.rows.chunk for batch in batches])
+    portions: list[Portion] = population.portions()[0].reduce(lambda portion: [portion])
+    chunk = Chunk.stack([portion.rows.chunk for portion in portions])
     if not filled(chunk.case_weights, 1).any():
         raise nothing_left()
-    return chunk, np.concatenate([filled(batch.exposure, len(batch.table)) for batch in batches])
+    return chunk, np.concatenate([filled(portion.exposure, len(portion.table)) for portion in portions])
 
 
-def _outcomes(mean: MeanFunction, batch: Batch) -> Outcomes:
-    return Outcomes.of(batch.rows, mean, batch.exposure)
+def _outcomes(mean: MeanFunction, portion: Portion) -> Outcomes:
+    return Outcomes.of(portion.rows, mean, portion.exposure)
 
 
-def _new_groupings(batches: Rows, roles: Roles) -> Groupings:
+def _new_groupings(portions: Rows, roles: Roles) -> Groupings:
     """New rows are dependent as the fit's were, if they have the same columns."""
     if roles.lost_dependence:
         warn(
@@ -81,9 +81,9 @@ def _new_groupings(batches: Rows, roles: Roles) -> Groupings:
         )
     if not (columns := roles.dependence):
         return {}
-    if not isinstance(batches, MemoryRows):
+    if not isinstance(portions, MemoryRows):
         raise OptionError(f"Dependence by {listing(columns.values())} needs the new rows in memory. Pass a sample.")
-    selection = Selection(Frame(pd.concat(batch.table for batch in batches.chunks)), columns.values())
+    selection = Selection(Frame(pd.concat(portion.table for portion in portions.chunks)), columns.values())
     if selection.dropped:
         raise DataError(f"{listing(selection.gaps)} is missing in some new rows. Fill it, or drop them.")
     return read_groupings(selection, columns)

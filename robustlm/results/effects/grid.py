@@ -20,13 +20,13 @@ from robustlm.errors import DataError, DataWarning, LimitError, OptionError, lis
 from robustlm.fitting.means import Estimands, Grouped, MeanFunction
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import CHUNK_ROWS, Chunk, add
-from robustlm.results.effects.population import Batch, Population, Values, nothing_left
+from robustlm.results.effects.population import Population, Portion, Values, nothing_left
 from robustlm.results.effects.settings import Settings, combinations
 from robustlm.results.effects.subdesign import Subdesign, subdesign
 from robustlm.results.prediction import Predictor
 
 MOST_CELLS = 2 * 10**8  # the limit on the entries of all the gradients together
-POOLED_CELLS = 2**21  # the limit on the entries of one batch's pooled design
+POOLED_CELLS = 2**21  # the limit on the entries of one portion's pooled design
 LEAST_STEP = 1e-13  # as a share of the value; in a smaller step, rounding would swamp the difference
 MOST_MOVE = 1e-4  # as a share of a column's range; over a longer step, its curvature would show
 MOST_TRIES = 10
@@ -54,10 +54,10 @@ def mean_grid(population: Population, settings: Settings, by: Values, variable: 
     record = population.record
     predictor, changed = Predictor.of(record), [*settings.columns, *([variable] if variable else [])]
     editor = _Editor(subdesign(record.spec, changed)) if changed else None
-    batches, labels = population.batches(editor.part.reads if editor else (), by)
+    portions, labels = population.portions(editor.part.reads if editor else (), by)
     if settings.count * len(labels) * (record.spec.family.outputs + 1) * len(predictor.params) > 2 * MOST_CELLS:
         raise LimitError(f"{settings.count:,} settings in {len(labels):,} groups are too many at once. Ask for fewer.")
-    sums: _GridTotals | None = batches.reduce(partial(_totals, predictor.function, editor, settings, variable))
+    sums: _GridTotals | None = portions.reduce(partial(_totals, predictor.function, editor, settings, variable))
     if sums is None or not sums.weight.any():
         raise nothing_left()
     kept = sums.weight > 0
@@ -113,7 +113,7 @@ class _Editor:
         return rate, _moves(low, high) if self.part.may_jump else np.zeros(len(x))
 
     def accurate_rate(self, table: pd.DataFrame, variable: str) -> tuple[Chunk, Array]:
-        """The derivative and each row's step, which shrinks where a term is steep, as log1p is at 0 for large amounts."""
+        """The derivative and each row's step, which shrinks where a term is steep, as log1p of an amount is at 0."""
         x = as_floats(table[variable])
         if np.isnan(x).any():
             raise no_slope(variable, "it is missing in some rows")
@@ -167,9 +167,9 @@ class _GridTotals(NamedTuple):
 
 
 def _totals(
-    mean: MeanFunction, editor: _Editor | None, settings: Settings, variable: str | None, batch: Batch
+    mean: MeanFunction, editor: _Editor | None, settings: Settings, variable: str | None, portion: Portion
 ) -> _GridTotals:
-    rows, table = batch.rows, batch.table
+    rows, table = portion.rows, portion.table
     sizes = rows.sizes(), rows.total()
     if editor is None:
         return _GridTotals(*sizes, Estimands(*(each[None] for each in mean.sums(rows))))

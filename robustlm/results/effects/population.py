@@ -29,7 +29,7 @@ ALL = pd.Index(["all"])
 UNNAMED = "group"  # the heading of the groups when by= has no name
 
 
-class Batch(NamedTuple):
+class Portion(NamedTuple):
     """Some rows of a population: their design and groups, the columns of the data that were asked for, and exposure."""
 
     rows: Grouped
@@ -63,19 +63,19 @@ class Population:
     def weighted(self) -> bool:
         return "weights" in self.roles.weights or (self.new is None and "weights" in self.record.facts.extra_columns)
 
-    def batches(self, columns: Sequence[str] = (), by: Values = None) -> tuple[Rows, pd.Index]:
-        """The batches, and the labels of their groups. A missing label is a group of its own."""
+    def portions(self, columns: Sequence[str] = (), by: Values = None) -> tuple[Rows, pd.Index]:
+        """The portions, and the labels of their groups. A missing label is a group of its own."""
         if is_partitioned(self.new) or (self.new is None and not self.record.design.rows.in_memory):
             return self._partitioned(columns, by)
         sourced = self.in_memory()
         groups = _groups(sourced.frame, by)
-        batches = _batches(sourced, self.record.spec, columns, groups, self.roles)
-        return MemoryRows(batches), ALL if groups is None else groups.labels
+        portions = _portions(sourced, self.record.spec, columns, groups, self.roles)
+        return MemoryRows(portions), ALL if groups is None else groups.labels
 
     def sizes(self, by: Values) -> pd.Series:
         """Σ weight · exposure in each group that has a row in use."""
-        batches, labels = self.batches((), by)
-        rows, sizes = batches.reduce(lambda batch: (batch.rows.sizes(), batch.rows.total(batch.exposure)))
+        portions, labels = self.portions((), by)
+        rows, sizes = portions.reduce(lambda portion: (portion.rows.sizes(), portion.rows.total(portion.exposure)))
         return pd.Series(sizes, labels)[rows > 0]
 
     def in_memory(self) -> SourcedRows:
@@ -120,12 +120,12 @@ class Population:
             distinct = PartitionedRows(data, lambda partition, _: [_plain(partition, keys).drop_duplicates()])
             labels = _grouped(dict(pd.concat(distinct.reduce(lambda table: [table])).items())).labels
 
-        def load(partition: pd.DataFrame, number: int) -> list[Batch]:
+        def load(partition: pd.DataFrame, number: int) -> list[Portion]:
             """This runs on the workers, so it must not refer to the record, which holds the whole fit."""
             sourced = read(_plain(partition, needed), number)
             own = _groups(sourced.frame, keys) if sourced.chunks else None
             groups = None if own is None else Groups(labels.get_indexer(own.labels)[own.codes], labels)
-            return _batches(sourced, spec, columns, groups, roles)
+            return _portions(sourced, spec, columns, groups, roles)
 
         return PartitionedRows(data, load), labels
 
@@ -175,10 +175,10 @@ def _plain(partition: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({name: frame[name].array for name in names}, pd.RangeIndex(frame.length), copy=False)
 
 
-def _batches(
+def _portions(
     sourced: SourcedRows, spec: Spec, columns: Sequence[str], groups: Groups | None, roles: Roles
-) -> list[Batch]:
-    frame, batches = sourced.frame, []
+) -> list[Portion]:
+    frame, portions = sourced.frame, []
     weights = roles.read_weights(frame)
     if weights and sourced.chunks:
         used = np.concatenate([chunk.labels for chunk in sourced.chunks])
@@ -194,8 +194,8 @@ def _batches(
         table = {name: values[name][at] if values else chunk.X.dense[spec.names.index(name)] for name in columns}
         codes, count = (np.zeros(length, np.intp), 1) if groups is None else (groups.codes[at], len(groups.labels))
         exposure = roles.read_exposure(frame, at, chunk.offset)
-        batches.append(Batch(Grouped(chunk, codes, count), pd.DataFrame(table, range(length), copy=False), exposure))
-    return batches
+        portions.append(Portion(Grouped(chunk, codes, count), pd.DataFrame(table, range(length), copy=False), exposure))
+    return portions
 
 
 def _names(frame: Frame, by: Values) -> list[str] | None:

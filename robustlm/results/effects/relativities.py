@@ -59,7 +59,7 @@ def relativities(rows: Population, alpha: float | None) -> pd.DataFrame:
         raise OptionError("A lag reads other rows, so it has no relativities. Compute it as a column, and fit again.")
     alpha, tables = record.alpha(alpha), _tables(spec)
     axes = {names[0]: Axis.of(rows, names[0]) for names in tables if len(names) == 1}
-    policy = rows.batches(spec.columns)[0].reduce(lambda batch: [batch.table[:1]])[0]
+    policy = rows.portions(spec.columns)[0].reduce(lambda portion: [portion.table[:1]])[0]
     policy = policy.assign(**{name: axis.values[[axis.base]] for name, axis in axes.items()})
     base = Population(record, policy, weights=1)
 

@@ -13,13 +13,13 @@ from robustlm.data.values import Coded
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
 from robustlm.formula.limits import MAX_COLUMNS
-from robustlm.results.effects.population import Batch, Population
+from robustlm.results.effects.population import Population, Portion
 from robustlm.results.effects.subdesign import check_variables
 from robustlm.results.record import Record
 
 CURVE_POINTS = 25
 CURVE_RANGE = (0.01, 0.99)  # the quantiles between which a curve is drawn, so that a heavy tail does not stretch it
-SAMPLED = 2000  # the rows of each batch from which those quantiles are taken
+SAMPLED = 2000  # the rows of each portion from which those quantiles are taken
 
 
 class Variable(NamedTuple):
@@ -34,7 +34,7 @@ class Variable(NamedTuple):
     def of(record: Record, name: str) -> Variable:
         check_variables(record.spec, [name])
         factors = _factors_using(record.spec, name)
-        found = pd.concat(Population(record).batches([name])[0].reduce(partial(_examples, name, factors)))
+        found = pd.concat(Population(record).portions([name])[0].reduce(partial(_examples, name, factors)))
         codes, values = group([Coded.of(found["value"])], [name])
         kind, firsts = found["value"].dtype.kind, np.unique(codes, return_index=True)[1]
         for factor in factors:
@@ -51,8 +51,8 @@ class Variable(NamedTuple):
 
 def curve_values(record: Record, name: str) -> list[object]:
     """Evenly spaced values over most of a column's range."""
-    batches = Population(record).batches([name])[0]
-    sample = pd.concat(batches.reduce(lambda batch: [batch.table[name].iloc[:: len(batch.table) // SAMPLED + 1]]))
+    portions = Population(record).portions([name])[0]
+    sample = pd.concat(portions.reduce(lambda each: [each.table[name].iloc[:: len(each.table) // SAMPLED + 1]]))
     low, high = sample.quantile(CURVE_RANGE)
     low, high = (low, high) if low < high else (sample.min(), sample.max())
     return [low + share * (high - low) for share in np.linspace(0, 1, CURVE_POINTS)]
@@ -62,10 +62,10 @@ def band_starts(record: Record, name: str) -> list[object]:
     """Where the model cuts a number into levels, the least value in each of them."""
     positions = [factor.position for factor in _factors_using(record.spec, name)]
 
-    def least(batch: Batch) -> list[pd.Series]:
-        return [batch.table[name].groupby(batch.rows.chunk.levels[at]).min() for at in positions]
+    def least(portion: Portion) -> list[pd.Series]:
+        return [portion.table[name].groupby(portion.rows.chunk.levels[at]).min() for at in positions]
 
-    found = Population(record).batches([name])[0].reduce(least)
+    found = Population(record).portions([name])[0].reduce(least)
     by_factor = (pd.concat(found[first :: len(positions)]) for first in range(len(positions)))
     return [value for each in by_factor for value in each.groupby(level=0).min()]
 
@@ -88,11 +88,11 @@ def _factors_using(spec: Spec, name: str) -> list[_FactorUse]:
     return factors
 
 
-def _examples(name: str, factors: list[_FactorUse], batch: Batch) -> list[pd.DataFrame]:
+def _examples(name: str, factors: list[_FactorUse], portion: Portion) -> list[pd.DataFrame]:
     """Each distinct value of a column, with the level that each of the `factors` has in its first row."""
-    column = batch.table[name]
+    column = portion.table[name]
     if not factors and column.dtype.kind in "iuf" and column.iloc[:100].nunique() > 2:
         column = column.iloc[:100]  # these are enough to show that the number is not a 0/1 indicator
     rows = np.flatnonzero(~column.duplicated())[: MAX_COLUMNS + 2]
-    levels = {factor.position: batch.rows.chunk.levels[factor.position][rows] for factor in factors}
+    levels = {factor.position: portion.rows.chunk.levels[factor.position][rows] for factor in factors}
     return [pd.DataFrame(levels, rows).assign(value=column.take(rows))]
