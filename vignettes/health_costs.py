@@ -50,22 +50,26 @@ ax = pd.DataFrame(errors).plot.box(logy=True, figsize=(7, 3.5), ylabel="Error of
 plt.show()
 
 # %% [markdown]
-# ## What was trimmed
+# ## What was capped
 #
-# Nothing is hidden: these are the rows whose pull was cut most, and the dollars that were set aside.
+# No row is deleted. The default caps the few largest residuals, shares most of what it cut among all rows, and fits
+# least squares to these `adjusted` responses. Here are the rows that were capped most.
 
 # %%
-res.influence().join(df["meddol"]).nsmallest(4, "kept").round(3)
+res.influence().join(df["meddol"]).nsmallest(4, "kept")[["meddol", "adjusted", "kept"]].round(2)
 
 # %% [markdown]
 # ## The log link
 #
-# A linear model can predict negative spending, and the summary says so when it does. `family="poisson"` models the log
-# of the mean instead. It needs no counts and accepts zeros, and unlike a regression of `log(meddol)` it still estimates
-# the mean. Its coefficients are log ratios.
+# A linear model can predict negative spending, and the summary says so when it does. `family="tweedie"` models the log
+# of the mean instead. It accepts zeros, and unlike a regression of `log(meddol)` it still estimates the mean. Its
+# coefficients are log ratios.
+#
+# A two-part model multiplies the chance of any spending by the amount among spenders in order to get the mean over
+# everyone, and one Tweedie fit estimates that mean directly, with bounds for its effects.
 
 # %%
-log_link = robustlm.fit(formula, df, family="poisson", cluster="zper")
+log_link = robustlm.fit(formula, df, family="tweedie", cluster="zper")
 log_link.average(by="coins")[["rows", "mean", "mean_ci_lower", "mean_ci_upper"]].round(0)
 
 # %% [markdown]
@@ -75,8 +79,6 @@ log_link.average(by="coins")[["rows", "mean", "mean_ci_lower", "mean_ci_upper"]]
 log_link.average(at={"coins": [0, 25, 95]})[["mean", "mean_ci_lower", "mean_ci_upper"]].round(0)
 
 # %% [markdown]
-# Had the fit been given survey weights, these means would use them.
-#
 # ## The sentence for the report
 #
 # `effect` takes the difference of such means, in dollars a year, or their ratio. `physlm` is 1 for a person with a
@@ -101,3 +103,26 @@ robustlm.anova(log_link, curved)
 # %%
 curved.plot_effect("xage", by="female")
 plt.show()
+
+# %% [markdown]
+# ## A stratified survey
+#
+# Health costs often come from a survey that oversamples the sick. To imitate one, draw 600 person-years from each of
+# four strata, of which the sickest is the smallest. A row's weight is the number of person-years that it stands for.
+
+# %%
+df["stratum"] = pd.cut(df["disea"], [-1, 10, 15, 25, 60])
+survey = df.groupby("stratum", observed=True).sample(600, replace=True, random_state=0)
+survey["weight"] = df.groupby("stratum", observed=True)["disea"].transform("size") / 600
+everyone = robustlm.fit("meddol ~ xage + female", survey, family="tweedie", strata="stratum", weights="weight")
+adults = everyone.update(subset="xage >= 18")
+
+# %% [markdown]
+# If the survey drew areas or households, name those units too, as `cluster="psu"`. To study a part of the sample, use
+# `subset=` as above and do not filter the frame, because the other rows are still part of the design. Means and effects
+# use the weights.
+
+# %%
+fits = {"Everyone": everyone, "Adults": adults}
+means = [f"{fit.average()['mean'].item():.0f}" for fit in fits.values()]
+robustlm.table(fits, exponentiate=True, decimals=3, stars=(0.1, 0.05, 0.01), rows={"Fitted mean ($)": means})

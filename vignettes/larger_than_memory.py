@@ -18,9 +18,10 @@ import robustlm
 folder = tempfile.TemporaryDirectory()
 rng = np.random.default_rng(0)
 for region, level in {"east": 1.0, "north": 1.3, "south": 0.8, "west": 1.1}.items():
-    age = rng.uniform(18, 80, 250_000)
+    age = rng.uniform(18, 80, 80_000)
     cost = level * (1 + ((age - 50) / 30) ** 2) * rng.lognormal(5, 1.75, len(age)) * (rng.random(len(age)) < 0.1)
-    pd.DataFrame({"cost": cost, "age": age, "region": region}).to_parquet(Path(folder.name, f"{region}.parquet"))
+    rows = {"cost": cost, "age": age, "region": region, "fleet": rng.integers(16_000, size=len(age))}
+    pd.DataFrame(rows).to_parquet(Path(folder.name, f"{region}.parquet"))
 
 # %% [markdown]
 # Each file holds one region. That is fine: factor levels and spline knots are learned over all partitions. The fit
@@ -58,13 +59,22 @@ plt.show()
 # %%
 res.influence().nlargest(3, "pull").compute().round(2)
 
+# %% [markdown]
+# ## Dependent rows
+#
+# A fleet's vehicles are spread over all the files. With `cluster=`, Dask shuffles the rows once so that each fleet is
+# in one partition, and keeps them so. Results for each row still line up with your frame.
+
+# %%
+res.update(cluster="fleet").effect("region", scale="ratio").round(3)
+
 # %%
 folder.cleanup()
 
 # %% [markdown]
-# ## On a cluster
+# ## On several machines
 #
-# Dask used its local threads above. To use a cluster, start a client first, and change nothing else:
+# Dask used its local threads above. To use workers, start a client first, and change nothing else:
 #
 # ```python
 # from distributed import Client
@@ -74,5 +84,6 @@ folder.cleanup()
 # ```
 #
 # `catoni`, `ols`, `huber`, `mom` and `geomed` run this way, with families, weights and bounds. What needs all rows at
-# once, such as `cluster=` or `lad`, is refused by name. If the data fit in the cluster's memory, `claims.persist()`
-# saves reading them in every pass.
+# once, such as `strata=` or `lad`, is refused by name. If the data fit in the workers' memory, `claims.persist()`
+# saves reading them in every pass. Workers spill shuffled rows to disk, and local threads do not, so start a client
+# before using `cluster=` on more data than memory holds.

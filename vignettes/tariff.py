@@ -5,6 +5,9 @@
 # be held against the truth. Most policies have no claim, and a few claims are enormous.
 
 # %%
+import tempfile
+from pathlib import Path
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -41,21 +44,42 @@ print(f"The ten largest losses are {book['loss'].nlargest(10).sum() / book['loss
 #
 # Model the loss for each year of cover, weighted by the years. `family="tweedie"` is a log link for amounts that may be
 # 0, so the exponentiated coefficients multiply. The true ones are 2.2, 1.3 and 1.1 for age, and 1.06 for power.
+# In this book the youngest drivers' losses happen to fall well below their true mean. Bounds that are estimated from
+# a sample cannot fully allow for the large claims that it lacks.
 #
 # `loss ~ ... + offset(log(years))` is the same model only under `"poisson"`. Under Tweedie it gives short policies more
 # say than their exposure.
 
 # %%
-formula = "rate ~ relevel(age, '35-59') + I(power - 8)"
+formula = "rate ~ relevel(age, '35-59') + power"
 res = robustlm.fit(formula, book, family="tweedie", weights="years")
 res.summary(exponentiate=True)
 
 # %% [markdown]
+# `relativities()` gives the same fit as a rating table. A policy's rate is the base rate times its relativities.
+
+# %%
+res.relativities().round(2)
+
+# %% [markdown]
+# ## Large losses
+#
+# The fit caps large losses and loads all policies for them, as an actuary would. The summary's `Capped` line says how
+# many were capped, how much was cut and how much was shared out. For the filing, `influence()` has each policy's
+# `adjusted` rate, and an ordinary Tweedie GLM of those rates gives the same tariff.
+
+# %%
+rows = res.influence()
+glm = robustlm.fit(formula, book.assign(rate=rows["adjusted"]), family="tweedie", weights="years", method="ols")
+print(f"The coefficients differ by at most {(glm.params - res.params).abs().max():.0e}.")
+book[["years", "rate"]].join(rows[["adjusted", "kept"]]).nsmallest(3, "kept").round(2)
+
+# %% [markdown]
 # ## Making the totals add up
 #
-# Trimming steadies the relativities, but the premiums must pay for the trimmed losses too. `balance=True` loads them
-# back on everyone, and leaves the relativities alone. Naming columns balances each of their levels, whether or not they
-# are in the model. Each such level is then as fragile as its sum, so name only groups that must pay their own way.
+# The load has a cap of its own, so the premiums need not add up to the losses. `balance=True` makes them do so, and
+# leaves the relativities alone. Naming columns balances each of their levels, whether or not they are in the model.
+# Each such level is then as fragile as its sum, so name only groups that must pay their own way.
 
 # %%
 choices = {"none": False, "overall": True, "by channel": "channel", "by age": "age"}
@@ -108,3 +132,18 @@ scores.round(3)
 # %%
 tariff.plot("calibration", new=next_year)
 plt.show()
+
+# %% [markdown]
+# ## Handing it over
+#
+# Export the rating table while the policies are at hand, since a saved model holds none of them. The saved model scores
+# new policies. A postcode that it has not seen has no experience, so it gets the overall level. A new level of a
+# factor without a penalty, such as `age`, would be refused.
+
+# %%
+with tempfile.TemporaryDirectory() as folder:
+    tariff.relativities().to_csv(Path(folder, "tariff.csv"), index=False)
+    tariff.save(Path(folder, "tariff.json"))
+    loaded = robustlm.load(Path(folder, "tariff.json"))
+quotes = pd.DataFrame({"age": "25-34", "power": 6, "postcode": ["P000", "P199", "new"]})
+quotes.assign(premium=loaded.predict(quotes).round())
