@@ -40,4 +40,4 @@ TAIL_CAP = 0.5
 LEAN = 0.8
 # In a joint test of many contrasts, a variance below the pooled one moves this share of the way toward it, on the log
 # scale. Without that, ten equal levels of a skewed response are found to differ in 10% of samples.
-JOINT_POOLING = 0.25
+JOINT_POOLING = 1 / 3

@@ -105,14 +105,17 @@ class DeltaRule(Rule):
     def chi_squared(self, uncorrelated: Tangent) -> tuple[float, float]:
         """The sum of the squared normal deviates of the bounds' p-values. One contrast keeps its own p-value.
 
-        Among several contrasts, some have a small variance by chance, so two factors shrink the sum. The first moves
-        such a variance toward the pooled one. The second is the root of Hotelling's factor, for few clusters.
+        Among several contrasts, some have a small variance by chance, so two factors shrink each square. The first
+        moves such a variance toward the pooled one. The second is the root of Hotelling's factor, for few clusters.
+        Both grow in with the number of contrasts.
         """
         bounds, q = self.bounds(uncorrelated), len(uncorrelated.value)
-        low = np.minimum(ratio(bounds.se**2, squared_lengths(self.pooled, uncorrelated.gradient)), 1)
-        statistic = float(normal_deviate(bounds.pvalues()) ** 2 @ low ** (JOINT_POOLING * (1 - 1 / q)))
+        shrinking = (
+            np.minimum(ratio(bounds.se**2, squared_lengths(self.pooled, uncorrelated.gradient)), 1) ** JOINT_POOLING
+        )
         if self.dependent:
-            statistic *= math.sqrt(1 - (q - 1) / self.df)
+            shrinking *= math.sqrt(1 - (q - 1) / self.df)
+        statistic = float(normal_deviate(bounds.pvalues()) ** 2 @ shrinking ** ((1 - 1 / q) ** 2))
         return statistic, float(scipy.special.chdtrc(q, statistic))
 
     def can_test(self, contrasts: Array) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import linalg, stats
 
 import robustlm
 from tests import reference
@@ -61,6 +62,22 @@ def test_a_model_without_an_intercept(family):
     X, y, _ = sample(200)
     X = X[:, 1:] + [1, 0]
     assert_same(robustlm.fit_matrix(X, y, family=family), reference.Fit(X, y, POWERS[family]), np.eye(2))
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_a_joint_test_adds_up_the_bounds_of_uncorrelated_contrasts(clustered):
+    levels, y = np.arange(300) % 6, np.random.default_rng(0).lognormal(0, 1.5, 300)
+    X, clusters = np.column_stack([np.ones(300), np.eye(6)[levels, 1:]]), np.arange(300) % 30 if clustered else None
+    dense, k = reference.Fit(X, y, clusters=clusters), 5
+    turns = linalg.eigh(dense.covariance[1:, 1:], dense.inverse[1:, 1:])[1]
+    statistic = 0
+    for contrast in np.pad(turns.T, ((0, 0), (1, 0))):
+        bounds = dense.bounds(contrast)
+        factor = min(bounds.se**2 / (contrast @ dense.pooled @ contrast), 1) ** (1 / 3)
+        factor *= np.sqrt(1 - (k - 1) / 29) if clustered else 1
+        statistic += stats.norm.isf(bounds.pvalue() / 2) ** 2 * factor ** ((1 - 1 / k) ** 2)
+    test = robustlm.fit_matrix(X, y, cluster=clusters).wald_test(np.eye(6)[1:])
+    assert_allclose([test.statistic, test.pvalue], [statistic, stats.chi2.sf(statistic, k)], rtol=1e-3)
 
 
 def test_three_treated_clusters():
