@@ -144,8 +144,8 @@ class Family(ABC):
 
     def resistance(self, y: Array, direction: Array) -> float:
         """How far a change in η goes against any row. If it is 0, the loss falls for ever that way."""
-        least, greatest = self.link.means
-        return float(np.maximum(direction * (y < greatest), -direction * (y > least)).max())
+        above, below = self.link.room(y)
+        return float(np.maximum(direction * below, -direction * above).max())
 
 
 @dataclass(frozen=True)

@@ -77,9 +77,8 @@ class Multinomial(Binomial):
         hessian = np.empty((self.outputs, d, self.outputs, d))
         for j in range(self.outputs):
             for k in range(j + 1):
-                hessian[j, :, k] = hessian[k, :, j] = X.gram(
-                    times(weights, shares[j] * np.abs((j == k) - shares[k]))
-                ) * (1 if j == k else -1)
+                block = X.gram(times(weights, shares[j] * np.abs((j == k) - shares[k])))
+                hessian[j, :, k] = hessian[k, :, j] = block if j == k else -block
         return hessian.reshape(self.outputs * d, -1)
 
     def resistance(self, y: Array, direction: Array) -> float:

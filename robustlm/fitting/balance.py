@@ -6,10 +6,9 @@ plain fit under the link's canonical family, with the method's η as an offset.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,13 +25,10 @@ from robustlm.methods.catoni import default_on
 from robustlm.methods.default.measure import delta_rule
 from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array, Matrix
-from robustlm.numerics.rows import Chunk, filled, times
-from robustlm.problems.penalised import PenalisedProblem
+from robustlm.numerics.rows import Chunk, level_sums, times
 from robustlm.problems.plain import Problem, Sample, prepare
 from robustlm.problems.solver import Estimate, plain_fit
 from robustlm.problems.terms import Grouping
-
-AnyProblem = TypeVar("AnyProblem", Problem, PenalisedProblem)
 
 
 class _Stage(NamedTuple):
@@ -73,7 +69,7 @@ class Balance:
         codes = (firsts + levels - 1).astype(np.int32) * (levels > 0)
         return Matrix(dense, self.directions.shape[1], np.arange(len(dense)), codes, 1.0 * (levels > 0))
 
-    def without_loadings(self, problem: AnyProblem) -> AnyProblem:
+    def without_loadings(self, problem: Problem) -> Problem:
         """The user's own model. The added columns are emptied, so that the others keep their places."""
         if not self.loadings:
             return problem
@@ -83,11 +79,8 @@ class Balance:
 
     def estimate(self, problem: Problem, whole: Estimate, options: Options) -> Estimate:
         """`whole` is the method's fit of all the problem's columns, and says which rows are trimmed."""
-        own, fitted = self.without_loadings(problem), whole
-        if isinstance(own, PenalisedProblem) and self.loadings:
-            own = own.at(options.ridge, options.lasso)
-        if self.loadings:
-            fitted = options.method.fit(own, default_on(own))
+        own = self.without_loadings(problem).at(options.ridge, options.lasso)
+        fitted = options.method.fit(own, default_on(own)) if self.loadings else whole
         params = own.to_design(fitted.coef)
         groups = self._groups(problem, params)
         loaded = plain_fit(groups)
@@ -161,13 +154,8 @@ def _check_totals(sample: Sample, column: str, grouping: Grouping) -> None:
     link, factor, levels = sample.family.link, grouping.factor, grouping.levels
     if factor is None or link is IDENTITY:
         return
-
-    def room(chunk: Chunk) -> Array:
-        inside: Sequence[Array] = (chunk.y > link.means[0], chunk.y < link.means[1])
-        mass = filled(chunk.case_weights, len(chunk.y))
-        return np.array([np.bincount(chunk.levels[factor], times(rows, mass), len(levels)) for rows in inside])
-
-    above, below = sample.rows.reduce(room)
+    sizes = sample.factor_sizes
+    above, below = sample.rows.reduce(lambda chunk: level_sums(chunk, link.room(chunk.y), sizes))[factor]
     if (stuck := np.flatnonzero((above == 0) != (below == 0))).size:
         value, named = int(above[stuck[0]] > 0), listing(levels[j] for j in stuck.tolist())
         raise DataError(

@@ -23,7 +23,7 @@ from robustlm.methods.default.measure import delta_rule
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, Rows
 from robustlm.problems.absorbed.problem import prepare_absorbed
-from robustlm.problems.penalised import PenalisedProblem, prepare_penalised
+from robustlm.problems.penalised import prepare_penalised
 from robustlm.problems.plain import Problem, Sample, prepare
 from robustlm.problems.solver import Estimate
 
@@ -140,7 +140,7 @@ def _prepared(sample: Sample, options: Options) -> Problem:
 def _fitted(problem: Problem, asked: Options) -> Fit:
     """Choose any penalty, fit, and then balance."""
     balance, options = Balance(problem.sample, asked) if asked.balance else None, asked
-    if isinstance(problem, PenalisedProblem):
+    if problem.penalty:
         options = choose_penalty(balance.without_loadings(problem) if balance else problem, asked)
         problem = problem.at(options.ridge, options.lasso)
     default = default_on(problem, options.method)

@@ -17,7 +17,6 @@ from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import filled, times, total
 from robustlm.problems.absorbed.within import effects_leverage
-from robustlm.problems.penalised import PenalisedProblem
 
 
 class Measures(NamedTuple):
@@ -57,7 +56,7 @@ class Influence:
             return hessian, total(squares, mass), total(information, mass).sum()
 
         hessian, squares, information = fit.residuals().reduce(sums)
-        if isinstance(problem, PenalisedProblem):
+        if problem.penalty:
             hessian = problem.penalty.curvature(hessian + np.diag(1e-6 * hessian.diagonal()), problem.n)
         sigma = max(np.sqrt(squares / information), problem.noise(fit.estimate.coef), 1e-150)
         return Influence(family, kept, linalg.invert(linalg.cholesky(hessian)), sigma, problem.per_level_weight)
@@ -76,9 +75,8 @@ class Influence:
             leverage = times(reach, times(family.information(mean), weights))
         if chunk.groups is not None:
             weight = times(family.information(mean), chunk.weights)
-            leverage = np.minimum(
-                leverage + times(effects_leverage(self.per_level_weight, chunk.groups, weight), weight), 1
-            )
+            of_effects = times(effects_leverage(self.per_level_weight, chunk.groups, weight), weight)
+            leverage = np.minimum(leverage + of_effects, 1)
         kept = kept_of(part, self.share)
         free = np.where(leverage * kept < SELF_FITTED, 1 - leverage * kept, np.inf)
         force = times(score * kept, weights) / free

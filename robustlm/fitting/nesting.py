@@ -113,12 +113,8 @@ def _differences(ours: Array, theirs: Array, pair: Pair) -> tuple[int, int, Arra
 
 def _stacked(others: Array, pair: Pair) -> Chunk:
     """The larger's columns, then the smaller's other ones, then the difference in their offsets."""
-    X, Z = pair.larger.X, pair.smaller.X.columns(others)
-    dense = np.vstack([X.dense, Z.dense, _shift(pair)])
-    dense_at = np.concatenate([X.dense_at, X.width + Z.dense_at, [X.width + Z.width]])
-    sparse = [(each.codes + start, each.values) for each, start in ((X, 0), (Z, X.width)) if not each.is_dense]
-    entries = (np.hstack(parts) for parts in zip(*sparse, strict=True))
-    return replace(pair.larger, X=Matrix(dense, X.width + Z.width + 1, dense_at, *entries))
+    parts = [pair.larger.X, pair.smaller.X.columns(others), Matrix(_shift(pair)[None])]
+    return replace(pair.larger, X=Matrix.side_by_side(parts))
 
 
 def _in_terms_of(stacked: Rows, width: int, added: Sequence[str]) -> Array:

@@ -14,7 +14,7 @@ from robustlm.families.residuals import Residuals, Share
 from robustlm.fitting.fit import Fit
 from robustlm.methods.default.load import Adjusted
 from robustlm.numerics.matrix import Array
-from robustlm.numerics.rows import filled, times, total
+from robustlm.numerics.rows import filled, level_sums, total
 from robustlm.problems.overview import Overview
 
 TRIMMED = 0.9  # a row that keeps less than this counts as down-weighted
@@ -97,15 +97,10 @@ def _fitting_family(overview: Overview, whole: bool) -> str:
 def _burdens(fit: Fit) -> Iterator[Burden]:
     """The levels that bear most of what was trimmed, and more than their share. A ratio needs y ≥ 0."""
     problem, factors = fit.problem, fit.problem.sample.factors
-    if (
-        not factors
-        or fit.balance
-        or problem.family.per_class
-        or problem.overview.range[0] < 0
-        or "blocks" in fit.estimate.details
-    ):
+    by_blocks = "blocks" in fit.estimate.details
+    if not factors or fit.balance or by_blocks or problem.family.per_class or problem.overview.range[0] < 0:
         return
-    by_level = partial(_level_sums, share=fit.estimate.share, sizes=[len(levels) for _, levels in factors])
+    by_level = partial(_level_sums, share=fit.estimate.share, sizes=problem.sample.factor_sizes)
     for (label, levels), (actual, expected, trimmed) in zip(factors, fit.residuals().reduce(by_level), strict=True):
         j = int(trimmed.argmax())
         if trimmed[j] > 0 and expected[j] > 0 and abs(actual[j] - expected[j]) > OFF * expected[j]:
@@ -115,15 +110,8 @@ def _burdens(fit: Fit) -> Iterator[Burden]:
 
 
 def _level_sums(part: Residuals, share: Share, sizes: list[int]) -> tuple[Array, ...]:
-    chunk = part.chunk
-    lines = times(
-        np.array([chunk.y, part.mean, np.abs(part.residual) * (1 - filled(share(part), len(chunk.y)))]),
-        chunk.case_weights,
-    )
-    return tuple(
-        np.array([np.bincount(codes, line, size) for line in lines])
-        for codes, size in zip(chunk.levels, sizes, strict=True)
-    )
+    trimmed = np.abs(part.residual) * (1 - filled(share(part), len(part.residual)))
+    return level_sums(part.chunk, np.array([part.chunk.y, part.mean, trimmed]), sizes)
 
 
 def _sums(part: Residuals, family: Family, share: Share, noise: float, centre: float) -> _Sums:

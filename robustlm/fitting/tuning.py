@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, MemoryRows, gather, times
 from robustlm.problems.blocks import Dealer
 from robustlm.problems.penalised import PenalisedProblem
-from robustlm.problems.plain import Sample, prepare
+from robustlm.problems.plain import Problem, Sample, prepare
 
 FOLDS = 5
 PATIENCE = 4  # weaker penalties are not tried after so many have failed to improve
@@ -43,9 +42,7 @@ def folds(sample: Sample, k: int, seed: int) -> Iterator[tuple[Sample, Chunk]]:
     units = len(whole.y) if whole.clusters is None else int(whole.clusters.max()) + 1
     if units < k:
         raise DataError(f"{counted(units, 'row' if whole.clusters is None else 'cluster')} are too few for {k} folds.")
-    dealt = Dealer.of(sample.rows, k, seed + 1, whole.clusters is not None).deal(whole)
-    ordered = replace(replace(whole, labels=None).take(dealt.positions), counts=dealt.counts)
-    parts = [ordered.take(slice(start, stop)) for start, stop in itertools.pairwise(dealt.edges)]
+    parts = Dealer.of(sample.rows, k, seed + 1, whole.clusters is not None).split(whole)
     for j, held in enumerate(parts):
         train = Chunk.stack(parts[:j] + parts[j + 1 :])
         if not sample.family.linear and train.y.min() == train.y.max() != held.y.mean():
@@ -59,11 +56,12 @@ def folds(sample: Sample, k: int, seed: int) -> Iterator[tuple[Sample, Chunk]]:
         yield replace(sample, rows=MemoryRows(train.split())), held
 
 
-def choose_penalty(problem: PenalisedProblem, options: Options) -> Options:
+def choose_penalty(penalised: Problem, options: Options) -> Options:
     """Replace each "cv" in turn by the strength with the least held-out deviance; lassos are chosen first."""
     unknown = [(name, term) for name in PENALTIES for term, value in options.strengths(name).items() if value == "cv"]
     if not unknown:
         return options
+    problem = cast(PenalisedProblem, penalised)
     splits = [(problem.on(train), held) for train, held in folds(problem.sample, FOLDS, options.seed)]
     for name, term in unknown:
         options = _with(options, name, term, 0.0)
@@ -103,10 +101,7 @@ def _weakest(problem: PenalisedProblem, penalty: str, term: str) -> float:
         return 0.0
 
     def inside(chunk: Chunk) -> Array:
-        least, greatest = family.link.means
-        return np.array(
-            [chunk.X.squares(times(1.0 * rows, chunk.case_weights)) for rows in (chunk.y > least, chunk.y < greatest)]
-        )
+        return np.array([chunk.X.squares(times(1.0 * rows, chunk.case_weights)) for rows in family.link.room(chunk.y)])
 
     above, below = problem.rows.reduce(inside)[:, columns]
     if ((above > 0) == (below > 0)).all():
@@ -132,13 +127,13 @@ def _best(
     splits: list[tuple[PenalisedProblem, Chunk]], grid: list[Options], patience: int, term: str | None
 ) -> Options:
     """Walk the grid from strong to weak, each fit starting from the last."""
-    starts = [problem.start for problem, _ in splits]
+    starts, family = [problem.start for problem, _ in splits], splits[0][0].sample.family
     counts = None if splits[0][1].counts is None else np.concatenate([held.counts for _, held in splits])
     scores: list[float] = []
     for options in grid:
         losses = []
         for j, (problem, held) in enumerate(splits):
-            penalised, family = problem.at(options.ridge, options.lasso).roughly_from(starts[j]), problem.sample.family
+            penalised = replace(problem.at(options.ridge, options.lasso), start=starts[j], rough=True)
             starts[j] = options.method.fit(penalised, default_on(penalised)).coef
             eta = family.predictor(held, problem.to_design(starts[j]))
             losses.append(times(family.loss(held.y, eta), held.weights))

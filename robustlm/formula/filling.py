@@ -46,8 +46,7 @@ def fill(pieces: Sequence[Piece], values: Sequence[Any], rows: int) -> Matrix:
                 out[column] = product
         return entries
 
-    entries: list[Entry] = []
-    threads.each(write, range(len(pieces)), entries.extend, rows > CHUNK_ROWS)
+    entries = itertools.chain(*threads.mapped(write, range(len(pieces)), rows > CHUNK_ROWS))
     return Matrix(dense, width, dense_at, *map(np.column_stack, zip(*entries, strict=True)))
 
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustlm.families.residuals import evaluate
+from robustlm.families.residuals import evaluate, newton_sums
 from robustlm.methods.base import DefaultFit, Method
 from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import MemoryRows, gather, times, total
 from robustlm.numerics.smoothing import catoni_phi, catoni_slope
-from robustlm.problems.penalised import PenalisedProblem
 from robustlm.problems.plain import Problem
 from robustlm.problems.solver import MAX_ITER, Estimate, plain_fit
 
@@ -68,12 +67,8 @@ class _Risk:
         variance = total((losses - self.level) ** 2, counts) / problem.n
         exact = math.sqrt(variance) <= (problem.noise(start)) ** 2 + 1e-12 * self.level
         self.alpha = 0.0 if exact else math.sqrt(2 / (problem.n * variance))
-        self.ridge = problem.penalty.ridge if isinstance(problem, PenalisedProblem) else np.zeros(len(start))
-        mean = evaluate(self.rows, problem.family, start).mean
-        hessian = problem.family.hessian(self.rows.X, self.rows.y, mean, self.rows.case_weights) / problem.n + np.diag(
-            self.ridge
-        )
-        self.axes = linalg.invert_root(linalg.cholesky(hessian)) * math.sqrt(max(self.unit, 0))
+        hessian = newton_sums(evaluate(self.rows, problem.family, start), problem.family)[1] / problem.n
+        self.axes = linalg.invert_root(linalg.cholesky(hessian + np.diag(problem.ridge))) * math.sqrt(max(self.unit, 0))
 
     def coef(self, point: Array) -> Array:
         return self.start + self.axes @ point
@@ -100,5 +95,5 @@ class _Risk:
         coef, family, rows = self.coef(point), self.problem.family, self.rows
         shares = self.shares(coef)
         score = family.gradient(rows.X, evaluate(rows, family, coef).score * times(shares, rows.case_weights))
-        gradient = self.ridge * coef - score / total(shares, rows.counts)
-        return (self.level + self.ridge @ coef**2 / 2) / self.unit, gradient @ self.axes / self.unit
+        gradient = self.problem.ridge * coef - score / total(shares, rows.counts)
+        return (self.level + self.problem.ridge @ coef**2 / 2) / self.unit, gradient @ self.axes / self.unit

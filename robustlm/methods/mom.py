@@ -14,7 +14,6 @@ from robustlm.methods.blockwise.medians import generalized_median
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk
 from robustlm.problems.blocks import BlockFits, Dealer, block_sums, fit_blocks
-from robustlm.problems.penalised import PenalisedProblem
 from robustlm.problems.plain import Problem
 from robustlm.problems.solver import MAX_ITER, Estimate
 
@@ -62,7 +61,7 @@ class MedianOfMeans(BlockMethod):
                 raise OptionError("covariates= takes the place of distance='held-out'. Leave one of them out.")
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
-        sparse = isinstance(problem, PenalisedProblem) and problem.penalty.lasso.any()
+        sparse = problem.penalty is not None and problem.penalty.lasso.any()
         if sparse and (self.distance != "block" or self.covariates is not None):
             raise OptionError(
                 "The lasso selects in Euclidean distance, so it cannot honour distance= or covariates=. Leave them out."
@@ -71,16 +70,16 @@ class MedianOfMeans(BlockMethod):
         blocks, k = dealt.split(), dealt.dealer.k
         fitted = blocks.map(partial(_part, held=False)) if self.distance == "held-out" else blocks
         fits = fit_blocks(problem, fitted, k, default().coef, self.max_iter)
-        hessians, masses = fits.hessians, fits.masses
+        hessians, sizes = fits.hessians, fits.sizes
         if self.distance == "held-out":
-            _, hessians, masses = block_sums(blocks.map(partial(_part, held=True)), problem.family, fits.coefs)
-            if not masses.all():
+            _, hessians, sizes = block_sums(blocks.map(partial(_part, held=True)), problem.family, fits.coefs)
+            if not sizes.all():
                 raise DataError("The blocks are too small to hold rows out. Use fewer blocks or another distance=.")
         elif self.covariates is not None:
-            hessians, masses = _separate_moments(problem, self.covariates, fits.coefs)
+            hessians, sizes = _separate_moments(problem, self.covariates, fits.coefs)
         if self.distance == "pooled":
-            hessians, masses = np.broadcast_to(hessians.sum(axis=0), hessians.shape), np.full(k, masses.sum())
-        distances = _euclidean(problem, fits) if sparse else _distances(problem, fits, hessians, masses)
+            hessians, sizes = np.broadcast_to(hessians.sum(axis=0), hessians.shape), np.full(k, sizes.sum())
+        distances = _euclidean(problem, fits) if sparse else _distances(problem, fits, hessians, sizes)
         return dealt.combine(fits, np.eye(1, k, generalized_median(distances))[0])
 
 
@@ -102,13 +101,12 @@ def _separate_moments(problem: Problem, table: object, coefs: Array) -> tuple[Ar
     return np.array(hessians), np.array([len(part.y) for part in parts])
 
 
-def _distances(problem: Problem, fits: BlockFits, hessians: Array, masses: Array) -> Array:
+def _distances(problem: Problem, fits: BlockFits, hessians: Array, sizes: Array) -> Array:
     """Entry (i, j) is (wᵢ − wⱼ)ᵀ(Σⱼ + λI)(wᵢ − wⱼ)."""
-    ridge = problem.penalty.ridge if isinstance(problem, PenalisedProblem) else 0.0
     columns = []
-    for coef, hessian, mass in zip(fits.coefs, hessians, masses, strict=True):
+    for coef, hessian, size in zip(fits.coefs, hessians, sizes, strict=True):
         gaps = fits.coefs - coef
-        columns.append(np.einsum("ij,ij->i", gaps @ hessian / mass + gaps * ridge, gaps))
+        columns.append(np.einsum("ij,ij->i", gaps @ hessian / size + gaps * problem.ridge, gaps))
     return np.transpose(columns)
 
 

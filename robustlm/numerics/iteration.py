@@ -24,11 +24,22 @@ class Iteration:
     """
 
     def __init__(
-        self, start: Array, whiten: Callable[[Array], Array], accelerate: bool = True, longest: float = math.inf
+        self,
+        start: Array,
+        whiten: Callable[[Array], Array],
+        accelerate: bool = True,
+        longest: float = math.inf,
+        tolerance: float | None = None,
     ) -> None:
         """`whiten` is a linear map, after which steps are measured by their length."""
         self.point, self.whiten, self.accelerate, self.longest = start, whiten, accelerate, longest
-        self.tolerance, self._base, self._step, self._size, self._shortened = TOLERANCE, start, start, 0.0, False
+        self.tolerance, self._base, self._step, self._size, self._shortened = (
+            tolerance or TOLERANCE,
+            start,
+            start,
+            0.0,
+            False,
+        )
         self.asked = math.inf  # the size of the last step that was handed in
         self.forget()
 

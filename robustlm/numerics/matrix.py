@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from itertools import combinations_with_replacement
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,29 +14,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray
 
 Array: TypeAlias = NDArray[Any]
-
-NARROW, LONG = 12, 4000  # columns and rows at which products with vectors beat BLAS's product of matrices
-
-
-class _Factor(NamedTuple):
-    """One wide factor's entries. Indicators need no values: a row that has none points past the last column."""
-
-    codes: Array
-    values: Array | None
-
-    @staticmethod
-    def of(codes: Array, values: Array, width: int) -> _Factor:
-        if (values != (present := values != 0)).any():
-            return _Factor(codes.astype(np.intp), values)
-        return _Factor(np.where(present, codes, width).astype(np.intp), None)
-
-    def times(self, rowwise: Any) -> Any:
-        """None stands for ones."""
-        return rowwise if self.values is None else self.values if rowwise is None else rowwise * self.values
-
-    def sums(self, rowwise: Array | None, width: int) -> Array:
-        """Over the rows of each column."""
-        return np.bincount(self.codes, rowwise, width + 1)[:width]
 
 
 class Matrix:
@@ -69,32 +47,26 @@ class Matrix:
         starts = np.arange(0, self.codes.size + 1, self.codes.shape[1], dtype=self.codes.dtype)
         return csr_array((self.values.ravel(), self.codes.ravel(), starts), shape=(self.length, self.width))
 
-    @cached_property
-    def _factors(self) -> list[_Factor]:
-        return [
-            _Factor.of(codes, values, self.width) for codes, values in zip(self.codes.T, self.values.T, strict=True)
-        ]
+    def _entry_pairs(self) -> Iterator[tuple[Array, Array, Array]]:
+        """For each pair of a row's sparse entries, their columns and their product, which is halved for a square."""
+        for a, b in combinations_with_replacement(range(self.codes.shape[1]), 2):
+            product = self.values[:, a] * self.values[:, b]
+            yield self.codes[:, a], self.codes[:, b], product / 2 if a == b else product
 
     def dot(self, coef: Array) -> Array:
         """X @ coef, for one vector (d,) or several (k, d)."""
         if self.is_dense:
-            return _products(coef, self.dense)
+            return coef @ self.dense
         product = coef[..., self.dense_at] @ self.dense
-        padded = np.concatenate([coef, np.zeros((*coef.shape[:-1], 1))], axis=-1)
-        for factor in self._factors:
-            product += factor.times(padded.take(factor.codes, axis=-1))
+        product += (self._sparse @ coef.T).T
         return product
 
     def tdot(self, rowwise: Array) -> Array:
         """Xᵀ @ rowwise, for one vector (m,) or several (k, m)."""
-        dense = _products(rowwise, self.dense.T)
         if self.is_dense:
-            return dense
-        product = np.zeros((*rowwise.shape[:-1], self.width))
-        for sums, line in zip(np.atleast_2d(product), np.atleast_2d(rowwise), strict=True):
-            for factor in self._factors:
-                sums += factor.sums(factor.times(line), self.width)
-        product[..., self.dense_at] = dense
+            return rowwise @ self.dense.T
+        product = rowwise @ self._sparse
+        product[..., self.dense_at] = rowwise @ self.dense.T
         return product
 
     def group_sums(self, member: sparray) -> csr_array:
@@ -110,44 +82,31 @@ class Matrix:
         """Xᵀ diag(weights) X, for weights of at least 0."""
         if self.is_dense:
             return self._dense_gram(weights)
-        d, crossed = self.width, np.zeros((self.width, self.width))  # half of it; the transpose is the other half
-        for a, factor in enumerate(self._factors):
-            weighted = factor.times(weights)
-            crossed.flat[:: d + 1] += factor.sums(factor.times(weighted), d) / 2
-            for j, line in zip(self.dense_at, self.dense, strict=True):
-                crossed[j] += factor.sums(line if weighted is None else weighted * line, d)
-            for other in self._factors[:a]:
-                cells = np.bincount(factor.codes * (d + 1) + other.codes, other.times(weighted), (d + 1) ** 2)
-                crossed += cells.reshape(d + 1, d + 1)[:d, :d]
-        gram = crossed + crossed.T
+        d, scale = self.width, 1.0 if weights is None else weights
+        half = np.zeros((d, d))  # its transpose is the other half
+        for j, column in zip(self.dense_at, self.dense, strict=True):
+            half[j] = (column * scale) @ self._sparse
+        for first, second, product in self._entry_pairs():
+            np.add.at(half.ravel(), first * np.intp(d) + second, product * scale)
+        gram = half + half.T
         gram[np.ix_(self.dense_at, self.dense_at)] = self._dense_gram(weights)
         return gram
 
     def _dense_gram(self, weights: Array | None) -> Array:
-        if len(self.dense) <= NARROW and self.length > LONG:
-            gram = np.empty((len(self.dense),) * 2)
-            for j, line in enumerate(self.dense):
-                weighted = line if weights is None else line * weights
-                gram[j, : j + 1] = gram[: j + 1, j] = _products(self.dense[: j + 1], weighted)
-            return gram
-        return reduce(np.add, (self._tile_gram(some, weights) for some in self._tiles()))
+        def of_tile(some: slice) -> Array:
+            tile = self.dense[:, some]
+            tile = np.ascontiguousarray(tile) if weights is None else tile * np.sqrt(weights[some])
+            return np.dot(tile, tile.T)
 
-    def _tile_gram(self, some: slice, weights: Array | None) -> Array:
-        tile = self.dense[:, some]
-        tile = np.ascontiguousarray(tile) if weights is None else tile * np.sqrt(weights[some])
-        return np.dot(tile, tile.T)
+        return reduce(np.add, map(of_tile, self._tiles()))
 
     def squares(self, weights: Array | None = None) -> Array:
         """The diagonal of `gram`."""
-        squares: Array = np.zeros(self.width)
-        if not self.is_dense:
-            squares = np.bincount(
-                self.codes.ravel(), (self.values.T**2 * (1 if weights is None else weights)).T.ravel(), self.width
-            )
-        squares[self.dense_at] = np.einsum(
-            "ji,ji->j", self.dense if weights is None else self.dense * weights, self.dense
-        )
-        return squares
+        return self.squared().tdot(np.ones(self.length) if weights is None else weights)
+
+    def squared(self) -> Matrix:
+        """The square of every entry."""
+        return Matrix(self.dense**2, self.width, self.dense_at, self.codes, None if self.is_dense else self.values**2)
 
     def quadratic(self, form: Array) -> Array:
         """xᵀ form x for every row x, with `form` symmetric."""
@@ -156,15 +115,10 @@ class Matrix:
             for some in self._tiles():
                 np.einsum("ji,ji->i", form @ self.dense[:, some], self.dense[:, some], out=total[some])
             return total
-        lines = 2 * form[self.dense_at]
-        lines[:, self.dense_at] /= 2
-        total = np.einsum("ji,ji->i", self.dot(lines), self.dense)
-        diagonal = np.append(form.diagonal(), 0)
-        for a, factor in enumerate(self._factors):
-            total += factor.times(factor.times(diagonal.take(factor.codes)))
-            for b in range(a):
-                total += 2 * form[self.codes[:, a], self.codes[:, b]] * self.values[:, a] * self.values[:, b]
-        return total
+        with_dense = 2 * form[self.dense_at]
+        with_dense[:, self.dense_at] /= 2
+        total = np.einsum("ji,ji->i", self.dot(with_dense), self.dense)
+        return total + 2 * sum(form[first, second] * product for first, second, product in self._entry_pairs())
 
     def _tiles(self) -> list[slice]:
         """Slices long enough that the d × d work for each one is small beside its rows."""
@@ -238,8 +192,3 @@ class Matrix:
             return Matrix(dense)
         codes = np.concatenate([part.codes for part in parts])
         return Matrix(dense, first.width, first.dense_at, codes, np.concatenate([part.values for part in parts]))
-
-
-def _products(left: Array, right: Array) -> Array:
-    """left @ right. `dot` is quicker to call and always lets other threads run, but it would copy a view."""
-    return np.dot(left, right) if left.flags.forc and right.flags.forc else left @ right

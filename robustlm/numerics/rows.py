@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -108,6 +108,19 @@ def add(left: Any, right: Any) -> Any:
     return left + right
 
 
+def add_all(summaries: Iterable[Any]) -> Any:
+    return reduce(add, summaries, None)
+
+
+def level_sums(chunk: Chunk, values: Array, sizes: Sequence[int]) -> tuple[Array, ...]:
+    """For each factor, the weighted sums of several per-row `values` over its levels, as a (values, levels) array."""
+    weighted = times(values, chunk.case_weights)
+    return tuple(
+        np.array([np.bincount(codes, each, size) for each in weighted])
+        for codes, size in zip(chunk.levels, sizes, strict=True)
+    )
+
+
 class Rows(Protocol):
     """A source of chunks, in memory or spread over workers.
 
@@ -158,16 +171,8 @@ class MemoryRows:
         return MemoryRows(list(zip(self.chunks, other.chunks, strict=True)))
 
     def reduce(self, summarise: Callable[[Any], Any]) -> Any:
-        if len(self._chunks) == 1:
-            return summarise(self._chunks[0])
-        merged = None
-
-        def merge(summary: Any) -> None:
-            nonlocal merged
-            merged = add(merged, summary)
-
-        threads.each(lambda position: summarise(self._chunk(position)), range(len(self._chunks)), merge)
-        return merged
+        positions = range(len(self._chunks))
+        return threads.mapped(lambda position: summarise(self._chunk(position)), positions, gather=add_all)
 
 
 @dataclass(frozen=True)
@@ -183,19 +188,20 @@ class Streamed:
     """Pieces of chunks that are too large to keep once changed, and so are made anew in each pass."""
 
     source: Rows
-    pieces: Callable[[Any], Sequence[Any]]
-    changes: tuple[Callable[[Any], Any], ...] = ()
+    pieces: Callable[[Any], Iterable[Any]]
     in_memory: bool = False
 
     def map(self, change: Callable[[Any], Any]) -> Streamed:
-        return replace(self, changes=(*self.changes, change))
+        pieces = self.pieces  # a function that travels to workers must not close over the source
+        return Streamed(self.source, lambda chunk: map(change, pieces(chunk)))
 
     def paired(self, other: Streamed) -> Streamed:
-        pieces = partial(_pieces_of_both, self.pieces, other.pieces)
-        return Streamed(self.source.paired(other.source), pieces, (partial(_each, self.changes, other.changes),))
+        ours, theirs = self.pieces, other.pieces
+        return Streamed(self.source.paired(other.source), lambda pair: zip(ours(pair[0]), theirs(pair[1]), strict=True))
 
     def reduce(self, summarise: Callable[[Any], Any]) -> Any:
-        return self.source.reduce(partial(_streamed, self.pieces, (*self.changes, summarise)))
+        summaries = self.map(summarise).pieces
+        return self.source.reduce(lambda chunk: add_all(summaries(chunk)))
 
 
 def through(changes: Sequence[Callable[[Any], Any]], item: Any) -> Any:
@@ -204,18 +210,6 @@ def through(changes: Sequence[Callable[[Any], Any]], item: Any) -> Any:
 
 def through_both(first: Sequence[Callable[[Any], Any]], second: Sequence[Callable[[Any], Any]], item: Any) -> Any:
     return through(first, item), through(second, item)
-
-
-def _pieces_of_both(first: Callable[[Any], Sequence[Any]], second: Callable[[Any], Sequence[Any]], pair: Any) -> Any:
-    return list(zip(first(pair[0]), second(pair[1]), strict=True))
-
-
-def _each(first: Sequence[Callable[[Any], Any]], second: Sequence[Callable[[Any], Any]], pair: Any) -> Any:
-    return through(first, pair[0]), through(second, pair[1])
-
-
-def _streamed(pieces: Callable[[Any], Sequence[Any]], changes: Sequence[Callable[[Any], Any]], chunk: Any) -> Any:
-    return reduce(add, (through(changes, piece) for piece in pieces(chunk)), None)
 
 
 def gather(rows: Rows) -> Chunk:

@@ -10,8 +10,6 @@ import numpy as np
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import total
 
-MANY = 2000  # squares, among which the few large ones are found sooner than all are partitioned
-
 
 @dataclass(slots=True)
 class Squares:
@@ -22,38 +20,25 @@ class Squares:
 
     z: float
     squares: Array
-    counts: Array | None
+    counts: Array
     rest: float
 
     @staticmethod
     def of(squares: Array, counts: Array | None, z: float, rest: float = 0.0) -> Squares:
-        """It overwrites `squares`."""
-        most = math.ceil(z)
-        if len(squares) > MANY > most > 0:
-            at = _candidates(squares, most)
-            candidates, squares[at] = squares[at], 0
-            squares, counts, rest = candidates, None if counts is None else counts[at], rest + total(squares, counts)
-        cut = max(len(squares) - most, 0)
+        cut = max(len(squares) - math.ceil(z), 0)
         if counts is None:
-            squares.partition(cut)
-            return Squares(z, squares[cut:].copy(), None, rest + total(squares[:cut], None))
-        order = np.argpartition(squares, cut)
-        top, others = order[cut:], order[:cut]
+            ordered = np.partition(squares, cut)
+            return Squares(z, ordered[cut:].copy(), np.ones(len(squares) - cut), rest + ordered[:cut].sum())
+        others, top = np.split(np.argpartition(squares, cut), [cut])
         return Squares(z, squares[top], counts[top], rest + total(squares[others], counts[others]))
 
     def __add__(self, other: Squares) -> Squares:
-        squares = np.concatenate([self.squares, other.squares])
-        counts = (
-            None if self.counts is None and other.counts is None else np.concatenate([self._counts(), other._counts()])
-        )
+        squares, counts = np.append(self.squares, other.squares), np.append(self.counts, other.counts)
         return Squares.of(squares, counts, self.z, self.rest + other.rest)
 
-    def _counts(self) -> Array:
-        return np.ones(len(self.squares)) if self.counts is None else self.counts
-
     def level(self) -> float:
-        """t. Each guess at how many values are clipped bounds t² from above, and the right one is tight."""
-        counts = [1] * len(self.squares) if self.counts is None else self.counts.tolist()
+        """Solve for t. Each guess at how many values are clipped bounds t² from above, and the right one is tight."""
+        counts = self.counts.tolist()
         below, room, least = float(self.rest), self.z - sum(counts), math.inf
         for square, count in sorted(zip(self.squares.tolist(), counts, strict=True)):
             below += square * count
@@ -61,9 +46,3 @@ class Squares:
             if room > 1e-9 and below < least * room:
                 least = below / room
         return math.sqrt(least)
-
-
-def _candidates(values: Array, count: int) -> Array:
-    """Positions that include those of the `count` largest. None of those is below the lowest of so many peaks."""
-    peaks = np.maximum.reduceat(values, np.arange(count) * (len(values) // count))
-    return (values >= peaks.min()).nonzero()[0]

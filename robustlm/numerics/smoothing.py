@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,15 +31,10 @@ def _smoothing(delta: float) -> _Smoothing:
     """The rule is for integrals against ψ′, which is a parabola on [−√2, √2]."""
     spread = (-2 * math.log(delta)) ** -0.25
     edge = ROOT2 / (1 + REACH * spread)
-    nodes, weights = _legendre(math.ceil(6.2 / (edge * spread)))
+    nodes, weights = np.polynomial.legendre.leggauss(math.ceil(6.2 / (edge * spread)))
     weights = weights * (1 - nodes**2)
     weights *= CEILING / weights.sum()
     return _Smoothing((1 + 3 * spread**2) / 6, edge**2, 1 / (ROOT2 * spread), nodes / spread, weights)
-
-
-@cache
-def _legendre(count: int) -> tuple[Array, Array]:
-    return np.polynomial.legendre.leggauss(count)
 
 
 def kept_share(squares: Array, delta: float, scale: float = 1.0, out: Array | None = None) -> Array:

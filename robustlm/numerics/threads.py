@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 U = TypeVar("U")
-
-BATCH = 4  # items for each core
 
 # The BLAS thread count is global to the process, so only one caller at a time may borrow it.
 _borrowed = threading.Lock()
@@ -51,45 +49,15 @@ def borrow_cores() -> Iterator[int]:
         _borrowed.release()
 
 
-def each(work: Callable[[T], U], items: Sequence[T], consume: Callable[[U], object], worthwhile: bool = True) -> None:
-    """Call `consume(work(item))` for the items in order, with `work` on threads.
-
-    The fixed order makes sums independent of the number of threads. Few results wait at a time.
-    """
+def mapped(
+    work: Callable[[T], U], items: Sequence[T], worthwhile: bool = True, gather: Callable[[Iterable[U]], Any] = list
+) -> Any:
+    """`gather(map(work, items))`, with the work on threads. The order is fixed, so sums do not depend on the cores."""
     if len(items) < 2 or not worthwhile:
-        for item in items:
-            consume(work(item))
-        return
+        return gather(map(work, items))
     with borrow_cores() as cores:
-        batch = 1 if cores == 1 else BATCH * cores
-        for start in range(0, len(items), batch):
-            for result in _shared(work, items[start : start + batch], cores - 1):
-                consume(result)
-
-
-def mapped(work: Callable[[T], U], items: Sequence[T], worthwhile: bool = True) -> list[U]:
-    """All the results of `each`."""
-    results: list[U] = []
-    each(work, items, results.append, worthwhile)
-    return results
-
-
-def _shared(work: Callable[[T], U], items: Sequence[T], helpers: int) -> list[U]:
-    """The caller works too, and does not wait for a helper that has yet to wake."""
-    waiting, results = iter(list(enumerate(items))), {}
-
-    def drain() -> None:
-        for position, item in waiting:
-            results[position] = work(item)
-
-    futures = []
-    with suppress(RuntimeError):  # a pool takes no work once the main thread has ended, so the caller does it all
-        for _ in range(min(helpers, len(items) - 1)):
-            futures.append(_pool(helpers, os.getpid()).submit(drain))
-    try:
-        drain()
-    finally:
-        errors = [future.exception() for future in futures if not future.cancel()]
-    for error in filter(None, errors):
-        raise error
-    return [results[position] for position in range(len(items))]
+        try:
+            results = _pool(cores, os.getpid()).map(work, items) if cores > 1 else map(work, items)
+        except RuntimeError:  # a pool takes no work once the main thread has ended, so the caller does it all
+            results = map(work, items)
+        return gather(results)

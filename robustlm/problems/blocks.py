@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +17,6 @@ from robustlm.families.residuals import evaluate, newton_sums
 from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, Rows, collect, filled, times
-from robustlm.problems.penalised import PenalisedProblem
 from robustlm.problems.plain import Problem
 
 SEPARATED_AFTER = 15  # Newton steps; a block with a finite estimate is there long before
@@ -107,7 +106,7 @@ class Dealer:
     def split(self, chunk: Chunk) -> list[Chunk]:
         """The chunk's part of each block."""
         dealt = self.deal(chunk)
-        ordered = replace(replace(chunk, labels=None, levels=()).take(dealt.positions), counts=dealt.counts)
+        ordered = replace(replace(chunk, labels=None).take(dealt.positions), counts=dealt.counts)
         return [ordered.take(slice(start, stop)) for start, stop in itertools.pairwise(dealt.edges)]
 
     def per_row(self, chunk: Chunk, per_block: Array) -> Array:
@@ -141,7 +140,7 @@ def _deal_copies(positions: Array, counts: Array, k: int, first: int) -> tuple[A
 class BlockSums(NamedTuple):
     scores: Array
     hessians: Array
-    masses: Array
+    sizes: Array
 
 
 def block_sums(blocks: Rows, family: Family, coefs: Array) -> BlockSums:
@@ -151,18 +150,18 @@ def block_sums(blocks: Rows, family: Family, coefs: Array) -> BlockSums:
 
 def _block_sums(parts: list[Chunk], family: Family, coefs: Array) -> BlockSums:
     k, p = coefs.shape
-    scores, hessians, masses = np.zeros((k, p)), np.zeros((k, p, p)), np.zeros(k)
+    scores, hessians, sizes = np.zeros((k, p)), np.zeros((k, p, p)), np.zeros(k)
     for j, part in enumerate(parts):
         if len(part.y):
             scores[j], hessians[j] = newton_sums(evaluate(part, family, coefs[j]), family)
-            masses[j] = len(part.y) if part.case_weights is None else part.case_weights.sum()
-    return BlockSums(scores, hessians, masses)
+            sizes[j] = len(part.y) if part.case_weights is None else part.case_weights.sum()
+    return BlockSums(scores, hessians, sizes)
 
 
 class BlockFits(NamedTuple):
     coefs: Array  # (blocks, coefficients)
     hessians: Array  # of each block's summed loss
-    masses: Array
+    sizes: Array
     converged: bool
     n_iter: int
 
@@ -173,18 +172,22 @@ def fit_blocks(problem: Problem, blocks: Rows, k: int, anchor: Array, max_iter: 
     A direction that a block cannot identify stays at the anchor. A block whose steps do not settle has
     separated classes; it starts again with a ridge toward the anchor that is worth one average row.
     """
-    family = problem.family
+    family, penalty, rounding = problem.family, problem.penalty, problem.rounding(anchor)
     iterations = [problem.iteration(anchor, accelerate=False) for _ in range(k)]
     moving, tethered = np.ones(k, bool), np.zeros(k, bool)
-    rounding, steps_of, tether = problem.rounding(anchor), None, None
     for count in range(1, max_iter + 1):
         coefs = np.array([iteration.point for iteration in iterations])
-        scores, hessians, masses = block_sums(blocks, family, coefs)
-        if steps_of is None:
-            tether, steps_of = hessians.sum(axis=0) / masses.sum(), _block_steps(problem, hessians, masses)
+        scores, hessians, sizes = block_sums(blocks, family, coefs)
+        if count == 1:
+            tether = hessians.sum(axis=0) / sizes.sum()
+            whitener = linalg.invert_root(linalg.cholesky(tether))
         scores[tethered] -= (coefs[tethered] - anchor) @ tether
         hessians[tethered] += tether
-        for j, step in zip(np.flatnonzero(moving), steps_of(moving, scores, hessians, coefs), strict=True):
+        for j in np.flatnonzero(moving):
+            if penalty:
+                step = penalty.step(hessians[j], scores[j], coefs[j], sizes[j])
+            else:
+                step = linalg.pseudo_inverse(hessians[j], whitener)[0] @ scores[j]
             if family.linear:  # the quadratic model is exact
                 iterations[j].point, moving[j] = coefs[j] + step, False
             else:
@@ -193,26 +196,9 @@ def fit_blocks(problem: Problem, blocks: Rows, k: int, anchor: Array, max_iter: 
             break
         if count == SEPARATED_AFTER:
             tethered = moving.copy()
-            iterations = [
-                problem.iteration(anchor, False) if again else old
-                for again, old in zip(moving, iterations, strict=True)
-            ]
-    return BlockFits(np.array([iteration.point for iteration in iterations]), hessians, masses, not moving.any(), count)
-
-
-def _block_steps(
-    problem: Problem, at_anchor: Array, masses: Array
-) -> Callable[[Array, Array, Array, Array], Iterable[Array]]:
-    """A function that gives the Newton steps of the blocks still moving."""
-    if isinstance(problem, PenalisedProblem):
-        penalty = problem.penalty
-        return lambda moving, scores, hessians, coefs: [
-            penalty.step(hessians[j], scores[j], coefs[j], masses[j]) for j in np.flatnonzero(moving)
-        ]
-    whitener = linalg.invert_root(linalg.cholesky(at_anchor.sum(axis=0)))
-    return lambda moving, scores, hessians, coefs: np.einsum(
-        "kij,kj->ki", linalg.pseudo_inverse(hessians[moving], whitener)[0], scores[moving]
-    )
+            for j in np.flatnonzero(tethered):
+                iterations[j] = problem.iteration(anchor, accelerate=False)
+    return BlockFits(np.array([iteration.point for iteration in iterations]), hessians, sizes, not moving.any(), count)
 
 
 def variance_inflation(coefs: Array, estimate: Array, metric: Array) -> float:

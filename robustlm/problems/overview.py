@@ -21,16 +21,7 @@ class Usual(NamedTuple):
     repeats: float
 
 
-class Columns(NamedTuple):
-    """Of the dense columns."""
-
-    least: Array
-    greatest: Array
-    means: Array
-    variances: Array
-
-
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Overview:
     n: float  # rows, with repeats
     weight_sum: float
@@ -46,27 +37,27 @@ class Overview:
 
     @staticmethod
     def of(chunk: Chunk, family: Family) -> Overview:
-        y, counts, weights, mass, dense = chunk.y, chunk.counts, chunk.weights, chunk.case_weights, chunk.X.dense
+        y, counts, weights, case_weights = chunk.y, chunk.counts, chunk.weights, chunk.case_weights
         values = {float(y.min()), float(y.max()), 0.0, *range(len(family.classes))}
         tally = {
             value: float(np.count_nonzero(y == value) if counts is None else counts @ (y == value)) for value in values
         }
         n = len(y) if counts is None else counts.sum()
-        mass_sum = n if weights is None else mass.sum()
-        offset = (0.0, 0.0) if chunk.offset is None else (chunk.offset.min(), chunk.offset.max())
+        weight_sum = exposure = n if weights is None else case_weights.sum()
+        if chunk.offset is not None and family.link is LOG:
+            exposure = total(LOG.inverse(chunk.offset), case_weights)
+        offset = np.zeros(1) if chunk.offset is None else chunk.offset
         return Overview(
             n=n,
-            weight_sum=mass_sum,
-            squared_weights=n if weights is None else total(weights, mass),
-            y_sum=total(y, mass),
-            exposure=total(LOG.inverse(chunk.offset), mass)
-            if chunk.offset is not None and family.link is LOG
-            else mass_sum,
+            weight_sum=weight_sum,
+            squared_weights=n if weights is None else total(weights, case_weights),
+            y_sum=total(y, case_weights),
+            exposure=exposure,
             tally=tally,
             weighted=weights is not None,
             clusters=0 if chunk.clusters is None else int(chunk.clusters.max()) + 1,
-            least=np.concatenate([np.minimum.reduce(dense, axis=1), offset[:1]]),
-            greatest=np.concatenate([np.maximum.reduce(dense, axis=1), offset[1:]]),
+            least=np.append(chunk.X.dense.min(axis=1), offset.min()),
+            greatest=np.append(chunk.X.dense.max(axis=1), offset.max()),
         )
 
     def __add__(self, other: Overview) -> Overview:
@@ -80,17 +71,6 @@ class Overview:
             clusters=max(self.clusters, other.clusters),
             least=np.minimum(self.least, other.least),
             greatest=np.maximum(self.greatest, other.greatest),
-        )
-
-    def with_unit_weights(self) -> Overview:
-        weight = self.weight_sum / self.n
-        return replace(
-            self,
-            weight_sum=self.n,
-            squared_weights=self.squared_weights / weight**2,
-            y_sum=self.y_sum / weight,
-            exposure=self.exposure / weight,
-            mean_weight=weight,
         )
 
     @property

@@ -3,36 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from robustlm.numerics import linalg
 from robustlm.numerics.basis import ChangeOfBasis, drop_aliased, gram_of, standardise
-from robustlm.numerics.iteration import TOLERANCE, Iteration
 from robustlm.numerics.matrix import Array
-from robustlm.numerics.rows import Chunk, Rows
+from robustlm.numerics.rows import Rows
 from robustlm.problems.cells import Recoding
-from robustlm.problems.penalty import Penalty
+from robustlm.problems.penalty import Penalty, Strength
 from robustlm.problems.plain import (
     Problem,
     Sample,
-    Survey,
     check_width,
+    checked_rows,
     column_moments,
     constant_start,
-    survey,
     with_leverage,
 )
 
 WIDE = 300  # past this many columns, a penalised fit does without the full XᵀWX
 LIGHT = 1e-3  # the ridge in `root`, since a penalty lets the columns be collinear
 PILOT = 1e-2  # the ridge of a fit that is made before the strengths are known
-ROUGH = 3e-4
-
-Strength = float | Mapping[str, float]  # of every column but the intercept, or of named terms
 
 
 def any_strength(*strengths: Strength) -> bool:
@@ -45,8 +40,7 @@ class PenalisedProblem(Problem):
     named: Mapping[str, Array]  # the columns of each term that has a strength of its own
     free: Array  # the columns that no strength reaches
     others_free: bool  # whether those are all but the named ones
-    penalty: Penalty
-    tolerance: float = TOLERANCE
+    penalty: Penalty = field(kw_only=True)
 
     def on(self, sample: Sample) -> PenalisedProblem:
         return prepare_penalised(sample, self.delta, self.seed, list(self.named), self.others_free)
@@ -63,22 +57,17 @@ class PenalisedProblem(Problem):
         information = None if family.bounded else family.information(np.asarray(self.overview.y_sum / self.n))
         return 1.0 if information is None else float(information)
 
-    def iteration(self, start: Array, accelerate: bool) -> Iteration:
-        iteration = super().iteration(start, accelerate)
-        iteration.tolerance = self.tolerance
-        return iteration
-
-    def roughly_from(self, start: Array) -> Self:
-        """For a walk along strengths, where each fit starts from the last and serves only to be scored."""
-        return replace(self, start=start, tolerance=ROUGH)
+    @property
+    def separable(self) -> Array:
+        """A penalty keeps its own columns finite. The intercept alone is finite too, since the response varies."""
+        return np.tile(np.isin(np.arange(self.width), self.free) & self.others_free, self.family.outputs)
 
     def at(self, ridge: Strength, lasso: Strength) -> Self:
-        """With these strengths on the standardised coefficients."""
+        """The problem with these strengths on the standardised coefficients."""
         ridges, lassos = self._per_column(ridge) * self.spread**2, self._per_column(lasso) * self.spread
-        penalty = Penalty(
-            np.tile(ridges, self.family.outputs), np.tile(lassos, self.family.outputs), self.penalty.disjoint
-        )
-        if self.family.outputs > 1:
+        outputs = self.family.outputs
+        penalty = replace(self.penalty, ridge=np.tile(ridges, outputs), lasso=np.tile(lassos, outputs))
+        if outputs > 1:
             # A shift common to all classes changes nothing, so this only pins the first one's free coefficients at 0.
             penalty.ridge[: self.width] += self.lengths**2 * (ridges + lassos == 0)
         return replace(self, penalty=penalty)
@@ -98,6 +87,8 @@ class PenalisedProblem(Problem):
 class WideProblem(PenalisedProblem):
     """Too wide for XᵀWX: `gram` is only a diagonal that stands in for it, to measure steps and leverage."""
 
+    has_gram = False
+
     @cached_property
     def whitener(self) -> Array:
         return np.diag(1 / self.root.diagonal())
@@ -113,16 +104,16 @@ def prepare_penalised(
     sample: Sample, delta: float, seed: int, names: Sequence[str] = (), others_free: bool = False
 ) -> PenalisedProblem:
     """With a pilot ridge, until `at` sets the strengths. `names` are the terms that will have their own."""
-    found, family = survey(sample, column_moments, 2), sample.family.under_penalty()
-    overview, n = found.overview, found.overview.n
-    rows, basis, spread, level, named, disjoint = _coordinates(sample, found, names, others_free)
+    rows, overview = checked_rows(sample, 2)
+    n, family = overview.n, sample.family.under_penalty()
+    rows, basis, spread, level, named, disjoint = _coordinates(sample, rows, n, names, others_free)
     check_width(sample, basis)
     free = _others(len(spread), list(named.values())) if others_free else np.flatnonzero(spread == 0)
     kind = PenalisedProblem if len(spread) <= min(WIDE, n / 2) else WideProblem
     if kind is WideProblem:
         squares = n * np.where(spread > 0, spread, 1.0) ** 2
         gram, root = np.diag(squares), np.diag(np.sqrt(squares))
-        rows = rows.map(partial(_with_diagonal_leverage, scales=1 / squares))
+        rows = rows.map(lambda chunk: replace(chunk, leverage=chunk.X.squared().dot(1 / squares)))
     else:
         gram = rows.reduce(gram_of)
         light = LIGHT * n * spread**2
@@ -130,15 +121,9 @@ def prepare_penalised(
         root = linalg.cholesky(gram + np.diag(light))
         rows = with_leverage(rows, linalg.invert_root(root))
     start, constant = constant_start(family, overview, level), level if level.any() else None
-    shared = (sample, rows, family, basis, overview, found.columns, gram, root, start, constant, delta, seed)
-    problem = kind(
-        *shared,
-        spread,
-        named,
-        free,
-        others_free,
-        Penalty(0 * start, 0 * start, np.isin(np.arange(len(start)), disjoint)),
-    )
+    shared = (sample, rows, family, basis, overview, gram, root, start, constant, delta, seed)
+    penalty = Penalty(0 * start, 0 * start, np.isin(np.arange(len(start)), disjoint))
+    problem = kind(*shared, spread, named, free, others_free, penalty=penalty)
     return problem.at(PILOT * problem.typical_information, 0.0)
 
 
@@ -151,12 +136,12 @@ class _Coordinates(NamedTuple):
     disjoint: Array  # the longest run of cells
 
 
-def _coordinates(sample: Sample, found: Survey, names: Sequence[str], others_free: bool) -> _Coordinates:
+def _coordinates(sample: Sample, rows: Rows, n: float, names: Sequence[str], others_free: bool) -> _Coordinates:
     """Recode the named factors, centre the dense columns, and drop those that no penalty would tell apart."""
-    n, recoding = found.overview.n, Recoding.of(sample, sample.terms.named(names) if sample.terms else [])
+    recoding = Recoding.of(sample, sample.terms.named(names) if sample.terms else [])
     dense_at, constant = recoding.dense_at(sample), recoding.constant(sample)
-    rows = recoding.rows(found.rows, dense_at)
-    sums, squares, _ = found.moments if rows is found.rows else rows.reduce(column_moments)
+    rows = recoding.rows(rows, dense_at)
+    sums, squares = rows.reduce(column_moments)
     rows, basis, spread = standardise(rows, sums / n, dense_at, constant, n, recoding.first_cell)
     for cells in recoding.members:
         if cells.size and cells[0] >= recoding.first_cell:  # one scale, so that a small level is shrunk the most
@@ -167,18 +152,9 @@ def _coordinates(sample: Sample, found: Survey, names: Sequence[str], others_fre
         if len(inner.kept) < len(spread):
             basis, spread, level = basis.then(inner), spread[inner.kept], level[inner.kept]
     named = {name: np.flatnonzero(np.isin(basis.kept, own)) for name, own in zip(names, recoding.members, strict=True)}
-    return _Coordinates(
-        rows, recoding.then(basis), spread, level, named, np.flatnonzero(np.isin(basis.kept, recoding.longest_run))
-    )
+    disjoint = np.flatnonzero(np.isin(basis.kept, recoding.longest_run))
+    return _Coordinates(rows, recoding.then(basis), spread, level, named, disjoint)
 
 
 def _others(width: int, members: Sequence[Array]) -> Array:
     return np.setdiff1d(np.arange(width), [column for columns in members for column in columns])
-
-
-def _with_diagonal_leverage(chunk: Chunk, scales: Array) -> Chunk:
-    X = chunk.X
-    leverage = scales[X.dense_at] @ X.dense**2
-    if not X.is_dense:
-        leverage += (scales[X.codes] * X.values**2).sum(axis=1)
-    return replace(chunk, leverage=leverage)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
 
 FLAT = 1e-12  # a curvature below this share of the Hessian's diagonal is only rounding
+
+Strength = float | Mapping[str, float]  # one for every column but the intercept, or one for each named term
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,7 @@ class Penalty:
 
     def curvature(self, hessian: Array, n: float) -> Array:
         """The Hessian of a summed loss over n rows, with the ridge added."""
-        curvature = hessian.copy()
-        curvature.flat[:: len(hessian) + 1] += n * self.ridge
-        return curvature
+        return hessian + np.diag(n * self.ridge)
 
     def step(self, hessian: Array, score: Array, coef: Array, n: float) -> Array:
         """The step from `coef` to the penalised minimum of the quadratic model of a summed loss."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import ClassVar, Self
 
 import numpy as np
 import scipy
@@ -20,10 +20,12 @@ from robustlm.numerics.basis import ChangeOfBasis, condition, gram_of
 from robustlm.numerics.iteration import LONGEST_LINK_STEP, Iteration
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, filled, times
-from robustlm.problems.overview import Columns, Overview, Usual
+from robustlm.problems.overview import Overview, Usual
+from robustlm.problems.penalty import Penalty, Strength
 from robustlm.problems.terms import Terms
 
-NOISE = 100  # rounding errors
+NOISE = 100  # a residual within this many rounding errors of 0 may be an exact fit
+ROUGH = 3e-4  # the tolerance of a fit that serves only to be scored
 BLAS_WIDTH = 1000  # from so many columns, the work between the passes gains more from BLAS's threads than they cost
 
 
@@ -44,6 +46,10 @@ class Sample:
     terms: Terms | None = None
     rows_of_trials: int | None = None  # how many there are, if they and not their single trials are the units
 
+    @property
+    def factor_sizes(self) -> list[int]:
+        return [len(levels) for _, levels in self.factors]
+
     def cores(self) -> AbstractContextManager[object]:
         """Keeps the cores for the passes. If a product between them woke BLAS's threads, those would spin on."""
         shared = isinstance(self.rows, MemoryRows) and self.rows.is_split() and len(self.names) < BLAS_WIDTH
@@ -54,18 +60,21 @@ class Sample:
 class Problem:
     """What a method needs. Coefficients are flat, class by class, in working coordinates."""
 
+    has_gram: ClassVar[bool] = True  # whether `gram` is all of XᵀWX, and not a diagonal that stands in for it
+
     sample: Sample
     rows: Rows
     family: Family
     basis: ChangeOfBasis
     overview: Overview
-    columns: Columns
     gram: Array  # XᵀWX
     root: Array  # its Cholesky factor
     start: Array
     constant: Array | None  # the coefficients that give 1 on every row, if there are any
     delta: float
     seed: int
+    penalty: Penalty | None = field(default=None, kw_only=True)
+    rough: bool = field(default=False, kw_only=True)  # whether `start` is a neighbouring fit, and ROUGH is close enough
 
     @property
     def census(self) -> Overview:
@@ -82,6 +91,19 @@ class Problem:
     def on(self, sample: Sample) -> Problem:
         """A problem of the same kind for other rows."""
         return prepare(sample, self.delta, self.seed)
+
+    def at(self, ridge: Strength, lasso: Strength) -> Self:
+        """The problem with these strengths for its penalty, if it has one."""
+        return self
+
+    @property
+    def ridge(self) -> Array:
+        return np.zeros(len(self.start)) if self.penalty is None else self.penalty.ridge
+
+    @property
+    def separable(self) -> Array:
+        """A mask of the coefficients that separation could send to infinity, and that the solver is to watch."""
+        return np.ones(len(self.start), bool)
 
     @cached_property
     def usual(self) -> Usual:
@@ -102,7 +124,8 @@ class Problem:
         return np.dot(self.family.shape(coef), self.root.T).ravel() / math.sqrt(self.n)
 
     def iteration(self, start: Array, accelerate: bool) -> Iteration:
-        return Iteration(start, self.whiten, accelerate, math.inf if self.family.linear else LONGEST_LINK_STEP)
+        longest = math.inf if self.family.linear else LONGEST_LINK_STEP
+        return Iteration(start, self.whiten, accelerate, longest, ROUGH if self.rough else None)
 
     def rounding(self, coef: Array) -> float:
         """The size of the rounding error in the linear predictor."""
@@ -147,9 +170,9 @@ class Problem:
 
     def from_design(self, params: Array) -> Array:
         """The inverse of `to_design`. An aliased column's coefficient is folded into the others."""
-        lines = params.reshape(-1, self.basis.width)
-        lines = np.pad(lines, ((self.family.outputs - len(lines), 0), (0, 0)))  # a penalty frees the first class too
-        return self.basis.from_design(lines).ravel()
+        by_class = params.reshape(-1, self.basis.width)
+        missing = self.family.outputs - len(by_class)  # under a penalty the reference class has coefficients too
+        return self.basis.from_design(np.pad(by_class, ((missing, 0), (0, 0)))).ravel()
 
 
 def with_leverage(rows: Rows, whitener: Array) -> Rows:
@@ -157,88 +180,59 @@ def with_leverage(rows: Rows, whitener: Array) -> Rows:
     return rows.map(lambda chunk: replace(chunk, leverage=chunk.X.quadratic(inverse)))
 
 
-class Moments(NamedTuple):
-    """What a kind of problem wants from its first pass."""
-
-    sums: Array  # XᵀW1
-    squares: Array  # the diagonal of XᵀWX
-    products: tuple[Array, ...] = ()  # any other sums in which the weights are a factor
-
-
-class Survey(NamedTuple):
-    rows: Rows  # with weights that average 1, so that their own scale cannot matter
-    overview: Overview
-    columns: Columns
-    moments: Moments
-
-
-def survey(sample: Sample, moments_of: Callable[[Chunk], Moments], fewest_rows: int) -> Survey:
-    """One pass over the rows, and a check that they can be fitted."""
-    rows, summarise = sample.rows, partial(_summarise, family=sample.family, moments_of=moments_of)
-    overview, moments = rows.reduce(summarise)
+def checked_rows(sample: Sample, fewest_rows: int) -> tuple[Rows, Overview]:
+    """Check that the rows can be fitted, and scale their weights to average 1, so that their scale cannot matter."""
+    rows, summarise = sample.rows, partial(_overview, sample.family)
+    overview = rows.reduce(summarise)
     if overview.weighted:
-        weight = overview.weight_sum / overview.n
-        if math.isinf(weight):
+        if math.isinf(mean_weight := overview.weight_sum / overview.n):
             raise DataError(
                 "The weights are so large that their sum overflows. Rescale them; their scale does not matter."
             )
-        rows = rows.map(lambda chunk: replace(chunk, weights=chunk.weights / weight))
-        if 1e-50 < weight < 1e50:
-            sums, squares, products = moments
-            moments = Moments(sums / weight, squares / weight, tuple(each / weight for each in products))
-            overview = overview.with_unit_weights()
-        else:  # the sums may have left the range of floats
-            overview, moments = rows.reduce(summarise)
-            overview.mean_weight = weight
+        rows = rows.map(lambda chunk: replace(chunk, weights=chunk.weights / mean_weight))
+        overview = replace(rows.reduce(summarise), mean_weight=mean_weight)
     _check(sample, overview, fewest_rows)
-    means, squares = moments.sums[sample.dense_at] / overview.n, moments.squares[sample.dense_at] / overview.n
-    return Survey(
-        rows, overview, Columns(overview.least[:-1], overview.greatest[:-1], means, squares - means**2), moments
-    )
+    return rows, overview
+
+
+def _overview(family: Family, chunk: Chunk) -> Overview:
+    with np.errstate(over="ignore", invalid="ignore"):  # `_check` reports overflow
+        return Overview.of(chunk, family)
 
 
 def prepare(sample: Sample, delta: float, seed: int) -> Problem:
-    """Survey the rows and choose working coordinates."""
+    """Check the rows, choose working coordinates, and find a start."""
     family, constant = sample.family, sample.constant
-    found = survey(sample, partial(_moments, constant=constant, linear=family.linear), len(sample.names) + 1)
-    overview, (sums, _, (gram, *moment)) = found.overview, found.moments
-    rows, gram, basis = condition(found.rows, gram, sample.dense_at, constant)
+    rows, overview = checked_rows(sample, len(sample.names) + 1)
+    gram, with_y = rows.reduce(lambda chunk: (gram_of(chunk), _with_response(chunk) if family.linear else None))
+    rows, gram, basis = condition(rows, gram, sample.dense_at, constant)
     check_width(sample, basis)
-    root = linalg.cholesky(gram)
-    if basis.transform is not None:
-        sums, *moment = rows.reduce(lambda chunk: (column_sums(chunk), _moment(chunk)))
-    level = linalg.solve(root, sums) if constant is None or basis.transform is not None else constant
-    # The start is least squares or, where that is out of reach, as near as can be to the family's constant.
-    start = linalg.solve(root, moment[0]) if family.linear else constant_start(family, overview, level)
-    constant = None if constant is None else level
-    return Problem(sample, rows, family, basis, overview, found.columns, gram, root, start, constant, delta, seed)
+    root, level = linalg.cholesky(gram), constant
+    if level is None or basis.transform is not None:
+        sums, with_y = rows.reduce(lambda chunk: (column_sums(chunk), _with_response(chunk)))
+        level = linalg.solve(root, sums)
+    # The start is least squares or, under another link, as near as can be to a constant mean.
+    start = linalg.solve(root, with_y) if family.linear else constant_start(family, overview, level)
+    return Problem(
+        sample, rows, family, basis, overview, gram, root, start, None if constant is None else level, delta, seed
+    )
 
 
 def constant_start(family: Family, overview: Overview, level: Array) -> Array:
     return np.tile(level * family.start(overview.y_sum / overview.exposure), family.outputs)
 
 
-def _summarise(chunk: Chunk, family: Family, moments_of: Callable[[Chunk], Moments]) -> tuple[Overview, Moments]:
-    with np.errstate(over="ignore", invalid="ignore"):  # `_check` reports overflow
-        return Overview.of(chunk, family), moments_of(chunk)
-
-
-def _moments(chunk: Chunk, constant: Array | None, linear: bool) -> Moments:
-    gram = gram_of(chunk)
-    sums = column_sums(chunk) if constant is None else np.dot(gram, constant)
-    return Moments(sums, gram.diagonal(), (gram, _moment(chunk)) if linear else (gram,))
-
-
 def column_sums(chunk: Chunk) -> Array:
     return chunk.X.tdot(filled(chunk.case_weights, len(chunk.y)))
 
 
-def column_moments(chunk: Chunk) -> Moments:
-    """Without XᵀWX."""
-    return Moments(column_sums(chunk), chunk.X.squares(chunk.case_weights))
+def column_moments(chunk: Chunk) -> tuple[Array, Array]:
+    """Each column's weighted sum, and its weighted sum of squares."""
+    return column_sums(chunk), chunk.X.squares(chunk.case_weights)
 
 
-def _moment(chunk: Chunk) -> Array:
+def _with_response(chunk: Chunk) -> Array:
+    """XᵀWy."""
     return chunk.X.tdot(times(chunk.y_less_offset, chunk.case_weights))
 
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from robustlm.errors import FitError, listing
 from robustlm.numerics.matrix import Array
-from robustlm.numerics.rows import Chunk, filled
-from robustlm.problems.penalised import PenalisedProblem
+from robustlm.numerics.rows import Chunk, level_sums
 from robustlm.problems.plain import Problem, Sample
 
 SUSPECT_AFTER = 8  # Newton steps; most finite estimates are found by then
@@ -18,15 +17,9 @@ FLAT = 1e-8  # a row resists a direction if it goes against it by more than this
 def refuse_separation(problem: Problem, steps: int, move: Array, coef: Array) -> None:
     """Raise if no row resists the last move, or the coefficients themselves."""
     family = problem.family
-    if steps <= SUSPECT_AFTER or family.linear:
+    if steps <= SUSPECT_AFTER or family.linear or not (separable := problem.separable).any():
         return
-    if isinstance(problem, PenalisedProblem):  # only a free column can run off
-        if not problem.others_free:
-            return
-        free = np.tile(np.isin(np.arange(problem.width), problem.free), family.outputs)
-        move, coef = move * free, coef * free
-    elif type(problem) is not Problem:  # another kind has its own check
-        return
+    move, coef = move * separable, coef * separable
 
     def reach(chunk: Chunk) -> list[Array]:
         changes = [chunk.X.dot(family.shape(direction)) for direction in (move, coef)]
@@ -69,20 +62,16 @@ def _message(problem: Problem, direction: Array) -> str:
 
 def _levels_message(sample: Sample, direction: Array) -> str | None:
     """Name the levels themselves, since a reference level has no column, and its fault would fall on all the others."""
-    family, sizes = sample.family, [len(levels) for _, levels in sample.factors]
+    family, sizes = sample.family, sample.factor_sizes
     if family.per_class or not sizes:
         return None
 
     def tallies(chunk: Chunk) -> tuple[Array, ...]:
-        used, change = filled(chunk.case_weights, len(chunk.y)) > 0, chunk.X.dot(direction)
-        lines = np.array([chunk.y > family.link.means[0], chunk.y < family.link.means[1], used, np.abs(change)]) * used
-        return tuple(
-            np.array([np.bincount(codes, line, size) for line in lines])
-            for codes, size in zip(chunk.levels, sizes, strict=True)
-        )
+        values = np.vstack([family.link.room(chunk.y), np.ones(len(chunk.y)), np.abs(chunk.X.dot(direction))])
+        return level_sums(chunk, values, sizes)
 
     for (label, levels), (above, below, rows, change) in zip(sample.factors, sample.rows.reduce(tallies), strict=True):
-        change = change / np.maximum(rows, 1)
+        change = change / np.maximum(rows, 1e-300)
         stuck = np.flatnonzero(((above == 0) | (below == 0)) & (change > 1e-3 * change.max()))
         if 0 < len(stuck) < len(levels):
             same = "always the same" if family.classes else "always 0"

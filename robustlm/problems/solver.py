@@ -10,16 +10,13 @@ from typing import Any
 import numpy as np
 
 from robustlm.families.residuals import Share, keep_all, residuals_at
-from robustlm.numerics.iteration import TOLERANCE
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Rows, total
-from robustlm.problems.penalised import PenalisedProblem
 from robustlm.problems.plain import NOISE, Problem
 from robustlm.problems.separation import refuse_separation
 from robustlm.problems.steps import stepper_for
 
 MAX_ITER = 500
-NEAR = 0.02  # a longer step, in the units of the tolerance, calls for a new Hessian
 SLIGHT = 1e-7  # in those units, what a first step may leave. In a large sample it spares half of the work
 SETTLED = 0.3  # a step toward an infinite estimate moves some row's η by 1 or more
 
@@ -49,16 +46,16 @@ class Estimate:
 
 def plain_fit(problem: Problem, max_iter: int = MAX_ITER, start: Array | None = None) -> Estimate:
     """Least squares or maximum likelihood, with the problem's penalty."""
-    if problem.family.linear and not isinstance(problem, PenalisedProblem):
+    if problem.family.linear and not problem.penalty:
         return Estimate(problem.start)
     return minimise(problem, max_iter, start=start)
 
 
 def plain_start(problem: Problem) -> Array:
     """Near enough to the plain fit to know that it is finite, and to start a robust one."""
-    if isinstance(problem, PenalisedProblem):
-        return problem.start if problem.tolerance > TOLERANCE else minimise(problem, MAX_ITER, SETTLED).coef
-    return problem.start if problem.family.linear else minimise(problem, MAX_ITER, SETTLED).coef
+    if problem.rough or (problem.family.linear and not problem.penalty):
+        return problem.start
+    return minimise(problem, MAX_ITER, SETTLED).coef
 
 
 def minimise(
@@ -71,14 +68,13 @@ def minimise(
     start, rows = problem.start if start is None else start, rows or problem.rows
     family, stepper = problem.family, stepper_for(problem, start)
     iteration = problem.iteration(start, accelerate=False)
-    exact = family.linear and isinstance(problem, PenalisedProblem)  # one step solves the quadratic model
+    exact = family.linear and problem.penalty is not None  # one step solves the quadratic model
     scale = 0.0 if family.linear and not exact else 1.0
     for count in range(1, max_iter + 1):
         coef = iteration.point
         residuals = residuals_at(rows, family, coef)
-        scale = scale or math.sqrt(
-            residuals.reduce(lambda part: total(part.residual**2, part.chunk.case_weights)) / problem.n
-        )
+        squares = 0.0 if scale else residuals.reduce(lambda part: total(part.residual**2, part.chunk.case_weights))
+        scale = scale or math.sqrt(squares / problem.n)
         step = stepper(residuals, keep_all, coef)
         refuse_separation(problem, count, step.move, coef)
         done = iteration.advance(step.move, step.decrement, scale, problem.rounding(coef), step.pull) or exact
@@ -113,6 +109,4 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh, max_iter: in
         done |= count == 1 and step.leftover * iteration.asked <= SLIGHT
         if not step.complete:
             iteration.forget()
-        if not iteration.asked < NEAR:
-            stepper.forget()
     return Estimate(iteration.point, done, count, share, rows, scale)

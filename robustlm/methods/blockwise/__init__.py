@@ -13,7 +13,6 @@ from robustlm.methods.blockwise.events import Events, RareShares
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Rows
 from robustlm.problems.blocks import BlockFits, Dealer, block_count, variance_inflation
-from robustlm.problems.penalised import PenalisedProblem
 from robustlm.problems.plain import Problem
 from robustlm.problems.solver import Estimate
 
@@ -31,7 +30,7 @@ class BlockMethod(Method):
 
     def deal(self, problem: Problem, default: DefaultFit) -> Blocks:
         rows_each = problem.width if self.blocks else 2 * problem.width
-        if isinstance(problem, PenalisedProblem):
+        if problem.penalty:
             rows_each = min(rows_each, PENALISED_BLOCK)
         remedy = "Use the default method, or fewer terms or blocks"
         k = block_count(self.blocks, problem.delta, problem.n, rows_each, remedy, problem.overview.clusters)

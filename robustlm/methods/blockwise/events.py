@@ -11,7 +11,6 @@ from robustlm.families.residuals import Share, evaluate
 from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, filled, times
-from robustlm.problems.penalised import WideProblem
 from robustlm.problems.plain import Problem
 
 EVENTS_EACH = 3  # with fewer for each block, one more or less would move a block's fit by too much
@@ -33,7 +32,7 @@ class Events:
         usual, repeats = problem.usual
         if not 1 < repeats < problem.n:
             return None
-        if isinstance(problem, WideProblem):
+        if not problem.has_gram:
             return Events(usual, problem.n - repeats, problem.n, None)
         gram = problem.rows.reduce(lambda chunk: chunk.X.gram(times(1.0 * (chunk.y != usual), chunk.case_weights)))
         whitener = problem.whitener

@@ -16,7 +16,6 @@ from robustlm.methods.rgd.descent import DescentOptions, Objective, descend, row
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, MemoryRows, collect, gather, times
 from robustlm.problems.blocks import default_count
-from robustlm.problems.penalised import PenalisedProblem, WideProblem
 from robustlm.problems.plain import Problem
 from robustlm.problems.solver import Estimate, plain_fit
 
@@ -147,12 +146,11 @@ def _objective(problem: Problem, rows: Chunk) -> Objective:
         return family.row_gradients(part.chunk.X, -times(part.score, part.chunk.weights))
 
     def hessian(coef: Array) -> Array:
-        if family.linear and not isinstance(problem, WideProblem):
+        if family.linear and problem.has_gram:
             return problem.gram / problem.n
         return family.hessian(rows.X, rows.y, evaluate(rows, family, coef).mean, rows.case_weights) / problem.n
 
-    penalty = problem.penalty if isinstance(problem, PenalisedProblem) else None
-    return Objective(gradients, hessian, len(rows.y), rows.counts, penalty)
+    return Objective(gradients, hessian, len(rows.y), rows.counts, problem.penalty)
 
 
 def _in_design_coordinates(working: Objective, back: Array) -> Objective:

@@ -18,7 +18,7 @@ from robustlm.numerics.rows import Chunk, MemoryRows, Rows, add, collect, filled
 from robustlm.problems.absorbed.equations import Equations
 from robustlm.problems.absorbed.factors import Factors, row_effects
 from robustlm.problems.absorbed.within import ABSORBED, WithinProblem, effects_leverage, within
-from robustlm.problems.plain import Problem, Sample, column_moments, survey
+from robustlm.problems.plain import Problem, Sample, checked_rows, column_moments
 
 EXACT = 1e-9  # the tolerance of a solution that no later step refines
 SWEEPS = 3  # over the factors, for a start under the log link
@@ -45,6 +45,11 @@ class AbsorbedProblem(Problem):
     @cached_property
     def lengths(self) -> Array:
         return np.sqrt(np.concatenate([self.gram.diagonal(), self.equations.totals]) / self.n)
+
+    @property
+    def separable(self) -> Array:
+        """An effect may be infinite without harm, so the steps for absorbed effects have a check of their own."""
+        return np.zeros(self.width, bool)
 
     def whiten(self, coef: Array) -> Array:
         return coef * self.lengths
@@ -117,15 +122,15 @@ class AbsorbedProblem(Problem):
 
 def prepare_absorbed(sample: Sample, delta: float, seed: int) -> AbsorbedProblem:
     family, k = sample.family, len(sample.names)
-    found = survey(sample, column_moments, k + 2)
-    overview, rows = found.overview, found.rows
+    rows, overview = checked_rows(sample, k + 2)
+    sums, squares = rows.reduce(column_moments)
     factors = Factors(collect(rows, lambda chunk: chunk.groups.T).T.copy(), sample.absorbed)
     equations = Equations(factors, collect(rows, lambda chunk: filled(chunk.case_weights, len(chunk.y))))
-    means = found.moments.sums / overview.n
+    means = sums / overview.n
     loadings, response_effects = _regressed(rows, equations, means, family)
     rows = rows.map(lambda chunk: replace(chunk, X=within(chunk, loadings)))
     gram = rows.reduce(gram_of)
-    basis = _estimable(sample, gram, found.moments.squares, overview.n * means**2)
+    basis = _estimable(sample, gram, squares, overview.n * means**2)
     rows = rows.map(partial(_with_indicators, kept=basis.kept, levels=factors.levels))
     gram, slopes = gram[np.ix_(basis.kept, basis.kept)], len(basis.kept)
     if overview.n <= slopes + factors.levels and overview.n <= slopes + factors.rank:
@@ -139,7 +144,7 @@ def prepare_absorbed(sample: Sample, delta: float, seed: int) -> AbsorbedProblem
         start = np.append(linalg.solve(root, rows.reduce(partial(_moment, effects=response_effects))), response_effects)
     else:
         start = np.append(np.zeros(slopes), _proportional_start(rows, equations))
-    ordinary = sample, rows, family, basis, overview, found.columns, gram, root, start, constant, delta, seed
+    ordinary = sample, rows, family, basis, overview, gram, root, start, constant, delta, seed
     return AbsorbedProblem(*ordinary, equations, loadings)
 
 

@@ -8,6 +8,7 @@ from robustlm.design.design import Design
 from robustlm.families.links import LOG
 from robustlm.fitting.fit import Fit
 from robustlm.numerics.rows import total
+from robustlm.problems.plain import column_sums
 
 SEVERALFOLD = 2  # capping lowers a total, and chance seldom raises one by more than a few tenths
 
@@ -20,12 +21,13 @@ def runaway_total(design: Design, fit: Fit) -> list[str]:
     ratio = fit.residuals().reduce(lambda part: total(part.mean, part.chunk.case_weights)) / problem.overview.y_sum
     if ratio < SEVERALFOLD:
         return []
-    columns, slopes = problem.columns, fit.params[spec.dense_at]
-    reach = np.maximum(slopes * (columns.greatest - columns.means), slopes * (columns.least - columns.means))
+    ends, slopes = np.array([problem.overview.least, problem.overview.greatest])[:, :-1], fit.params[spec.dense_at]
+    means = design.rows.reduce(column_sums)[spec.dense_at] / problem.overview.mean_weight / problem.n
+    reach = (slopes * (ends - means)).max(axis=0)
     remedy = "Try family='poisson', which keeps the total."
     if reach.max(initial=0) > np.log(ratio):  # so this column alone can account for it
         j = reach.argmax()
-        name, least = spec.names[spec.dense_at[j]], columns.least[j]
+        name, least = spec.names[spec.dense_at[j]], ends[0, j]
         if least >= 0 and slopes[j] > 0 and spec.terms[spec.dense_at[j]] == name and ":" not in name:
             logarithm = "log" if least > 0 else "log1p"
             remedy = f"The log link makes the mean exponential in {name!r}. Write {logarithm}({name}) in its place."

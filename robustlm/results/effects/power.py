@@ -59,7 +59,7 @@ class Plan:
         _warn_of_few_units(plain, mean.gradient, variance)
         alpha = alpha / 2 if check_flag("looks", looks) else alpha
         family = record.spec.family
-        if family.linear and has_ratios(record.spec) and plain.fit.problem.census.range[0] >= 0:
+        if family.linear and has_ratios(record.spec) and plain.fit.problem.overview.range[0] >= 0:
             family = Poisson()  # More orders bring more variance, so equal variances would overstate the power.
         return Plan(family, float(mean.value[0]), variance * plain.exact_rule.units, share, alpha)
 
