@@ -97,7 +97,7 @@ class AbsorbedProblem(Problem):
             weights = equations.weights * collect(residuals, lambda part: filled(curvature(part), len(part.mean)))
             equations = equations.reweighted(weights)
             # Under the identity link only capping changes the weights, and the columns are already nearly swept.
-            change = equations.solve((self.columns_within * weights).T, 1e-2 if self.family.linear else EXACT).effects
+            change = equations.solve((self.columns_within * weights).T, 1e-4 if self.family.linear else EXACT).effects
             loadings, offsets = loadings + self.basis.to_design(change), offsets + change @ slopes
 
         def ordinary(chunk: Chunk) -> Chunk:
