@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from robustlm.errors import OptionError, check_count
+from robustlm.errors import OptionError, check_count, warn
 from robustlm.fitting import refits
 from robustlm.fitting.influence import most_influential
 from robustlm.fitting.options import Options, Setting
@@ -115,6 +115,8 @@ class Comparison:
         changes = {}
         for name, record in self._records.items():
             refit = refits.without_row(record.fit, number, position)
+            if refit is None:
+                warn(f"There is no shift for {name!r}: the other rows cannot be fitted without the most influential.")
             changes[name] = (np.nan if refit is None else refit.params) - record.facts.params
         return self._first.design.row_name(label), changes
 
