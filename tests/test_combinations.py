@@ -20,8 +20,9 @@ import pytest
 import robustlm
 from robustlm import RobustlmError, RobustlmWarning
 
-DRAWS = range(*map(int, os.environ.get("ROBUSTLM_DRAWS", "100").split(":")))
-CHECKS_PER_DRAW = 3
+DRAWS = range(*map(int, os.environ.get("ROBUSTLM_DRAWS", "80").split(":")))
+QUESTIONS_PER_DRAW = 3
+SHARE_ON_DASK = 0.3  # a fit there takes as long as all the others together
 TERMS = [
     "x",
     "g",
@@ -36,7 +37,7 @@ TERMS = [
 ]
 FAULTS = ["tiny levels", "absurd response", "absurd predictor", "mostly zeros", "aliased", "exact", "few firms", "gaps"]
 # What a warning or a summary must say if a number is NaN.
-REASONS = re.compile("aliased|penalised|no standard error|no test of|cannot tell|too few")
+REASONS = re.compile("aliased|penalised|no standard error|no test of|no shift|cannot tell|too few")
 
 
 def table(rng, family, faults):
@@ -93,7 +94,7 @@ class Draw:
         faults = tuple(fault for fault in FAULTS if rng.random() < 0.13)
         method = pick(*["catoni"] * 9, "ols", "ols", "adaptive", "mom", "geomed", "rgd", "bjl", "lad", "huber")
         options = {"family": family.replace("cbind", "binomial"), "method": method}
-        options |= rarely(0.25, {"weights": "w"}) | rarely(0.25, {"freq_weights": "f"})
+        options |= rarely(0.25, {"weights": "w"}) | rarely(0.35, {"freq_weights": "f"})
         options |= rarely(0.45, {"cluster": "firm"}, {"cluster": ["firm", "year"]}, {"serial": "year"})
         options |= rarely(0.15, {"strata": "stratum"})
         options |= rarely(0.12, {"ridge": 0.1}, {"lasso": 0.02}, {"ridge": {"g": 0.1}}, {"lasso": {"g": 0.02}})
@@ -102,7 +103,7 @@ class Draw:
         terms = pick(*TERMS) + (" + twice" if "aliased" in faults else "")
         if family in ("poisson", "tweedie") and rng.random() < 0.3:
             terms += " + offset(log(years))"
-        absorbed = pick(*[""] * 8, "firm", "firm + year")
+        absorbed = pick(*[""] * 6, "firm", "firm + year")
         response = "cbind(y, 8 - y)" if family == "cbind" else "y"
         return Draw(response, terms, absorbed, options, faults, table(rng, family, faults))
 
@@ -173,20 +174,20 @@ def assert_same(res, draw):
         assert_close(numbers(res), numbers(draw.res))
 
 
-# Each invariance returns False if it does not apply to the draw.
+# Each invariance first returns if it does not apply to the draw.
 
 
-def row_order(draw, folder):
+def row_order(draw):
     if draw.deals_blocks or not draw.has_one_minimum:
-        return False
+        return
     assert_same(replace(draw, df=draw.df.sample(frac=1, random_state=0)).res, draw)
 
 
-def units_of_the_response(draw, folder):
+def units_of_the_response(draw):
     """A lasso's strength is in the response's units, and so is any penalty's under a log link."""
     linear = draw.res.family == "gaussian"
     if draw.res.family in ("binomial", "multinomial") or "lasso" in draw.options or (draw.penalties and not linear):
-        return False
+        return
     options = draw.options | ({"noise_sd": 1000 * draw.options["noise_sd"]} if "noise_sd" in draw.options else {})
     other = replace(draw, df=draw.df.assign(y=1000 * draw.df.y), options=options).res
     assert_close(other.fittedvalues / 1000, draw.res.fittedvalues)
@@ -194,9 +195,9 @@ def units_of_the_response(draw, folder):
     assert_close(numbers(other).loc[slopes] / (1000 if linear else 1), numbers(draw.res).loc[slopes])
 
 
-def units_of_a_predictor_and_of_the_weights(draw, folder):
+def units_of_a_predictor_and_of_the_weights(draw):
     if not draw.uses("x") or draw.depends_on_coding:
-        return False
+        return
     other = replace(draw, df=draw.df.assign(x=draw.df.x / 1000, w=draw.df.w * 1000)).res
     assert_close(other.fittedvalues, draw.res.fittedvalues)
     names = [str(name) for name in numbers(other).index]
@@ -204,12 +205,14 @@ def units_of_a_predictor_and_of_the_weights(draw, folder):
     assert_close(numbers(other).div(1000.0 ** np.array(powers), axis=0), numbers(draw.res))
 
 
-def reference_level(draw, folder):
+def reference_level(draw):
     """A penalty that is one number shrinks toward the reference level, and so depends on it."""
     if not draw.uses("g") or not draw.has_one_minimum or any(isinstance(each, float) for each in draw.penalties):
-        return False
+        return
+    if draw.penalties and draw.res.method == "rgd":  # it truncates the gradient in the penalty's own coordinates
+        return
     if draw.penalties and 2 * (len(draw.res.params) + 3) > draw.res.nobs:  # so wide a fit has only a rough leverage
-        return False
+        return
     other = replace(draw, df=draw.df.assign(g=draw.df.g.replace({"a": "z"})))
     assert_close(other.res.fittedvalues, draw.res.fittedvalues)
     if not (draw.depends_on_coding or other.depends_on_coding):
@@ -218,17 +221,35 @@ def reference_level(draw, folder):
         )
 
 
-def repeated_rows(draw, folder):
+def repeated_rows(draw):
     if "freq_weights" not in draw.options or draw.deals_blocks or not draw.has_one_minimum:
-        return False
+        return
     repeated = draw.df.loc[draw.df.index.repeat(draw.df.f)].reset_index(drop=True)
     assert_same(replace(draw, df=repeated, options=draw.without("freq_weights")).res, draw)
 
 
-def dummies(draw, folder):
+def origin_and_sign(draw):
+    """Every formula that is drawn has a constant, so the fit follows the response from y to 10 − y."""
+    if draw.res.family != "gaussian" or not draw.has_one_minimum:
+        return
+    other = replace(draw, df=draw.df.assign(y=10 - draw.df.y)).res
+    assert_close(10 - other.fittedvalues, draw.res.fittedvalues, floor=1e-6)
+    if "x" in other.params and not draw.penalties:
+        estimate, error, low, high = numbers(other).loc["x"]
+        assert_close([-estimate, error, -high, -low], numbers(draw.res).loc["x"], floor=1e-6)
+
+
+def rows_that_are_not_used(draw):
+    """A stratum's unit counts even if it has no row left, and as in R a spline's knots come from all rows."""
+    if len(draw.used) == len(draw.df) or "strata" in draw.options or "ns(" in draw.terms:
+        return
+    assert_same(replace(draw, df=draw.used, options=draw.without("subset")).res, draw)
+
+
+def dummies(draw):
     """The plain fits are equal. The default finds absorbed effects' leverage roughly, so its caps differ a little."""
     if not draw.absorbed:
-        return False
+        return
     terms = " + ".join([*(f"factor({name})" for name in draw.absorbed.split(" + ")), draw.terms.replace("0 + ", "")])
     other = replace(draw, terms=terms, absorbed="", df=draw.used).res
     slopes = draw.res.params.dropna().index.intersection(other.params.dropna().index)
@@ -239,34 +260,34 @@ def dummies(draw, folder):
     assert (gaps <= allowed + 1e-4 * draw.res.params.abs().max()).all()
 
 
-def polars(draw, folder):
+def polars(draw):
     assert_same(replace(draw, df=pl.from_pandas(draw.df)).res, draw)
 
 
-def dask(draw, folder):
+def dask(draw):
     if draw.deals_blocks:
-        return False
+        return
     try:
         other = replace(draw, df=dd.from_pandas(draw.df, npartitions=2)).res
     except RobustlmError as error:
         assert "Dask" in str(error)
-        return False
+        return
     assert_same(other, draw)
 
 
-def update(draw, folder):
+def update(draw):
     """From a fit with one more term and other options, on other rows."""
     start = replace(draw, terms=f"{draw.terms} + w", options=draw.options | {"delta": 0.2}, df=draw.df.iloc[::-1])
     try:
         res = start.res
     except RobustlmError:
-        return False
+        return
     assert_same(res.update(". ~ . - w", data=draw.df, delta=0.05), draw)
 
 
-def effect_by_hand(draw, folder):
+def effect_by_hand(draw):
     if not draw.uses("g"):
-        return False
+        return
     rows, res = draw.used, draw.res
     weights = np.prod(
         [np.ones(len(rows)), *(rows[name] for name in ("w", "f") if name in draw.options.values())], axis=0
@@ -274,7 +295,7 @@ def effect_by_hand(draw, folder):
     b, c = (np.average(res.predict(rows.assign(g=level)), axis=0, weights=weights) for level in "bc")
     found = res.effect("g", values=["b", "c"])["estimate"]
     if found.isna().any():
-        return False
+        return
     assert_close(found, c - b, floor=1e-6 * np.abs(b).max())
     assert_close(res.predict(rows), res.fittedvalues)
 
@@ -284,7 +305,7 @@ def saving_and_pickling(draw, folder):
     for other in (robustlm.load(folder / "model.json"), pickle.loads(pickle.dumps(draw.res))):
         pd.testing.assert_frame_equal(other.tidy(), draw.res.tidy())
         assert_close(other.predict(draw.used), draw.res.fittedvalues)
-        assert other.summary().body == draw.res.summary().body
+        assert other.summary().facts == draw.res.summary().facts
 
 
 INVARIANCES = [
@@ -293,12 +314,12 @@ INVARIANCES = [
     units_of_a_predictor_and_of_the_weights,
     reference_level,
     repeated_rows,
+    origin_and_sign,
+    rows_that_are_not_used,
     dummies,
     polars,
-    dask,
     update,
     effect_by_hand,
-    saving_and_pickling,
 ]
 
 
@@ -321,7 +342,7 @@ QUESTIONS = [
     lambda res, rows: res.calibration(by="h"),
     lambda res, rows: res.score(rows)[["deviance", "rmse"]].to_frame(),
     lambda res, rows: res.sensitivity(),
-    lambda res, rows: res.compare().metrics,
+    lambda res, rows: res.compare().shifts,
 ]
 
 
@@ -343,7 +364,7 @@ def assert_sound(draw, rng):
     summary = res.summary().as_text()
     assert res.converged
     assert np.isfinite(res.fittedvalues).all(axis=None)
-    for question in rng.choice(QUESTIONS, CHECKS_PER_DRAW, replace=False):
+    for question in rng.choice(QUESTIONS, QUESTIONS_PER_DRAW, replace=False):
         answer(partial(question, res, draw.used), summary)
     for question in (res.tidy, lambda: res.effect(variable), lambda: res.effect(variable, scale="lift")):
         if (found := answer(question, summary)) is not None:
@@ -367,7 +388,8 @@ def test_a_draw_is_refused_or_keeps_the_invariances(seed, tmp_path):
         assert len(str(error).split(". ")) > 1, "A refusal names the cause and then the remedy."
         return
     assert_sound(draw, rng)
-    checked = 0
-    for invariance in rng.permutation(INVARIANCES):
-        if checked < CHECKS_PER_DRAW:
-            checked += invariance(draw, tmp_path) is not False
+    for invariance in INVARIANCES:
+        invariance(draw)
+    saving_and_pickling(draw, tmp_path)
+    if rng.random() < SHARE_ON_DASK:
+        dask(draw)
