@@ -23,7 +23,7 @@ from robustlm.methods.default.rule import DeltaRule
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import filled, times
 from robustlm.results.effects.adjust import ADJUSTMENTS, adjusted
-from robustlm.results.effects.cautions import check_ratio, warn_of_no_interaction
+from robustlm.results.effects.cautions import check_ratio, warn_of_absorbed_level, warn_of_no_interaction
 from robustlm.results.effects.grid import Grid, mean_grid, no_slope, slope_grid
 from robustlm.results.effects.looks import PlannedBounds, share_of_plan
 from robustlm.results.effects.population import Population, Values
@@ -199,6 +199,8 @@ def _tests(question: Question, settings: Settings, by: Values, population: Popul
     names, most = compared.names, np.inf
     if variable.levels is not None and record.spec.family.bounded and not question.relative:
         most = 2 if question.between else 1
+    if variable.levels is not None and not question.relative:
+        warn_of_absorbed_level(record, compared.means.top.value, compared.means.bottom.value)
     if question.between:
         names, groups = [f"{name}, against {groups.tolist()[0]}" for name in names], groups[1:]
         known = np.logical_and(*(known[side] for side in compared.against_first_group()))
