@@ -53,9 +53,10 @@ def test_zeros_where_none_may_be(response, family):
     assert_finds_the_lift(robustlm.fit("y ~ arm + x", df, family=advised("family", text)))
 
 
-def test_an_exposure_of_zero():
+@pytest.mark.parametrize("offset", ["log(years)", "log(cars * years)", "0 * x + log(years)"])
+def test_an_exposure_of_zero(offset):
     df = portfolio().assign(years=lambda df: df.years.mask(df.index < 5, 0), y=lambda df: df.y * df.years)
-    formula = "y ~ arm + x + offset(log(years))"
+    df, formula = df.assign(cars=2), f"y ~ arm + x + offset({offset})"
     text = refusal(robustlm.fit, formula, df, family="poisson")
     res = robustlm.fit(formula, df, family="poisson", subset=advised("subset", text))
     assert res.nobs == len(df) - 5

@@ -22,7 +22,7 @@ _REPLICATES = (
 )
 # Options of R's and statsmodels' fits, and what stands for them here.
 _ELSEWHERE = {
-    "exposure": "Put it in the formula: 'y ~ x + offset(log(exposure))'.",
+    "exposure": "Put it in the formula, with family='poisson': 'y ~ x + offset(log(exposure))'.",
     "offset": "Put it in the formula: 'y ~ x + offset(o)'.",
     **dict.fromkeys(["design", "ids", "psu", "nest", "fpc"], _SURVEY),
     **dict.fromkeys(["repweights", "replicate_weights"], _REPLICATES),

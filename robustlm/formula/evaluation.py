@@ -299,10 +299,11 @@ class Evaluator:
 
     def _remedy(self) -> str:
         if self.factor.is_call_of("offset"):
-            column = next(iter(self.factor.columns), "exposure")
+            columns, inside = self.factor.columns, self.factor.label.removeprefix("offset")
+            condition = f"{column_factor(columns[0]).label} > 0" if len(columns) == 1 else f"np.isfinite{inside}"
             return (
                 "A row without exposure says nothing about a rate. Correct the exposure, or leave such rows out with "
-                f"subset={column_factor(column).label + ' > 0'!r}."
+                f"subset={condition!r}."
             )
         if self.is_response and "log" in self.factor.label:
             return "Drop those rows, or fit the response itself with family='poisson', whose log link allows zeros."
