@@ -1,6 +1,7 @@
 """Planning an experiment and looking at it early: false positives, power, and whether power() keeps its word."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -40,13 +41,12 @@ def findings(rows, count):
     return {"one look": single, "unguarded": unguarded, "planned=": planned}
 
 
-def looks(past, runs):
+def looks(count, past, runs):
     rng, rates = np.random.default_rng(0), {}
-    for count, repeats in {14: runs, 100: max(runs // 3, 1)}.items():
-        for lift in (0, LIFT):
-            found = pd.DataFrame(findings(experiment(rng, past, USERS, lift), count) for _ in range(repeats))
-            rates[count, f"{lift:.0%}", repeats] = 100 * found.mean()
-    show(f"Findings among {USERS:,} users, in %", pd.DataFrame(rates).T.rename_axis(["looks", "lift", "runs"]))
+    for lift in (0, LIFT):
+        found = pd.DataFrame(findings(experiment(rng, past, USERS, lift), count) for _ in range(runs))
+        rates[f"{lift:.0%}"] = 100 * found.mean()
+    show(f"Found in {count} looks at {USERS:,} users, in % of {runs} runs", pd.DataFrame(rates).T.rename_axis("lift"))
 
 
 def sizes(past, runs):
@@ -68,13 +68,13 @@ def sizes(past, runs):
     show(f"The power reached at the last look with the n planned for 80%, in {runs} runs", table)
 
 
-PARTS = {"looks": looks, "sizes": sizes}
+PARTS = {"daily": partial(looks, 14), "frequent": partial(looks, 100), "sizes": sizes}
 
 
 def main(argv=None):
     parser = arguments(__doc__, PARTS)
     parser.add_argument("--data", help="a CSV file of past users, with the columns pre and revenue")
-    parser.add_argument("--runs", type=int, default=600)
+    parser.add_argument("--runs", type=int, default=400)
     args = parser.parse_args(argv)
     past = pd.read_csv(args.data)[["pre", "revenue"]] if args.data else simulated(np.random.default_rng(0), 100_000)
     with warnings.catch_warnings(action="ignore", category=robustlm.RobustlmWarning):

@@ -38,7 +38,7 @@ def test_the_accuracy_and_effects_suites_print_every_table(suite, options, table
 
 def test_the_planning_suite_prints_every_table(capsys):
     planning.main(["--quick"])
-    assert capsys.readouterr().out.count("\n| --- |") == 2
+    assert capsys.readouterr().out.count("\n| --- |") == 3
 
 
 def test_the_corpus_regresses_the_most_skewed_number_on_the_other_columns():
