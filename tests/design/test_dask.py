@@ -227,6 +227,8 @@ def test_what_follows_a_clustered_fit(small_shuffle):
     assert_allclose(pickle.loads(pickle.dumps(spread)).effect("x")["conf.low"], local.effect("x")["conf.low"], 1e-6)
     assert_allclose(*(robustlm.anova(each.update(". ~ x"), each)["p.value"] for each in (spread, local)), rtol=1e-5)
     assert_allclose(spread.compare().shifts, local.compare(["catoni", "ols", "huber"]).shifts, atol=1e-6)
+    with pytest.warns(robustlm.RobustlmWarning, match="A few past clusters"):
+        assert_allclose(*(each.power(difference=1, power=0.8)["n"] for each in (spread, local)), rtol=1e-5)
     with pytest.raises(robustlm.RobustlmError, match="cluster= does not run on a Dask"):
         spread.calibration()
     with pytest.raises(robustlm.RobustlmError, match="one cluster"):

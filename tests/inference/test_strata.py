@@ -128,6 +128,13 @@ def test_every_way_in_and_out_keeps_the_design(design, tmp_path):
         res.update(strata=arrays["strata"]).update(data=df[::-1])
 
 
+def test_plans_refuse_strata():
+    res = robustlm.fit("y ~ h", stratified(), **ROWS)
+    for plan in (lambda: res.power(lift=0.1, power=0.8), lambda: res.effect("h", planned=1000)):
+        with pytest.raises(robustlm.RobustlmError, match="does not cover strata="):
+            plan()
+
+
 def test_calibration_follows_the_design():
     df = stratified()
     res = robustlm.fit("y ~ 1", df, **UNITS)

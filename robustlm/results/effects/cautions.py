@@ -53,6 +53,7 @@ def check_independent_units(record: Record, what: str) -> None:
     facts = record.facts
     uncovered = {
         "serial=": "serial" in facts.extra_columns,
+        "strata=": "strata" in facts.extra_columns,
         "two-way clusters": "second_cluster" in facts.extra_columns,
         "noise_sd=": facts.noise_sd is not None,
         "a penalty (ridge= or lasso=)": facts.penalised,

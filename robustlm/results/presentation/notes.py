@@ -80,6 +80,7 @@ def _burdens(burdens: Sequence[Burden]) -> str:
 
 def _on_bounds(record: Record) -> Iterator[str]:
     bounds, rule, names = record.bounds, record.rule, np.array(record.names)[record.facts.estimable]
+    grouped = rule.dependent and rule.units < record.facts.nobs  # a survey's units may be its rows
     if isinstance(bounds, DeltaBounds):
         shorter, longer = np.sort(np.abs(np.array(bounds.interval(record.facts.delta)) - bounds.centre), axis=0)
         if (longer > LEANING * shorter).any() and record.totals.rsquared < 1:
@@ -89,12 +90,12 @@ def _on_bounds(record: Record) -> Iterator[str]:
             )
         if (few := bounds.df < min(FEW_DEGREES, rule.df)).any():
             yield (
-                f"Few {'clusters' if rule.dependent else 'rows'} inform {listing(names[few].tolist(), 4)}, so t has as "
+                f"Few {'clusters' if grouped else 'rows'} inform {listing(names[few].tolist(), 4)}, so t has as "
                 f"few as {bounds.df.min():.0f} degrees of freedom there."
             )
     if rule.n_unseen:
         who = f"The design fits {counted(rule.n_unseen, 'row')} exactly, like a level with one row"
-        who = "Some coefficients rest on a single cluster" if rule.dependent else who
+        who = "Some coefficients rest on a single cluster" if grouped else who
         yield f"{who}; the pooled variance stands in for the missing residuals in the bounds."
     if (unknown := np.isnan(bounds.se)).any():
         yield f"There is no standard error for {listing(names[unknown].tolist(), 4)}: {WHY_CANCELLED}"
