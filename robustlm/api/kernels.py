@@ -1,4 +1,4 @@
-"""kernel_ridge."""
+"""Kernel ridge regression by median of means: the public function and its result."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""mean and covariance."""
+"""Robust estimates of a mean and of a covariance matrix."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def mean(
     >>> round(robustlm.mean([1, 2, 3, 4, 40] * 200).estimate)
     10
     """
-    check_choice("method", method, _ESTIMATORS)
+    check_choice("method", method, ("catoni", "mom", "smoothed"))
     options = Options(METHODS["catoni"], delta, seed=seed)
     name, limit, other = ("second_moment", second_moment, sd) if method == "smoothed" else ("sd", sd, second_moment)
     if other is not None:
@@ -79,12 +79,14 @@ def mean(
     limit = None if limit is None else check_number(name, limit)
     if not hasattr(x, "__len__") or isinstance(x, str):
         raise DataError(f"x must be an array or a Series of numbers, not {x!r}.")
-    lines = read_matrix(x)[1]
-    values = complete_rows(lines, ["x"] * len(lines))[0][0]
-    if len(lines) > 1 or len(values) < 2:
-        raise DataError(f"x must be one column with at least 2 values, but has {len(lines)} with {len(values)}.")
+    columns = read_matrix(x)[1]
+    values = complete_rows(columns, ["x"] * len(columns))[0][0]
+    if len(columns) > 1 or len(values) < 2:
+        raise DataError(f"x must be one column with at least 2 values, but has {len(columns)} with {len(values)}.")
     default = Fit.of(mean_sample(values), options)
-    estimate, half = _ESTIMATORS[method](values, default, limit)
+    estimate, half = default.params.item(), None  # `half` is the half-width that an estimator's own theorem gives
+    if method != "catoni":
+        estimate, half = (_median_of_means if method == "mom" else _smoothed)(values, default, limit)
     if half is None:
         bounds = default.coefficient_bounds() if limit is None else certified_mean(values, limit, estimate)
         lower, upper = (edge.item() for edge in bounds.interval(delta))
@@ -97,16 +99,7 @@ def mean(
     return Mean(estimate, min(lower, estimate), max(upper, estimate), limit is not None)
 
 
-class _Found(NamedTuple):
-    estimate: float
-    half_width: float | None = None  # by the estimator's own theorem
-
-
-def _catoni(values: Array, default: Fit, sd: float | None) -> _Found:
-    return _Found(default.params.item())
-
-
-def _median_of_means(values: Array, default: Fit, sd: float | None) -> _Found:
+def _median_of_means(values: Array, default: Fit, sd: float | None) -> tuple[float, float | None]:
     n, delta = len(values), default.options.delta
     k = min(default_count(delta), n) if sd is None else math.ceil(-4.5 * math.log(delta))
     if k > n:
@@ -114,20 +107,15 @@ def _median_of_means(values: Array, default: Fit, sd: float | None) -> _Found:
             f"The certified median of means needs {k} values at this delta, and has {n}. Use method='catoni'."
         )
     blocks = np.array_split(np.random.default_rng(default.options.seed).permutation(values), k)
-    return _Found(
-        float(np.median([block.mean() for block in blocks])), None if sd is None else sd * math.sqrt(6 / (n // k))
-    )
+    return float(np.median([block.mean() for block in blocks])), None if sd is None else sd * math.sqrt(6 / (n // k))
 
 
-def _smoothed(values: Array, default: Fit, second_moment: float | None) -> _Found:
+def _smoothed(values: Array, default: Fit, second_moment: float | None) -> tuple[float, float | None]:
     delta, centre = default.options.delta, default.params.item()
     if second_moment is None:
-        return _Found(centre + float(smoothed_mean(values - centre, np.mean((values - centre) ** 2), delta)))
+        return centre + float(smoothed_mean(values - centre, np.mean((values - centre) ** 2), delta)), None
     half = math.sqrt(second_moment / len(values)) * (math.sqrt(-2 * math.log(delta)) + 1)
-    return _Found(float(smoothed_mean(values, second_moment, delta)), half)
-
-
-_ESTIMATORS = {"catoni": _catoni, "mom": _median_of_means, "smoothed": _smoothed}
+    return float(smoothed_mean(values, second_moment, delta)), half
 
 
 @public
@@ -155,10 +143,10 @@ def covariance(data: object, *, delta: float = 0.05, shrink: float = 0.0, seed: 
     >>> robustlm.covariance(df[["outpdol", "drugdol"]]).shape
     (2, 2)
     """
-    _, lines, names = read_matrix(data)
-    labels = names or [f"x{j + 1}" for j in range(len(lines))]
+    _, columns, names = read_matrix(data)
+    labels = names or [f"x{j + 1}" for j in range(len(columns))]
     matrix = median_covariance(
-        complete_rows(lines, labels)[0],
+        complete_rows(columns, labels)[0],
         labels,
         check_number("delta", delta, below=1),
         check_number("shrink", shrink, zero=True),

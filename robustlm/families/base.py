@@ -28,7 +28,7 @@ class Family(ABC):
     link: ClassVar[Link]
     linear: ClassVar[bool] = False  # whether the loss is quadratic in η, so that one Newton step is exact
     most_classes: ClassVar[int] = 0  # above 0, the response may be labels
-    per_class: ClassVar[bool] = False  # whether means and residuals have a line for each class
+    per_class: ClassVar[bool] = False  # whether means and residuals have one value for each class
 
     @abstractmethod
     def variance(self, mean: Array) -> Array | None:
@@ -81,7 +81,7 @@ class Family(ABC):
 
     @property
     def outputs(self) -> int:
-        """The linear predictors of each row."""
+        """How many linear predictors each row has."""
         return 1
 
     def shape(self, coef: Array) -> Array:
@@ -103,7 +103,7 @@ class Family(ABC):
         return self.link.inverse(eta)
 
     def class_gradients(self, X: Matrix, mean: Array) -> Iterator[Matrix]:
-        """∇ log p for each class, in a family with a line for each."""
+        """∇ log p for each class, in a family that has a mean for each class."""
         return (Matrix(self.row_gradients(X, unit[:, None] - mean)) for unit in np.eye(len(mean)))
 
     def observed(self, y: Array) -> Array:
@@ -126,10 +126,10 @@ class Family(ABC):
         return self.information(mean)
 
     def squared(self, score: Array) -> Array:
-        """Each row's squared length."""
+        """The square of each row's score, summed over any classes."""
         return score * score
 
-    # The same in the coefficients.
+    # The loss's derivatives in the coefficients.
 
     def gradient(self, X: Matrix, score: Array) -> Array:
         """Σ score · x."""
@@ -143,7 +143,7 @@ class Family(ABC):
         return X.gram(times(weights, self.curvature(y, mean)))
 
     def resistance(self, y: Array, direction: Array) -> float:
-        """How far a change in η goes against any row. If it is 0, the loss falls for ever that way."""
+        """How far a change in η goes against any row. If it is 0, the loss falls for ever in that direction."""
         above, below = self.link.room(y)
         return float(np.maximum(direction * below, -direction * above).max())
 

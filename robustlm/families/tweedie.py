@@ -61,7 +61,7 @@ class Tweedie(Family):
         return 1 / np.maximum(mean, 1e-150) ** (self.power - 1)
 
     def curvature(self, y: Array, mean: Array) -> Array:
-        """The observed one. Steps by the expected curvature overshoot where y is far above μ."""
+        """The observed curvature. Steps by the expected curvature would overshoot where y is far above μ."""
         return ((2 - self.power) * mean + (self.power - 1) * y) * self.gain(mean)
 
     def loss(self, y: Array, eta: Array) -> Array:

@@ -48,8 +48,8 @@ def _within_rsquared(problem: WithinProblem, slopes: Array) -> float:
 
     def squares(part: Residuals) -> Array:
         explained, variance = times(part.chunk.X.dot(slopes), family.link.slope(part.mean)), family.variance(part.mean)
-        lines = np.square([part.residual, part.residual + explained])
-        return total(lines if variance is None else lines / np.maximum(variance, 1e-300), part.chunk.case_weights)
+        both = np.square([part.residual, part.residual + explained])
+        return total(both if variance is None else both / np.maximum(variance, 1e-300), part.chunk.case_weights)
 
     left, within = residuals_at(problem.rows, family, slopes).reduce(squares)
     return float(1 - left / within) if within else math.nan

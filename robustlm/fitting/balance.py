@@ -43,7 +43,7 @@ class Balanced(Estimate):
 
 
 class Balance:
-    """The groups of one sample. Their indicators Z are the constant and every level but each factor's first."""
+    """The groups whose totals are balanced. Their indicators Z are the constant and all but the reference levels."""
 
     def __init__(self, sample: Sample, options: Options) -> None:
         if sample.constant is None:
@@ -78,7 +78,7 @@ class Balance:
         return problem.on(replace(problem.sample, rows=problem.sample.rows.map(partial(_emptied, kept))))
 
     def estimate(self, problem: Problem, whole: Estimate, options: Options) -> Estimate:
-        """`whole` is the method's fit of all the problem's columns, and says which rows are trimmed."""
+        """Balance a fit. `whole` is the method's fit of all the problem's columns, and says which rows are capped."""
         own = self.without_loadings(problem).at(options.ridge, options.lasso)
         fitted = options.method.fit(own, default_on(own)) if self.loadings else whole
         params = own.to_design(fitted.coef)

@@ -18,7 +18,7 @@ from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import filled, times, total
 
 OPENED = 2.0  # a bound is worth a note where the plain fit takes it this many times as far as the robust fit does
-DECISIVE = 0.75  # and a unit is, where it makes up this share of a coefficient's variance in the plain fit
+DECISIVE = 0.75  # so is a row or cluster that makes up this share of a coefficient's plain variance
 FEWEST_UNITS = 10  # among fewer, one unit often has such a share by chance
 
 
@@ -44,19 +44,19 @@ def largest_residual(fit: Fit) -> LargestResidual | None:
 
 
 class Swing(NamedTuple):
-    """A unit that decides one coefficient's interval."""
+    """A single row or cluster that decides one coefficient's interval."""
 
     coefficient: int  # among the estimable ones
     grouping: int  # with two-way clusters, which of the two the unit belongs to
     label: Hashable  # of one of its rows
     change: float  # what it adds to the plain fit's coefficient
     share: float  # of that coefficient's variance
-    opens: int  # the side of the bound that it opens, or 0
+    opens: int  # the side on which it widens the interval, as ±1, or 0 for neither
     reverses: bool  # whether it gives the plain fit's coefficient its sign
 
 
 def swings(fit: Fit, bounds: DeltaBounds) -> list[Swing]:
-    """`bounds` are those of the estimable coefficients."""
+    """The rows or clusters that decide an interval. `bounds` are those of the estimable coefficients."""
     rule, t = fit.rule, quantile(bounds.df, fit.options.delta)
     assert isinstance(rule, DeltaRule)
     if rule.units < FEWEST_UNITS:

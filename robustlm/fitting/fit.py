@@ -112,7 +112,7 @@ class Fit:
         return self.certificate.bounds(self.problem.basis.to_working(contrasts), estimand.value, bounds.se, constants)
 
     def coefficient_bounds(self) -> Bounds:
-        """Of the estimable coefficients."""
+        """The bounds of the estimable coefficients."""
         return self.bounds(Tangent(self.params[self.estimable], Matrix.indicators(self.estimable, len(self.params))))
 
     def excess_risk_bound(self) -> float:

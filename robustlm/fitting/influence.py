@@ -22,7 +22,7 @@ from robustlm.problems.absorbed.within import effects_leverage
 class Measures(NamedTuple):
     residual: Array
     leverage: Array
-    kept: Array  # the share
+    kept: Array  # the share of the residual that was kept
     trimmed: Array  # the part of the residual that was cut
     pull: Array  # in standard errors, on the contrast that the row moves most
     adjusted: Array  # the response as the default capped and loaded it; for another method, less what was trimmed
@@ -45,15 +45,15 @@ class Influence:
 
     @staticmethod
     def of(fit: Fit, share: Share | None = None) -> Influence:
-        """It measures the residuals of `fit.swept`."""
+        """The result is to be called on the residuals of `fit.swept`."""
         fit = fit.swept
         problem, family, kept = fit.problem, fit.problem.family, share or fit.estimate.share
 
         def sums(part: Residuals) -> tuple[Array, float, float]:
-            mass, squares = part.chunk.case_weights, family.squared(times(part.score, kept(part)))
+            weights, squares = part.chunk.case_weights, family.squared(times(part.score, kept(part)))
             information = filled(family.information(part.mean), len(squares))
-            hessian = family.hessian(part.chunk.X, part.mean, part.mean, mass)
-            return hessian, total(squares, mass), total(information, mass).sum()
+            hessian = family.hessian(part.chunk.X, part.mean, part.mean, weights)
+            return hessian, total(squares, weights), total(information, weights).sum()
 
         hessian, squares, information = fit.residuals().reduce(sums)
         if problem.penalty:
@@ -62,7 +62,7 @@ class Influence:
         return Influence(family, kept, linalg.invert(linalg.cholesky(hessian)), sigma, problem.per_level_weight)
 
     def __call__(self, part: Residuals, contrasts: Array) -> tuple[Measures, Array]:
-        """Also gives each row's shift in each contrast."""
+        """Each row's measures, and the shift that it causes in each contrast."""
         family, inverse, (chunk, mean, residual, score) = self.family, self.inverse, part
         weights = chunk.case_weights if self.whole_rows else chunk.weights
         if family.per_class:
@@ -101,7 +101,7 @@ def most_influential(fit: Fit) -> tuple[tuple[int, ...], int, Hashable]:
 
 
 def cooks_distance(fit: Fit, pull: Array, df_resid: int) -> Array:
-    """(σ · pull)² / (p φ), where σ is the scale that pulls are measured in.
+    """Cook's distance, (σ · pull)² / (p φ), where σ is the scale that pulls are measured in.
 
     The dispersion φ is 1 for a probability. Otherwise it is Pearson's, from the residuals as they were trimmed.
     """
@@ -114,5 +114,6 @@ def cooks_distance(fit: Fit, pull: Array, df_resid: int) -> Array:
     if df_resid <= 0:
         return pull * np.nan
     dispersion = 1.0 if family.bounded else fit.residuals().reduce(pearson) / df_resid
-    dispersion = max(dispersion, problem.noise(fit.estimate.coef) ** 2 * family.linear, 1e-300)  # an exact fit
+    rounding = problem.noise(fit.estimate.coef) if family.linear else 0.0  # all that an exact fit leaves
+    dispersion = max(dispersion, rounding**2, 1e-300)
     return (Influence.of(fit).sigma * pull) ** 2 / (len(fit.estimable) * dispersion)

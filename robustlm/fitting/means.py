@@ -130,8 +130,8 @@ class MeanFunction:
 
     def pooled(self, rows: Grouped) -> Chunk:
         """One row that stands for each group: it keeps the group's sum and gradient under any common shift in η."""
-        eta, mass = self.eta(rows.chunk), rows.total()
-        weights = np.maximum(mass, 1e-300)
+        eta, sizes = self.eta(rows.chunk), rows.total()
+        weights = np.maximum(sizes, 1e-300)
         if self.family.link is LOG:
             top = eta.max(initial=-1e300)  # an exposure of 0 has an η of −∞
             tilt = np.exp(eta - top)
@@ -140,7 +140,7 @@ class MeanFunction:
         else:
             tilt, tilted, level = np.ones(len(eta)), weights, rows.total(eta) / weights
         X = Matrix(rows.column_sums(rows.chunk.X, tilt[None])[:, 0].T / tilted)
-        return Chunk(X, np.empty(rows.n_groups), level - X.dot(self.params), mass)
+        return Chunk(X, np.empty(rows.n_groups), level - X.dot(self.params), sizes)
 
 
 def _chain_rule(rows: Grouped, X: Matrix, jacobian: Array) -> Array:
@@ -168,7 +168,7 @@ class ClassGradients(Matrix):
         return eta.reshape(len(coef), self.length)
 
     def slices(self, values: int, cells: int = 2**17, least: int = 256) -> list[slice]:
-        """Of whole rows."""
+        """Ranges that keep the classes of one row together."""
         step = len(self.mean) * max(cells // max(values * len(self.mean), 1), 16)
         return [slice(start, start + step) for start in range(0, self.length, step)]
 

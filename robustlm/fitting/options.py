@@ -51,7 +51,7 @@ class Options:
         return bool(self.penalised_terms)
 
     def strengths(self, penalty: str) -> dict[str | None, float | str]:
-        """Those of "ridge" or "lasso" that are not 0, by term. None stands for all terms."""
+        """The strengths of "ridge" or "lasso" that are not 0, by term. None stands for all terms."""
         if not (given := getattr(self, penalty)):
             return {}
         return {term: value for term, value in (given if isinstance(given, dict) else {None: given}).items() if value}

@@ -23,7 +23,7 @@ LARGEST_COUNT = 100  # whole numbers with a greater mean are rounded amounts
 
 
 class Burden(NamedTuple):
-    """A level that bears most of what was trimmed."""
+    """A factor's level from which most of the capped amount came."""
 
     factor: str
     level: str
@@ -33,7 +33,7 @@ class Burden(NamedTuple):
 
 @dataclass(frozen=True)
 class Totals:
-    """Sums are in the user's own weights."""
+    """The totals of a fit. Its sums are in the user's own weights."""
 
     observed: float
     fitted: float
@@ -44,11 +44,11 @@ class Totals:
     negative: float  # fitted values below 0, when no response is
     cut: float  # what trimming took from the responses in all
     shared: float  # what the default method shared among all rows in its place
-    fitting_family: str  # for a response that is never negative
+    fitting_family: str  # the family to advise for a response that is never negative
     burdens: tuple[Burden, ...]
 
 
-class _Sums(NamedTuple):
+class _RowSums(NamedTuple):
     observed: float
     fitted: float
     magnitude: float
@@ -65,7 +65,7 @@ class _Sums(NamedTuple):
 def totals(fit: Fit) -> Totals:
     problem = fit.problem
     family, noise, n = problem.family, problem.noise(fit.estimate.coef), problem.n
-    sums: _Sums = fit.residuals().reduce(
+    sums: _RowSums = fit.residuals().reduce(
         partial(_sums, family=family, share=fit.estimate.share, noise=noise, centre=problem.overview.y_sum / n)
     )
     variation = sums.variation if sums.by_class is None else n - sums.by_class @ sums.by_class / n
@@ -95,7 +95,7 @@ def _fitting_family(overview: Overview, whole: bool) -> str:
 
 
 def _burdens(fit: Fit) -> Iterator[Burden]:
-    """The levels that bear most of what was trimmed, and more than their share. A ratio needs y ≥ 0."""
+    """The levels that most of the capped amount came from, beyond their share of the total. A ratio needs y ≥ 0."""
     problem, factors = fit.problem, fit.problem.sample.factors
     by_blocks = "blocks" in fit.estimate.details
     if not factors or fit.balance or by_blocks or problem.family.per_class or problem.overview.range[0] < 0:
@@ -114,21 +114,21 @@ def _level_sums(part: Residuals, share: Share, sizes: list[int]) -> tuple[Array,
     return level_sums(part.chunk, np.array([part.chunk.y, part.mean, trimmed]), sizes)
 
 
-def _sums(part: Residuals, family: Family, share: Share, noise: float, centre: float) -> _Sums:
-    chunk, mass = part.chunk, part.chunk.case_weights
+def _sums(part: Residuals, family: Family, share: Share, noise: float, centre: float) -> _RowSums:
+    chunk, weights = part.chunk, part.chunk.case_weights
     kept, squares = filled(share(part), len(chunk.y)), family.squared(part.residual)
     mean = part.mean[-1] if family.per_class else part.mean
     cut = (1 - kept) * (chunk.y - mean)
-    return _Sums(
-        observed=total(chunk.y, mass),
-        fitted=total(mean, mass),
-        magnitude=total(np.abs(chunk.y), mass),
-        squares=total(squares, mass),
-        variation=total((chunk.y - centre) ** 2, mass),
+    return _RowSums(
+        observed=total(chunk.y, weights),
+        fitted=total(mean, weights),
+        magnitude=total(np.abs(chunk.y), weights),
+        squares=total(squares, weights),
+        variation=total((chunk.y - centre) ** 2, weights),
         trimmed=total(kept < TRIMMED, chunk.counts),
         negative=total(mean < -noise, chunk.counts),
         fractional=int(np.count_nonzero(chunk.y != np.rint(chunk.y))),
-        by_class=total(family.observed(chunk.y), mass) if family.per_class else None,
-        cut=total(cut, mass),
-        shared=total(chunk.adjusted - mean - kept * part.residual, mass) if isinstance(chunk, Adjusted) else 0.0,
+        by_class=total(family.observed(chunk.y), weights) if family.per_class else None,
+        cut=total(cut, weights),
+        shared=total(chunk.adjusted - mean - kept * part.residual, weights) if isinstance(chunk, Adjusted) else 0.0,
     )

@@ -22,7 +22,7 @@ from robustlm.problems.plain import Problem, Sample, prepare
 
 FOLDS = 5
 PATIENCE = 4  # weaker penalties are not tried after so many have failed to improve
-HARD = 1e-8  # the δ that trims some twenty held-out losses; one term's small gain would hide behind a few giants
+HARD = 1e-8  # this δ caps some twenty held-out losses, since a few extreme ones would hide one term's small gain
 
 
 def mean_sample(values: Array, counts: Array | None = None) -> Sample:
@@ -82,7 +82,7 @@ def choose_penalty(penalised: Problem, options: Options) -> Options:
 
 
 def _clear_rise(best: float, first: float, term: str | None) -> float:
-    """What ends the walk. Many columns may pay off at very different strengths; one term is judged by its own gain."""
+    """The rise in loss that ends the search. Many columns may gain at very different strengths, so it is larger."""
     return 0.05 * best if term is None else float(np.clip((first - best) / 10, 5e-4 * best, 0.05 * best))
 
 
@@ -112,7 +112,7 @@ def _weakest(problem: PenalisedProblem, penalty: str, term: str) -> float:
 
 
 def _emptying_lasso(problem: PenalisedProblem, term: str | None) -> float:
-    """The weakest lasso that leaves nothing of the term, with giants trimmed."""
+    """The weakest lasso that sets all of the term's coefficients to 0, with extreme responses capped."""
     family, empty = problem.family, Catoni().fit(problem.at(0.0, 1e100))
     score = residuals_at(empty.rows or problem.rows, family, empty.coef).reduce(
         lambda part: family.gradient(part.chunk.X, times(part.score, times(empty.share(part), part.chunk.case_weights)))

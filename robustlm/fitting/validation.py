@@ -59,10 +59,10 @@ class Lorenz(NamedTuple):
     response: Array
 
     @staticmethod
-    def of(rank: Array, y: Array, mass: Array | None) -> Lorenz:
+    def of(rank: Array, y: Array, weights: Array | None) -> Lorenz:
         order = np.argsort(rank)
         ends = np.flatnonzero(np.diff(rank[order], append=np.inf))  # tied rows make one straight piece
-        sums = (np.append(0, np.cumsum(each[order])[ends]) for each in (filled(mass, len(y)), times(y, mass)))
+        sums = (np.append(0, np.cumsum(each[order])[ends]) for each in (filled(weights, len(y)), times(y, weights)))
         return Lorenz(*(each / (each[-1] if each[-1] > 0 else np.nan) for each in sums))
 
     @property
@@ -88,18 +88,22 @@ class Accuracy(NamedTuple):
 
     @staticmethod
     def of(chunk: Chunk, mean: MeanFunction, exposure: Array | None = None) -> Accuracy:
-        """Unless an exposure is given, under a log link it is the exponential of the offset."""
+        """The sums for these rows. Under a log link the exposure is by default the exponential of the offset."""
         if exposure is None and chunk.offset is not None and mean.family.link is LOG:
             exposure = np.exp(chunk.offset)
-        family, eta, mass = mean.family, mean.eta(chunk), chunk.case_weights
+        family, eta, weights = mean.family, mean.eta(chunk), chunk.case_weights
         fitted = family.mean(eta)
         squares = family.squared(family.observed(chunk.y) - fitted)
-        sums = filled(mass, len(squares)).sum(), 2 * total(family.loss(chunk.y, eta), mass), total(squares, mass)
+        sums = (
+            filled(weights, len(squares)).sum(),
+            2 * total(family.loss(chunk.y, eta), weights),
+            total(squares, weights),
+        )
         if family.per_class:
             return Accuracy(*sums, np.nan, np.nan, np.nan)
-        observed = total(chunk.y, mass)
+        observed = total(chunk.y, weights)
         return Accuracy(
-            *sums, observed, total(fitted, mass), observed and observed * lorenz(chunk, mean, exposure).gini
+            *sums, observed, total(fitted, weights), observed and observed * lorenz(chunk, mean, exposure).gini
         )
 
     @property

@@ -38,12 +38,12 @@ def restored_clusters(terms: ScoreTerms, rows: int, per_weight: Array, factors: 
     """
     chunk, X, scores = terms.chunk, terms.X.dense, terms.scores
     curvature = filled(terms.curvature, len(scores))
-    mass, cluster = times(curvature, chunk.counts), np.arange(len(scores)) // rows
+    weights, cluster = times(curvature, chunk.counts), np.arange(len(scores)) // rows
     for levels in chunk.groups.T[factors]:
         cells = np.unique(cluster * len(per_weight) + levels, return_inverse=True)[1]
-        weight = np.maximum(np.bincount(cells, mass)[cells], 1e-300)
+        weight = np.maximum(np.bincount(cells, weights)[cells], 1e-300)
         share = weight * per_weight[levels]
         stretch = (1 / np.sqrt(1 - np.where(share > MOST_LEVERAGE, 0, share)) - 1) / weight
-        X = X + stretch * np.array([np.bincount(cells, column * mass)[cells] for column in X])
+        X = X + stretch * np.array([np.bincount(cells, column * weights)[cells] for column in X])
         scores = scores + stretch * curvature * np.bincount(cells, times(scores, chunk.counts))[cells]
     return terms._replace(X=Matrix(X), scores=scores)

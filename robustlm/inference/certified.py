@@ -16,6 +16,7 @@ from robustlm.families.residuals import residuals_at
 from robustlm.inference.bounds import Bounds
 from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
+from robustlm.numerics.roots import rising_root
 from robustlm.numerics.smoothing import catoni_phi
 from robustlm.problems.blocks import MAX_BLOCKS, Dealer, block_sums
 from robustlm.problems.plain import Problem
@@ -32,41 +33,33 @@ class CertifiedBounds(Bounds):
     offsets: Array  # θⱼ
     precisions: Array  # 1/vⱼ, or 0 where a block cannot estimate the contrast
 
-    def _evidence(self, gaps: Array, alpha: Array, rows: slice = slice(None)) -> Array:
+    def _evidence(self, gaps: Array, alpha: Array) -> Array:
         """Σ φ(λ·gap/v) over its limit 2L."""
-        precisions, limit = self.precisions[rows], 2 * np.log(2 / alpha)
+        precisions, limit = self.precisions, 2 * np.log(2 / alpha)
         rate = np.sqrt(limit / np.maximum(precisions.sum(axis=1), 1e-300))
         return catoni_phi(rate[:, None] * precisions * gaps).sum(axis=1) / limit
 
     def _chebyshev_is_narrower(self, alpha: Array) -> Array:
-        """Judged from the design alone, as if all blocks agreed. Looking at the responses would void the theorem."""
+        """It is judged from the design alone, as if all blocks agreed. Using the responses would void the theorem."""
         return self._evidence(1 / np.sqrt(alpha)[:, None], alpha) <= 1
 
-    def _edge(self, contrast: int, side: int, alpha: Array) -> float:
-        from scipy.optimize import brentq
+    def _edge(self, side: int, alpha: Array) -> Array:
+        """The end of the interval on one side. It is sought outward from the estimate, so it always holds that."""
+        start, narrower = side * (self.estimate - self.plain) / self.sd, self._chebyshev_is_narrower(alpha)
 
-        rows = slice(contrast, contrast + 1)
+        def excess(distance: Array) -> Array:
+            reach = start + distance
+            by_blocks = self._evidence(reach[:, None] - side * self.offsets, alpha) - 1
+            return np.where(narrower, reach - 1 / np.sqrt(alpha), by_blocks)
 
-        def excess(distance: float) -> float:
-            return self._evidence(distance - side * self.offsets[rows], alpha[rows], rows)[0] - 1
-
-        reach = 4.0
-        while excess(reach) < 0 or excess(-reach) > 0:
-            reach *= 4
-        return brentq(excess, -reach, reach, xtol=1e-12, maxiter=1000)
+        return self.estimate + side * self.sd * rising_root(excess, np.full(len(start), 3.0))
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
         alphas = np.full(len(self.plain), alpha)
-        reach = np.full((2, len(alphas)), 1 / math.sqrt(alpha))
-        for contrast in np.flatnonzero(~self._chebyshev_is_narrower(alphas)).tolist():
-            reach[:, contrast] = [self._edge(contrast, side, alphas) for side in (-1, 1)]
-        return (
-            np.minimum(self.plain - self.sd * reach[0], self.estimate),
-            np.maximum(self.plain + self.sd * reach[1], self.estimate),
-        )
+        return self._edge(-1, alphas), self._edge(1, alphas)
 
     def pvalues(self, null: Array | float = 0.0) -> Array:
-        """By bisection on ln α."""
+        """The least α whose interval excludes `null`, by bisection on ln α."""
         side, place = np.sign(null - self.estimate), (null - self.plain) / self.sd
         low, high = np.full(len(side), -690.0), np.zeros(len(side))
         for _ in range(48):
@@ -87,15 +80,15 @@ class Certificate:
         self.plain, self.noise_sd, self.whitener = problem.start, noise_sd, problem.whitener
         blocks = problem.rows.map(Dealer(k, problem.seed).split)
         scores, grams, _ = block_sums(blocks, problem.family, np.tile(self.plain, (k, 1)))
-        self.inverses, self.blind = linalg.pseudo_inverse(grams, self.whitener)
+        self.inverses, self.null_space = linalg.pseudo_inverse(grams, self.whitener)
         self.shifts = np.einsum("kij,kj->ki", self.inverses, scores)
 
     def bounds(self, contrasts: Array, estimate: Array, se: Array, constants: Array) -> CertifiedBounds:
-        """Of contrasts of the working coefficients, plus known `constants` such as an offset."""
+        """The bounds of contrasts of the working coefficients, plus known `constants` such as an offset."""
         model = np.maximum(((contrasts @ self.whitener) ** 2).sum(axis=1), 1e-300)
         variances = np.array([((contrasts @ inverse) * contrasts).sum(axis=1) for inverse in self.inverses])
-        unseen = np.array([((contrasts @ blind) ** 2).sum(axis=1) for blind in self.blind])
-        usable = (unseen <= 1e-18 * model) & (variances > 0)
+        unidentified = np.array([((contrasts @ null_space) ** 2).sum(axis=1) for null_space in self.null_space])
+        usable = (unidentified <= 1e-18 * model) & (variances > 0)
         precisions = np.divide(model, variances, out=np.zeros_like(variances), where=usable)
         sd = self.noise_sd * np.sqrt(model)
         return CertifiedBounds(
@@ -115,7 +108,7 @@ def certified_mean(values: Array, sd: float, estimate: float) -> CertifiedBounds
 def contradicts(problem: Problem, coef: Array, noise_sd: float) -> bool:
     """Whether the residuals are plainly too large for σ.
 
-    One giant can make the sample variance many times σ² by chance, so the main test caps the squares:
+    One extreme response can make the sample variance many times σ² by chance, so the main test caps the squares:
     by Bernstein's inequality their mean then passes 2σ² about once in a thousand times at most.
     """
     cap = max(problem.n / 20, 4.0)

@@ -1,4 +1,4 @@
-"""The estimators. Each composes pieces of the core; a new one is a file and a line here."""
+"""The estimators. A new one is a file, and an entry in METHODS."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ import scipy
 
 from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array, Matrix
-from robustlm.numerics.rows import Chunk, Rows
+from robustlm.numerics.rows import Chunk, Rows, filled
 
 ALIASED = 1e-10  # of a column's centred length; R's 1e-7 would drop a column of NIST's Filip
 ROUNDED = 1e-14  # of its raw length: a column that is constant but for rounding
@@ -26,7 +26,7 @@ ORDINARY = 1e40  # a column's sum of squares, beyond which products with it coul
 
 @dataclass(frozen=True)
 class ChangeOfBasis:
-    """design coefficients = transform @ working coefficients."""
+    """A change of basis: the design's coefficients are `transform` times the working ones."""
 
     width: int
     kept: Array  # the design columns that are not aliased
@@ -34,7 +34,7 @@ class ChangeOfBasis:
     null: Array | None = None  # for each aliased column, a combination that is 0 on every row
 
     def to_design(self, working: Array) -> Array:
-        """Coefficients, along the last axis."""
+        """Turn working coefficients, along the last axis, into the design's."""
         return working if self.transform is None else working @ self.transform.T
 
     def from_design(self, coef: Array) -> Array:
@@ -49,7 +49,7 @@ class ChangeOfBasis:
         return solved[: self.transform.shape[1]].T
 
     def to_working(self, contrasts: Array) -> Array:
-        """Contrasts, along the last axis."""
+        """Turn contrasts of the design's coefficients, along the last axis, into contrasts of the working ones."""
         return contrasts if self.transform is None else contrasts @ self.transform
 
     def then(self, inner: ChangeOfBasis) -> ChangeOfBasis:
@@ -70,7 +70,7 @@ def gram_of(chunk: Chunk) -> Array:
 
 
 def condition(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) -> tuple[Rows, Array, ChangeOfBasis]:
-    """The rows and their Gram matrix in working coordinates, and the way back."""
+    """The rows and their Gram matrix in working coordinates, and the change of basis back to the design."""
     d = len(gram)
     squares = gram.diagonal().tolist()
     if linalg.well_conditioned(gram) and min(squares) > 1 / ORDINARY and max(squares) < ORDINARY:
@@ -85,7 +85,7 @@ def condition(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) 
 
 
 def independent_columns(gram: Array, floors: Array) -> tuple[Array, Array]:
-    """Those that add more than their floor to the earlier ones, and the null combinations of the others."""
+    """The columns that add more than their floor to the earlier ones, and the null combinations of the others."""
     lengths = np.sqrt(gram.diagonal())
     scales = np.where(lengths > 0, lengths, 1)
     values, vectors = np.linalg.eigh(gram / scales / scales[:, None])
@@ -95,7 +95,7 @@ def independent_columns(gram: Array, floors: Array) -> tuple[Array, Array]:
 
 
 def standardise(
-    rows: Rows, means: Array, dense_at: Array, constant: Array | None, mass: float, first_cell: int
+    rows: Rows, means: Array, dense_at: Array, constant: Array | None, n: float, first_cell: int
 ) -> tuple[Rows, ChangeOfBasis, Array]:
     """Centre the columns for a penalised fit, and give their standard deviations (0 for the intercept).
 
@@ -108,7 +108,7 @@ def standardise(
         shift[dense_at] = means[dense_at]
         shift[intercept] = 0
         rows = _with_matrix(rows, lambda X: X.with_dense(X.dense - shift[X.dense_at, None]))
-    squares = rows.reduce(lambda chunk: chunk.X.squares(chunk.case_weights)) / mass
+    squares = rows.reduce(lambda chunk: chunk.X.squares(chunk.case_weights)) / n
     spread = np.sqrt(np.maximum(squares - (means - shift) ** 2, 0))
     spread[intercept] = 0
     flat = np.setdiff1d(np.flatnonzero((spread <= 100 * ROUNDED * np.abs(means))[:first_cell]), intercept)
@@ -157,12 +157,8 @@ def _orthogonalise(rows: Rows, gram: Array, dense_at: Array, constant: Array | N
         centring -= np.outer(constant, shift)
 
     def triangle(chunk: Chunk) -> _Triangle:
-        return _Triangle(
-            (
-                (chunk.X.dense - shift[dense_at, None])
-                * (1 if chunk.case_weights is None else np.sqrt(chunk.case_weights))
-            ).T
-        )
+        roots = np.sqrt(filled(chunk.case_weights, len(chunk.y)))
+        return _Triangle(((chunk.X.dense - shift[dense_at, None]) * roots).T)
 
     root = rows.reduce(triangle).root
     lengths = np.sqrt(gram.diagonal()[dense_at])
@@ -191,10 +187,10 @@ def _single_precision(rows: Rows) -> Array:
     """
 
     def tally(chunk: Chunk) -> Array:
-        lines = chunk.X.dense
+        columns = chunk.X.dense
         with np.errstate(over="ignore"):
-            finer = np.abs(lines - lines.astype(np.float32)) > 1e-13 * np.abs(lines)
-        return np.array([finer.sum(axis=1), (lines * 64 != np.rint(lines * 64)).sum(axis=1)])
+            finer = np.abs(columns - columns.astype(np.float32)) > 1e-13 * np.abs(columns)
+        return np.array([finer.sum(axis=1), (columns * 64 != np.rint(columns * 64)).sum(axis=1)])
 
     finer, inexact = rows.reduce(tally)  # whole numbers, halves and the like lose nothing
     return np.where(finer > 0, np.nan, SINGLE * (inexact > 0))
@@ -203,7 +199,7 @@ def _single_precision(rows: Rows) -> Array:
 def _independent(root: Array, floors: Array, rounding: Array | None = None) -> tuple[Array, Array, Array]:
     """Gram–Schmidt from the left that passes over a column when less than its floor is new.
 
-    Nor is that new which the `rounding` of the columns explains.
+    A part that the `rounding` of the columns could explain does not count as new.
     Returns the columns kept, their triangular factor, and the null combinations of the others.
     """
     d = root.shape[1]

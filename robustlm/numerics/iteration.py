@@ -40,7 +40,7 @@ class Iteration:
             0.0,
             False,
         )
-        self.asked = math.inf  # the size of the last step that was handed in
+        self.asked = math.inf  # the size of the last step that was handed in, in units of the scale
         self.forget()
 
     def forget(self) -> None:
@@ -52,7 +52,7 @@ class Iteration:
     def advance(self, step: Array, merit: float, scale: float, rounding: float, pull: Array | None = None) -> bool:
         """Take `step`. `merit` should fall as the iteration proceeds, as the Newton decrement does.
 
-        `pull` is the value of the equations being solved. While it points on along the last plain step, that step did
+        `pull` is the value of the estimating equations. While it points along the last plain step, that step did
         not overshoot, whatever the merit says: the merit also rises when an extreme row stops dominating the Hessian.
         """
         whitened = self.whiten(step)

@@ -19,7 +19,7 @@ Array: TypeAlias = NDArray[Any]
 class Matrix:
     """An m × d design.
 
-    `dense` is stored transposed, one contiguous line for each column, and `dense_at` says which
+    `dense` is stored transposed, so that each column is contiguous, and `dense_at` says which
     design columns those are. The other columns belong to wide factors: row i has `values[i, k]` in
     column `codes[i, k]` for each such factor k. Per-row results likewise run along the last axis.
     """
@@ -161,11 +161,11 @@ class Matrix:
         full[self.dense_at] = self.dense
         return full
 
-    def slices(self, lines: int, cells: int = 2**17, least: int = 256) -> list[slice]:
-        """Row ranges on which a product with so many lines stays in the cache."""
+    def slices(self, height: int, cells: int = 2**17, least: int = 256) -> list[slice]:
+        """Ranges of rows on which a result with `height` values for each row stays in the cache."""
         if self.length <= least:
             return [slice(None)]
-        step = max(cells // max(lines, 10), least)  # BLAS would share out a longer narrow product, at a loss
+        step = max(cells // max(height, 10), least)  # BLAS would share out a longer narrow product, at a loss
         return [slice(start, start + step) for start in range(0, self.length, step)]
 
     @staticmethod

@@ -30,7 +30,7 @@ def quantiles(source: Rows, probabilities: Sequence[float] | Array, count: float
 def order_statistics(source: Rows, ranks: Array) -> Array:
     """The values of the given ranks, counted from 0.
 
-    Away from memory, histograms of the floats' leading bits narrow each rank down to a few candidates.
+    When the values are not in memory, histograms of their leading bits narrow each rank down to a few candidates.
     """
     if source.in_memory:
         return _pick(source.reduce(lambda part: [part]), ranks)

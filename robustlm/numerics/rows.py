@@ -1,4 +1,4 @@
-"""How the core sees data: chunks of rows, and passes that merge small summaries of them."""
+"""How the numerical code sees data: chunks of rows, and passes that merge small summaries of them."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from robustlm.numerics import threads
 from robustlm.numerics.matrix import Array, Matrix
 
 CHUNK_ROWS = 2**17
-SHARED_ROWS = 80_000  # past this a second thread pays. The width has no say, so that nested models split alike
+SHARED_ROWS = 80_000  # past this a second thread pays. The width is ignored, so nested models split alike
 # glibc hands freed memory back unless it has seen a larger block freed, and every pass would then fault its pages in
-# again, which doubles the time of a middling fit. This block is never touched, so it costs nothing.
+# again, which adds a quarter to the time of a fit of 100,000 rows. This block is never touched, so it costs nothing.
 np.empty(4_000_000)
 PER_ROW = ("y", "offset", "weights", "counts", "trials", "clusters", "labels", "groups")
 
@@ -48,8 +48,6 @@ class Chunk:
         """What each row counts for in a sum over rows: its weight times its count, or None if it has neither."""
         return times(self.weights, self.counts)
 
-    mass = case_weights
-
     @property
     def y_less_offset(self) -> Array:
         """What the columns are left to explain, under the identity link."""
@@ -66,7 +64,7 @@ class Chunk:
         return kind(self.X, levels=self.levels, number=self.number, **own, **more)
 
     def split(self) -> list[Chunk]:
-        """Views small enough for the cache, of nearly equal length, and an even number for the threads to share."""
+        """Split into nearly equal views that fit in the cache, and an even number of them for the threads to share."""
         length = len(self.y)
         if length <= min(CHUNK_ROWS, SHARED_ROWS):
             return [self]
@@ -90,13 +88,13 @@ def times(left: Any, right: Any) -> Any:
 
 
 def filled(values: Array | None, length: int) -> Array:
-    """Ones in place of None."""
+    """The values, or ones in place of None."""
     return np.ones(length) if values is None else values
 
 
-def total(values: Array, mass: Array | None) -> Any:
+def total(values: Array, weights: Array | None) -> Any:
     """The weighted sum over rows."""
-    return np.add.reduce(values, axis=-1) if mass is None else np.dot(values, mass)
+    return np.add.reduce(values, axis=-1) if weights is None else np.dot(values, weights)
 
 
 def add(left: Any, right: Any) -> Any:

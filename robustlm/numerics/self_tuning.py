@@ -15,7 +15,7 @@ from robustlm.numerics.rows import total
 class Squares:
     """The ⌈z⌉ largest squares and the sum of the others, which is all that t depends on.
 
-    The others are summed apart: taking the giants off a grand total would cancel.
+    The others are summed apart, because subtracting the extreme squares from a grand total would lose all their digits.
     """
 
     z: float

@@ -28,7 +28,7 @@ class _Smoothing(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _smoothing(delta: float) -> _Smoothing:
-    """The rule is for integrals against ψ′, which is a parabola on [−√2, √2]."""
+    """The quadrature rule is for integrals against ψ′, which is a parabola on [−√2, √2]."""
     spread = (-2 * math.log(delta)) ** -0.25
     edge = ROOT2 / (1 + REACH * spread)
     nodes, weights = np.polynomial.legendre.leggauss(math.ceil(6.2 / (edge * spread)))

@@ -54,9 +54,9 @@ class Dealt(NamedTuple):
 
 @dataclass(frozen=True)
 class Dealer:
-    """Deals rows into k blocks like cards: at random, but level by level, so that rare levels are shared out.
+    """Assigns rows to k blocks at random, stratified by level so that rare levels are shared out.
 
-    So are the events, if most responses are one `usual` value. Events too rare to go round are `common` to all blocks.
+    If most responses are one `usual` value, the others (events) are stratified too. The rarest are `common` to all.
     """
 
     k: int
@@ -144,7 +144,7 @@ class BlockSums(NamedTuple):
 
 
 def block_sums(blocks: Rows, family: Family, coefs: Array) -> BlockSums:
-    """Of each block, at its own coefficients."""
+    """The score, the Hessian and the total weight of each block, at its own coefficients."""
     return blocks.reduce(partial(_block_sums, family=family, coefs=coefs))
 
 

@@ -72,7 +72,7 @@ class Recoding:
         return np.concatenate([passing, np.arange(len(self.passing), self.first_cell)])
 
     def constant(self, sample: Sample) -> Array | None:
-        """It is among the passing columns, or is a margin."""
+        """The coefficients of the constant, which is among the unchanged columns or is a margin."""
         if sample.constant is None:
             return None
         constant = np.zeros(self.transform.shape[1])
@@ -86,7 +86,7 @@ class Recoding:
         return rows.map(partial(_recoded, self.passing, self.margins, self.runs, self.transform.shape[1], dense_at))
 
     def then(self, inner: ChangeOfBasis) -> ChangeOfBasis:
-        """The way back from coordinates that follow this one. A margin that was not needed aliases nothing."""
+        """The change of basis to the design from coordinates that follow these. An unused margin aliases nothing."""
         from scipy.sparse import csc_array
 
         assert inner.null is not None and inner.transform is not None

@@ -1,4 +1,4 @@
-"""What one pass over the rows tells of the response and of the columns."""
+"""An overview of the response and the columns, from one pass over the rows."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from robustlm.numerics.rows import Chunk, total
 
 
 class Usual(NamedTuple):
-    """The most frequent of 0, the least response, the greatest and the classes. Other responses are events."""
+    """The most frequent of 0, the least response, the greatest and the classes. Any other response is an event."""
 
     value: float
     repeats: float
@@ -31,9 +31,9 @@ class Overview:
     tally: dict[float, float]  # how often the least response, the greatest, 0 and each class occur
     weighted: bool
     clusters: int
-    least: Array  # of each dense column, and then of the offset
+    least: Array  # the least value of each dense column, and then of the offset
     greatest: Array
-    mean_weight: float = 1.0  # by which the user's weights were divided
+    mean_weight: float = 1.0  # the number by which the user's weights were divided
 
     @staticmethod
     def of(chunk: Chunk, family: Family) -> Overview:

@@ -39,7 +39,7 @@ class PenalisedProblem(Problem):
     spread: Array  # the columns' standard deviations; 0 for the intercept, and one for all of a named factor's levels
     named: Mapping[str, Array]  # the columns of each term that has a strength of its own
     free: Array  # the columns that no strength reaches
-    others_free: bool  # whether those are all but the named ones
+    others_free: bool  # whether every column outside the named terms is free
     penalty: Penalty = field(kw_only=True)
 
     def on(self, sample: Sample) -> PenalisedProblem:
@@ -47,12 +47,12 @@ class PenalisedProblem(Problem):
 
     @property
     def leveraged(self) -> Rows:
-        """The rows carry it from the start, so that every strength shares it."""
+        """The rows carry their leverage from the start, so that every strength shares it."""
         return self.rows
 
     @property
     def typical_information(self) -> float:
-        """Of a row at the mean response, by which a ridge is to be measured."""
+        """The information in a row at the mean response, which is the unit in which a ridge is measured."""
         family = self.family
         information = None if family.bounded else family.information(np.asarray(self.overview.y_sum / self.n))
         return 1.0 if information is None else float(information)
@@ -85,7 +85,7 @@ class PenalisedProblem(Problem):
 
 @dataclass(frozen=True)
 class WideProblem(PenalisedProblem):
-    """Too wide for XᵀWX: `gram` is only a diagonal that stands in for it, to measure steps and leverage."""
+    """A problem too wide for XᵀWX. Its `gram` is a diagonal that stands in for that, to measure steps and leverage."""
 
     has_gram = False
 
@@ -103,7 +103,7 @@ class WideProblem(PenalisedProblem):
 def prepare_penalised(
     sample: Sample, delta: float, seed: int, names: Sequence[str] = (), others_free: bool = False
 ) -> PenalisedProblem:
-    """With a pilot ridge, until `at` sets the strengths. `names` are the terms that will have their own."""
+    """The problem has a pilot ridge until `at` sets the strengths. `names` are the terms that get their own."""
     rows, overview = checked_rows(sample, 2)
     n, family = overview.n, sample.family.under_penalty()
     rows, basis, spread, level, named, disjoint = _coordinates(sample, rows, n, names, others_free)

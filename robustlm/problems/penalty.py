@@ -56,10 +56,10 @@ def _solve(hessian: Array, right: Array, disjoint: Array) -> Array:
     if not disjoint.any():
         return linalg.solve(linalg.cholesky(hessian), right)
     others, diagonal = ~disjoint, np.maximum(hessian.diagonal()[disjoint], 1e-300)
-    lines, solved = hessian[others], right.copy()
-    border = lines[:, disjoint]
+    other_rows, solved = hessian[others], right.copy()
+    border = other_rows[:, disjoint]
     if others.any():
-        corner = lines[:, others] * (1 + FLAT * np.eye(len(lines)))  # the subtraction may leave only rounding
+        corner = other_rows[:, others] * (1 + FLAT * np.eye(len(other_rows)))  # the subtraction may leave only rounding
         reduced = linalg.cholesky(corner - (border / diagonal) @ border.T)
         solved[others] = linalg.solve(reduced, right[others] - border @ (right[disjoint] / diagonal))
     solved[disjoint] = (right[disjoint] - solved[others] @ border) / diagonal
@@ -67,7 +67,7 @@ def _solve(hessian: Array, right: Array, disjoint: Array) -> Array:
 
 
 def _lasso(hessian: Array, score: Array, start: Array, strength: Array, disjoint: Array) -> Array:
-    """An active-set method: solve exactly for given signs, then let in the coefficients that want to move."""
+    """An active-set method: solve exactly for given signs, then add the coefficients whose score passes the penalty."""
     coef, signs = start.copy(), np.sign(start)
     free = strength == 0
     lengths = np.sqrt(np.maximum(hessian.diagonal(), 1e-300))

@@ -44,14 +44,14 @@ class Sample:
     read: Callable[[object], Chunk] | None = None  # the complete rows of another table, which needs no response
     absorbed: Sequence[int] = ()  # how many levels each absorbed factor has
     terms: Terms | None = None
-    rows_of_trials: int | None = None  # how many there are, if they and not their single trials are the units
+    rows_of_trials: int | None = None  # how many rows of trials there are, if each row is an independent unit
 
     @property
     def factor_sizes(self) -> list[int]:
         return [len(levels) for _, levels in self.factors]
 
     def cores(self) -> AbstractContextManager[object]:
-        """Keeps the cores for the passes. If a product between them woke BLAS's threads, those would spin on."""
+        """Keep the cores for the passes. If a product between passes woke BLAS's threads, those would spin on."""
         shared = isinstance(self.rows, MemoryRows) and self.rows.is_split() and len(self.names) < BLAS_WIDTH
         return threads.borrow_cores() if shared else nullcontext()
 
@@ -75,10 +75,6 @@ class Problem:
     seed: int
     penalty: Penalty | None = field(default=None, kw_only=True)
     rough: bool = field(default=False, kw_only=True)  # whether `start` is a neighbouring fit, and ROUGH is close enough
-
-    @property
-    def census(self) -> Overview:
-        return self.overview
 
     @property
     def n(self) -> float:
@@ -141,7 +137,7 @@ class Problem:
         return with_leverage(self.rows, self.whitener)
 
     def regression(self, values: Rows) -> Array | None:
-        """The least-squares coefficients for a source of (chunk, a value for each row). None if too dear."""
+        """The least-squares coefficients for (chunk, a value for each row) pairs, or None if there are too many."""
         return linalg.solve(self.root, values.reduce(lambda pair: pair[0].X.tdot(times(pair[1], pair[0].case_weights))))
 
     def swept(self, rows: Rows, coef: Array, curvature: Curvature | None) -> tuple[Problem, Rows, Array]:

@@ -15,7 +15,7 @@ FLAT = 1e-8  # a row resists a direction if it goes against it by more than this
 
 
 def refuse_separation(problem: Problem, steps: int, move: Array, coef: Array) -> None:
-    """Raise if no row resists the last move, or the coefficients themselves."""
+    """Raise an error if the loss falls for ever along the last move, or along the coefficients themselves."""
     family = problem.family
     if steps <= SUSPECT_AFTER or family.linear or not (separable := problem.separable).any():
         return
@@ -33,7 +33,7 @@ def refuse_separation(problem: Problem, steps: int, move: Array, coef: Array) ->
 
 
 def _ordinary_move(problem: Problem, direction: Array) -> float:
-    """The move of a row with typical values. Beside that of a code such as 999,999,999, no row would seem to resist."""
+    """The change in η for a typical row. Beside the change for a code such as 999,999,999, all would seem to be 0."""
 
     def logs(chunk: Chunk) -> Array:
         sizes = np.abs(chunk.X.dense)

@@ -17,7 +17,7 @@ from robustlm.problems.separation import refuse_separation
 from robustlm.problems.steps import stepper_for
 
 MAX_ITER = 500
-SLIGHT = 1e-7  # in those units, what a first step may leave. In a large sample it spares half of the work
+SLIGHT = 1e-7  # the relative error that a first step may leave. In a large sample no second step is needed
 SETTLED = 0.3  # a step toward an infinite estimate moves some row's η by 1 or more
 
 # (residuals, the size below which they are noise) -> (share, the residuals' scale, for the tolerance)
@@ -52,7 +52,7 @@ def plain_fit(problem: Problem, max_iter: int = MAX_ITER, start: Array | None = 
 
 
 def plain_start(problem: Problem) -> Array:
-    """Near enough to the plain fit to know that it is finite, and to start a robust one."""
+    """Coefficients near enough to the plain fit to know that it is finite, and to start a robust one."""
     if problem.rough or (problem.family.linear and not problem.penalty):
         return problem.start
     return minimise(problem, MAX_ITER, SETTLED).coef
@@ -86,7 +86,7 @@ def minimise(
 
 
 def _within(problem: Problem, move: Array, limit: float) -> bool:
-    """The root mean square is known without a pass, and rules out most moves."""
+    """Whether no row's η moves as far as `limit`. The root mean square needs no pass, and rules out most moves."""
     if np.linalg.norm(problem.whiten(move)) > limit / 3:
         return False
     shaped = problem.family.shape(move)

@@ -25,7 +25,7 @@ class Step(NamedTuple):
     move: Array
     decrement: float  # moveᵀ H move, which falls as the iteration proceeds
     complete: bool = True  # whether every coefficient that should move took part
-    pull: Array | None = None  # H move
+    pull: Array | None = None  # H move, which is the score unless there is a penalty
     leftover: float = math.inf  # about what share of this move the later ones would add
 
 

@@ -59,7 +59,7 @@ def compared_options(methods: Any, base: Options, setting: Setting, cv: int | No
         options.check(setting)
         if options not in chosen.values():
             repeats = sum(other.method.name == method.name for other in chosen.values())
-            chosen[method.name + f" ({repeats + 1})" * bool(repeats)] = options
+            chosen[f"{method.name} ({repeats + 1})" if repeats else method.name] = options
     if not chosen:
         raise OptionError(f"methods is empty. Choose from {', '.join(METHODS)}.")
     return chosen

@@ -83,7 +83,7 @@ class Record:
 
     @cached_property
     def bounds(self) -> Bounds:
-        """Of the estimable coefficients."""
+        """The bounds of the estimable coefficients."""
         if self.facts.penalised:
             return NormalBounds(self.facts.params[self.facts.estimable], np.full(len(self.facts.estimable), np.nan))
         return self.saved.bounds if self.saved else self.fit.coefficient_bounds()
@@ -126,7 +126,7 @@ class Record:
 
     @cached_property
     def data_warnings(self) -> tuple[str, ...]:
-        """Given by the fit, and again in the summary. They name rows and values, so a file does not hold them."""
+        """The warnings that the fit gives and the summary repeats. They name rows, so a file does not hold them."""
         if self.training is None:
             return ()
         return (*extreme_predictors(self.design, self.fit), *runaway_total(self.design, self.fit))
@@ -158,7 +158,7 @@ class Record:
 
     @property
     def bounds_its_means(self) -> bool:
-        """A penalty biases them, and absorbed effects have no errors of their own."""
+        """Whether fitted means have bounds. A penalty biases them, and absorbed effects have no errors."""
         return not (self.facts.penalised or self.spec.absorbed)
 
     @cached_property
@@ -175,14 +175,14 @@ class Record:
 
     @cached_property
     def names(self) -> list[str]:
-        """Of the flat coefficients."""
+        """The names of the flat coefficients."""
         if not self.spec.family.per_class:
             return self.spec.names
         return [f"{each}: {name}" for each in self.spec.family.classes[1:] for name in self.spec.names]
 
     @property
     def index(self) -> pd.Index:
-        """Of the design's columns. It is a fresh view, since some table packages rename what they are given."""
+        """An index of the design's columns. It is a fresh view, since some table packages rename what they get."""
         return _index(tuple(self.spec.names)).view()
 
     @property

@@ -38,13 +38,10 @@ def kept_shares(record: Record) -> PerRow:
 def influence(record: Record, terms: Sequence[str]) -> PerRow:
     fit = record.fit.swept
     terms = [check_choice("term", term, record.names) for term in ([terms] if isinstance(terms, str) else terms)]
-    width = len(record.names)
-    contrasts = (
-        np.array([fit.problem.to_design(unit) for unit in np.eye(len(fit.estimate.coef))]).T
-        if terms
-        else np.zeros((width, len(fit.estimate.coef)))
-    )
-    contrasts = contrasts[[record.names.index(term) for term in terms]]
+    contrasts = np.zeros((0, len(fit.estimate.coef)))
+    if terms:
+        to_design = np.column_stack([fit.problem.to_design(unit) for unit in np.eye(len(fit.estimate.coef))])
+        contrasts = to_design[[record.names.index(term) for term in terms]]
     measure = replace(Influence.of(record.fit), whole_rows=record.spec.trials)
     columns = [*Measures._fields, *(f"pull[{term}]" for term in terms)]
     return record.design.per_row(fit.residuals(), lambda part: np.concatenate(measure(part, contrasts)), columns)

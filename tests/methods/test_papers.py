@@ -174,7 +174,11 @@ def test_block_methods_resist_a_wrong_covariate(method):
     df = mixed()
     df.loc[3, "x"] = 1e4
     with pytest.warns(robustlm.RobustlmWarning, match="'x' is extreme in row 3:"):
-        assert robustlm.fit("y ~ x", df, method=method).params["x"] == pytest.approx(1.8, abs=0.7)
+        res = robustlm.fit("y ~ x", df, method=method)
+    # The row is in the fit, and flattens least squares. So it is the median of the blocks that resists it.
+    assert res.nobs == len(df)
+    assert abs(robustlm.fit("y ~ x", df, method="ols").params["x"]) < 0.01
+    assert res.params["x"] == pytest.approx(1.8, abs=0.7)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -38,14 +38,14 @@ class BlockMethod(Method):
 
 
 class Blocks(NamedTuple):
-    """A dealer, and the rows as it expects them."""
+    """An assignment of rows to blocks, and the rows that it applies to."""
 
     dealer: Dealer
     rows: Rows
 
     @staticmethod
     def of(problem: Problem, k: int, default: DefaultFit) -> Blocks:
-        """A block without events would vote for 0, so every block gets what the default counts of each rare one."""
+        """A block without events would estimate 0, so every block gets a part of each rare event, once capped."""
         dealer = Dealer.of(problem.rows, k, problem.seed, problem.overview.clusters > 0)
         if (events := Events.of(problem)) is None:
             return Blocks(dealer, problem.rows)

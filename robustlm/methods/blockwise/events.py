@@ -28,7 +28,7 @@ class Events:
 
     @staticmethod
     def of(problem: Problem) -> Events | None:
-        """None if no response is usual, or all are."""
+        """The events, or None if no response value is repeated or all responses are equal."""
         usual, repeats = problem.usual
         if not 1 < repeats < problem.n:
             return None
@@ -40,7 +40,7 @@ class Events:
         return Events(usual, problem.n - repeats, problem.n, inverses)
 
     def rare(self, blocks: int, chunk: Chunk) -> Array:
-        """The positions of the events that are rare, and among too few like them to go round so many blocks."""
+        """The positions of the events that are rare, and have too few like them to give some to every block."""
         at = np.flatnonzero(chunk.y != self.usual)
         among_events, overall = np.full(len(at), 1 / self.count), np.full(len(at), 1 / self.rows)
         if self.inverse_grams is not None:

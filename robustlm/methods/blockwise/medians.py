@@ -1,4 +1,4 @@
-"""Medians of points that are not numbers."""
+"""Medians of points in a metric space, such as vectors of coefficients."""
 
 from __future__ import annotations
 

@@ -55,14 +55,14 @@ class LeastAbsolute(Method):
         rows = gather(problem.rows)
         y = rows.y_less_offset
         noise = max(1e-15 * float(np.median(np.abs(y))), 1e-100)
-        mass = filled(rows.case_weights, len(y))
-        coef, converged, steps = least_absolute(rows.X, y, mass, problem.start, noise, self.max_iter)
+        weights = filled(rows.case_weights, len(y))
+        coef, converged, steps = least_absolute(rows.X, y, weights, problem.start, noise, self.max_iter)
         # Every row pulls equally hard; one with the median residual counts as kept whole.
         typical = max(float(np.median(np.abs(y - rows.X.dot(coef)))), problem.noise(coef), noise)
         return Estimate(coef, converged, steps, partial(capped_share, cap=typical), scale=typical)
 
     def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> UsualRule:
-        """statsmodels' errors, with its Student quantile."""
+        """The standard errors are those of statsmodels, with its Student quantile."""
         density = _density_at_zero(problem, estimate)
         # The rows that the fit passes through have no sign, which matters only when they are summed by group.
         zero = 1e-5 * estimate.scale if problem.overview.clusters or problem.sample.groupings else -1.0
@@ -80,17 +80,19 @@ class _AbsoluteLoss(Loss):
 
 
 def _density_at_zero(problem: Problem, estimate: Estimate) -> float:
-    """Of the residuals: an Epanechnikov kernel at Hall and Sheather's bandwidth."""
+    """The residuals' density at 0, by an Epanechnikov kernel at Hall and Sheather's bandwidth."""
     n, parts = problem.n, residuals_at(problem.rows, problem.family, estimate.coef)
     low, high = quantiles(parts.map(lambda part: (part.residual, part.chunk.case_weights)), [0.25, 0.75], n)
-    residual, y, mass = collect(
+    residual, y, weights = collect(
         parts, lambda part: np.array([part.residual, part.chunk.y, filled(part.chunk.case_weights, len(part.residual))])
     )
-    y_sd = math.sqrt(mass @ (y - problem.overview.y_sum / n) ** 2 / n)
+    y_sd = math.sqrt(weights @ (y - problem.overview.y_sum / n) ** 2 / n)
     # Ties can fill the quartiles. The kernel must then reach toward the other values, or rounding looks significant.
-    tied = high - low < 1e-6 * math.sqrt(mass @ residual**2 / n) and mass @ (np.abs(residual) < 1e-6 * y_sd) > n / 2
-    spread = min(y_sd, math.sqrt(mass @ residual**2 / n) if tied else (high - low) / 1.34)
+    tied = (
+        high - low < 1e-6 * math.sqrt(weights @ residual**2 / n) and weights @ (np.abs(residual) < 1e-6 * y_sd) > n / 2
+    )
+    spread = min(y_sd, math.sqrt(weights @ residual**2 / n) if tied else (high - low) / 1.34)
     # The rule at the median is n^(-1/3) z^(2/3) (1.5 φ(0)²)^(1/3); on under 8 rows it would pass 1/2.
     reach = min((scipy.special.ndtri(0.975) ** 2 * 0.75 / math.pi / n) ** (1 / 3), 0.499)
     width = max(spread * 2 * scipy.special.ndtri(0.5 + reach), 1e-6 * estimate.scale)
-    return max(0.75 * mass @ (1 - np.minimum(np.abs(residual) / width, 1) ** 2), 0.75) / (n * width)
+    return max(0.75 * weights @ (1 - np.minimum(np.abs(residual) / width, 1) ** 2), 0.75) / (n * width)

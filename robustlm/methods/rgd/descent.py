@@ -21,7 +21,7 @@ from robustlm.problems.penalty import FLAT, Penalty
 
 @dataclass(frozen=True, kw_only=True)
 class DescentOptions:
-    """The knobs of the descent; `robustlm.RobustDescent` documents them."""
+    """The options of the descent, which `robustlm.RobustDescent` documents."""
 
     step: float | None = None
     gamma: float | None = None
@@ -107,7 +107,7 @@ def descend(objective: Objective, start: Array, options: DescentOptions, delta: 
     limit = _step_limit(options, per_step, len(start))
     random = per_step < objective.rows or (options.coordinates or len(start)) < len(start)
     start = projected(options, start)
-    stepper = _Stepper(objective, options, start, random)
+    stepper = _RobustSteps(objective, options, start, random)
     iteration, path = Iteration(start, lambda step: stepper.root @ step), [start]
     done, count = False, 0
     lengths: list[float] = []  # of the first step and the last
@@ -152,7 +152,7 @@ def numerical_hessian(gradients: Callable[[Array, Array | None], Array], coef: A
 
 def row_shares(objective: Objective, start: Array, coef: Array, options: DescentOptions, delta: float) -> Array:
     """The share of each row's gradient that survives truncation, averaged over its coordinates by size."""
-    found = _Stepper(objective, options, start, False).rows(coef, None, objective.counts)
+    found = _RobustSteps(objective, options, start, False).rows(coef, None, objective.counts)
     squares = holland_squares(found.rows, found.bounds, found.n, delta)
     sizes = squares.sum(axis=0)
     kept = (squares * kept_share(squares, delta)).sum(axis=0)
@@ -206,10 +206,10 @@ class _Gradients(NamedTuple):
     rows: Array
     n: float
     second_moments: Array
-    bounds: Array  # on those
+    bounds: Array  # the bounds on the second moments that set the truncation
 
 
-class _Stepper:
+class _RobustSteps:
     """Robust gradients, and the steps that follow from them."""
 
     def __init__(self, objective: Objective, options: DescentOptions, start: Array, random: bool) -> None:

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 Operator = Callable[[Array], Array]
 
 QUICK, PATIENT = 15, 20_000  # iterations before the reduced matrix is formed, and after
-MOST_PRODUCTS = 50  # for each row, that forming it may take
-MOST_OPERATIONS = 5e9  # of its banded factorisation
+MOST_PRODUCTS = 50  # the most products for each row that forming the reduced matrix may take
+MOST_OPERATIONS = 5e9  # the most operations that its banded factorisation may take
 # A constant can move between factors, so the matrix is singular, and rounding must not be chased along that direction.
 RIDGE = 1e-8  # in the preconditioner
 ROUNDED = 1e-14  # of the scores, below which what is left of them is noise
@@ -42,7 +42,7 @@ class Solution(NamedTuple):
 
 class Equations:
     def __init__(self, factors: Factors, weights: Array, slow: bool = False) -> None:
-        """`slow` says that conjugate gradients were so at other weights."""
+        """`slow` says that conjugate gradients were already found to be slow at other weights."""
         self.factors, self.weights, self.slow = factors, weights, slow
         self.totals = factors.sums(weights)
         self.inverse = np.divide(1, self.totals, out=np.zeros(factors.levels), where=self.totals > 0)
@@ -81,7 +81,7 @@ class Equations:
 
     @cached_property
     def _other_codes(self) -> list[Array]:
-        """As positions among the other factors' levels."""
+        """The codes of every factor but the largest, as positions among all their levels."""
         factors, largest = self.factors, self._largest
         starts = np.cumsum([0, *np.delete(factors.sizes, largest)]).tolist()
         codes = factors.codes[:largest] + factors.codes[largest + 1 :]
@@ -147,7 +147,7 @@ def _banded_inverse(matrix: csr_array, ridge: Array) -> Operator | None:
 def _conjugate_gradients(
     matrix: Operator, precondition: Operator, diagonal: Array, right: Array, done: Operator, most: int
 ) -> tuple[Array, bool]:
-    """For all columns at once, since a sparse product costs little more for several than for one."""
+    """Solve for all columns at once, since a sparse product costs little more for several than for one."""
     solution, direction = np.zeros((2, *right.shape))
     residual, last = right.copy(), np.full(right.shape[1], np.inf)
     moving = ~done(residual)

@@ -28,7 +28,7 @@ class Factors:
 
     @cached_property
     def codes(self) -> list[Array]:
-        """Each factor's, from 0."""
+        """Each factor's codes, counted from 0."""
         return [codes - start for codes, start in zip(self.groups.T, self.starts, strict=False)]
 
     @cached_property
@@ -51,7 +51,7 @@ class Factors:
 
     @cached_property
     def connections(self) -> list[Connection]:
-        """For each factor after the first, that with the earlier factor from which it splits into the most sets."""
+        """For each factor after the first, its connection with the earlier factor that gives the most separate sets."""
         pairs = [self._connection(*pair) for pair in combinations(range(len(self.sizes)), 2)]
         return [
             max((pair for pair in pairs if pair.later == later), key=lambda pair: pair.later_sets.max())
@@ -69,7 +69,7 @@ class Factors:
 
     @property
     def rank(self) -> int:
-        """Of D. It is exact for one or two factors, and with more it may be too high."""
+        """The rank of D. It is exact for one or two factors, and with more it may be too high."""
         return self.levels - sum(len(np.unique(pair.later_sets)) for pair in self.connections)
 
     def normalised(self, effects: Array) -> Array:
@@ -95,7 +95,7 @@ class Connection(NamedTuple):
 
 
 def row_effects(effects: Array, groups: Array) -> Array:
-    """D effects."""
+    """The sum of each row's effects, D α."""
     total = effects.take(groups[:, 0], axis=0)
     for codes in groups.T[1:]:
         total += effects.take(codes, axis=0)

@@ -63,7 +63,7 @@ class AbsorbedProblem(Problem):
         return np.append(self.basis.from_design(slopes), effects + self.loadings @ slopes)
 
     def effects(self, coef: Array) -> Array:
-        """Those that go with the design's own columns."""
+        """The effects that go with the design's own columns, and not with the demeaned ones."""
         return coef[self.slopes :] - self.loadings @ self.to_design(coef)
 
     def regression(self, values: Rows) -> Array:
@@ -152,10 +152,10 @@ def _regressed(rows: Rows, equations: Equations, means: Array, family: Family) -
     """The effects of each column and, under squared loss, of the response. Centring first saves their digits."""
 
     def weighted(chunk: Chunk) -> Array:
-        lines = np.empty((len(chunk.y), len(means) + family.linear))
-        lines[:, -1] = chunk.y_less_offset
-        np.subtract(chunk.X.to_dense().T, means, out=lines[:, : len(means)])
-        return lines if chunk.case_weights is None else lines * chunk.case_weights[:, None]
+        columns = np.empty((len(chunk.y), len(means) + family.linear))
+        columns[:, -1] = chunk.y_less_offset
+        np.subtract(chunk.X.to_dense().T, means, out=columns[:, : len(means)])
+        return columns if chunk.case_weights is None else columns * chunk.case_weights[:, None]
 
     assert isinstance(rows, MemoryRows)
     effects = equations.solve(np.concatenate(rows.map(weighted).chunks), EXACT).effects

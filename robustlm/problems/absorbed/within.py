@@ -20,7 +20,7 @@ ABSORBED = 1e-6  # of a column's standard deviation: with less than this left, t
 class WithinProblem(Problem):
     equations: Equations  # at the fit's own weights
     loadings: Array  # (levels, the design's columns)
-    effects: Array  # those that go with the design's own columns
+    effects: Array  # the effects that go with the design's own columns
     params: Array
     offset_rounding: float
 
@@ -49,7 +49,7 @@ def within(chunk: Chunk, loadings: Array) -> Matrix:
 
 
 def effects_leverage(per_weight: Array, groups: Array, weights: Array | None) -> Array:
-    """For each unit of a row's weight. The factors are taken to be balanced, so that 1 − leverage is a product."""
+    """The effects' leverage for each unit of a row's weight. It takes the factors to be balanced."""
     leverage = per_weight.take(groups[:, 0])
     for codes in groups.T[1:]:
         leverage += per_weight.take(codes) * (1 - times(leverage, weights))

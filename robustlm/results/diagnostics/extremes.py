@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,9 @@ from robustlm.numerics.rows import Chunk, MemoryRows, collect, filled, gather
 from robustlm.results.effects.subdesign import Subdesign, subdesign
 from robustlm.results.facts import row_text
 
-FAR = 4  # times as far from the median as any other value; at 3, one real regression in 25 would warn
+GAP = 4  # times as far from the median as any other value; at 3, one real regression in 25 would warn
 MATERIAL = 0.1  # a change of a tenth in a slope is the usual mark of confounding
-ROUNDING = 1e-3  # how far, in proportion, a total may be from the sum of its rounded entries
+ROUNDING = 1e-3  # how extreme, in proportion, a total may be from the sum of its rounded entries
 
 
 def extreme_predictors(design: Design, fit: Fit) -> list[str]:
@@ -31,50 +31,43 @@ def extreme_predictors(design: Design, fit: Fit) -> list[str]:
         return []
     if message := _total_row(design, fit):
         return [message]
-    if not (suspects := _suspects(design, fit)).any() and not _curved(design.spec):
+    if not (suspects := _suspects(design)).any() and not _curved(design.spec):
         return []
     return [message for name in design.spec.columns if (message := _variable(design, fit, name, suspects))]
 
 
 def _total_row(design: Design, fit: Fit) -> str | None:
-    """It lies near a line through the other rows, so it is named even if it moves no slope."""
+    """A total row lies near the regression line of the other rows, so it is named even if it moves no slope."""
     total, name = max(fit.problem.overview.range, key=abs), design.spec.response
     if abs(design.rows.reduce(lambda chunk: chunk.y.sum()) - 2 * total) >= ROUNDING * abs(total):
         return None
     y = collect(design.rows, lambda chunk: chunk.y)
-    if np.count_nonzero(far := FAR * np.abs(y) > abs(total)) > 1 or design.spec.family.classes:
+    if np.count_nonzero(extreme := GAP * np.abs(y) > abs(total)) > 1 or design.spec.family.classes:
         return None
-    remedy = _remedy(design, "y" if isinstance(design.spec, MatrixSpec) else name, y, far)
+    remedy = _remedy(design, "y" if isinstance(design.spec, MatrixSpec) else name, y, extreme)
     return (
-        f"The response {name!r} is extreme in {_rows(design, far)}: {total:.10g} is the sum of all the others, "
+        f"The response {name!r} is extreme in {_rows(design, extreme)}: {total:.10g} is the sum of all the others, "
         f"as in a spreadsheet's total row. {remedy}"
     )
 
 
-def _lines(chunk: Chunk, rows: slice | Array) -> Array:
-    """The dense columns and then the offset, as the overview has them."""
-    offset = np.zeros(len(chunk.y[rows])) if chunk.offset is None else chunk.offset[rows]
-    return np.concatenate([chunk.X.dense[:, rows], offset[None]])
+def _columns(chunk: Chunk) -> list[Array]:
+    """The dense columns, and then the offset."""
+    return [*chunk.X.dense, filled(chunk.offset, len(chunk.y))]
 
 
-def _suspects(design: Design, fit: Fit) -> Array:
-    """A cheap first look: the lines that show a gap among their two ends and a few hundred rows of each chunk."""
-    overview = fit.problem.overview
-    sample = collect(design.rows, lambda chunk: _lines(chunk, slice(None, None, len(chunk.y) // 500 + 1)))
-    sample = np.concatenate([sample, overview.least[:, None], overview.greatest[:, None]], axis=1)
-    if not (suspects := _has_gap(sample)).any():
-        return suspects
+def _suspects(design: Design) -> Array:
+    """A cheap first look: which columns show a gap among a few hundred rows of each chunk and its most extreme ones."""
 
-    def ends(chunk: Chunk) -> Array:  # a long tail that the sample missed is no gap
-        lines = chunk.X.dense[suspects[:-1]]
-        return _lines(chunk, np.append(lines.argmin(axis=1), lines.argmax(axis=1)))
+    def sampled(chunk: Chunk) -> Array:
+        columns, n = _columns(chunk), len(chunk.y)
+        ends = [end for column in columns for end in (column.argmin(), column.argmax())]
+        rows = np.union1d(np.arange(0, n, n // 500 + 1), ends)
+        return np.array([column[rows] for column in columns])
 
-    return _has_gap(np.hstack([sample, collect(design.rows, ends)]))
-
-
-def _has_gap(lines: Array) -> Array:
-    middle = lines.shape[1] // 2
-    distances = np.abs(lines - np.partition(lines, middle)[:, middle, None])
+    sample = collect(design.rows, sampled)
+    middle = sample.shape[1] // 2
+    distances = np.abs(sample - np.partition(sample, middle)[:, middle, None])
     return np.logical_or.reduce(_before_gap(np.sort(distances)[:, middle:]), axis=1)
 
 
@@ -87,7 +80,7 @@ def _curved(spec: Spec) -> set[str]:
 
 
 def _before_gap(distances: Array) -> Array:
-    return (distances[..., 1:] > FAR * distances[..., :-1]) & (distances[..., :-1] > 0)
+    return (distances[..., 1:] > GAP * distances[..., :-1]) & (distances[..., :-1] > 0)
 
 
 def _extreme(values: Array) -> Array:
@@ -111,28 +104,28 @@ def _variable(design: Design, fit: Fit, name: str, suspects: Array) -> str | Non
     curved = name in _curved(design.spec)
     if not (curved or own.any()) or (column := _column(design, name)).dtype.kind not in "iuf":
         return None
-    if not (far := _extreme(values := as_floats(column))).any():
+    if not (extreme := _extreme(values := as_floats(column))).any():
         return None
     # A value that the user's own transform makes ordinary, as a logarithm may, is no concern.
     rows = gather(design.rows)
-    if not curved and not any((far & _extreme(line)).any() for line in _lines(rows, slice(None))[own]):
+    if not curved and not any((extreme & _extreme(each)).any() for each in compress(_columns(rows), own)):
         return None
     try:
-        other = fit.on(MemoryRows(rows.take(np.flatnonzero(~far)).split()))
+        other = fit.on(MemoryRows(rows.take(np.flatnonzero(~extreme)).split()))
         # The plain fits decide. A cap can hold one row's pull on the estimate, but the row still opens the bounds.
         options = replace(fit.options, method=METHODS["ols"], balance=False, noise_sd=None)
         plain, other_plain = fit.with_method(options), other.with_method(options)
     except RobustlmError:
         slopes = "The model cannot be fitted without them. "
     else:
-        if not _moves(rows, part, far, plain, other_plain, in_offset):
+        if not _moves(rows, part, extreme, plain, other_plain, in_offset):
             return None
-        slopes = _slopes(design, part, name, far, (fit, plain, other))
-    shown = _first([f"{value:.10g}" for value in np.unique(values[far])])
+        slopes = _slopes(design, part, name, extreme, (fit, plain, other))
+    shown = _first([f"{value:.10g}" for value in np.unique(values[extreme])])
     return (
-        f"The variable {name!r} is extreme in {_rows(design, far)}: it is {shown} there, and from "
-        f"{np.nanmin(values[~far]):.6g} to {np.nanmax(values[~far]):.6g} elsewhere. "
-        f"{slopes}{_remedy(design, _code(design, name), values, far)}"
+        f"The variable {name!r} is extreme in {_rows(design, extreme)}: it is {shown} there, and from "
+        f"{np.nanmin(values[~extreme]):.6g} to {np.nanmax(values[~extreme]):.6g} elsewhere. "
+        f"{slopes}{_remedy(design, _code(design, name), values, extreme)}"
     )
 
 
@@ -146,23 +139,23 @@ def _column(design: Design, name: str) -> pd.Series:
     return normalise(column if design.positions is None else column.take(design.positions))
 
 
-def _moves(rows: Chunk, part: Subdesign, far: Array, fit: Fit, other: Fit, in_offset: bool) -> bool:
+def _moves(rows: Chunk, part: Subdesign, extreme: Array, fit: Fit, other: Fit, in_offset: bool) -> bool:
     """Whether the variable's part of the linear predictor changes materially. For a plain term, that is its slope."""
     own = np.isin(np.arange(rows.X.width), part.positions)
     params, change = (each.reshape(-1, len(own)) for each in (fit.params, fit.params - other.params))
     if in_offset:  # it has no slope of its own, so it pulls on all the others
-        return bool(np.sqrt(np.mean(rows.X.dot(change) ** 2)) > MATERIAL * filled(rows.offset, len(far)).std())
+        return bool(np.sqrt(np.mean(rows.X.dot(change) ** 2)) > MATERIAL * filled(rows.offset, len(extreme)).std())
     # Where the model gives the extreme rows a coefficient of their own, only the other rows can tell.
-    X = rows.X if len(other.estimable) == len(fit.estimable) else rows.X.take(np.flatnonzero(~far))
+    X = rows.X if len(other.estimable) == len(fit.estimable) else rows.X.take(np.flatnonzero(~extreme))
     return bool((X.dot(change * own).std(axis=1) > MATERIAL * X.dot(params * own).std(axis=1)).any())
 
 
-def _slopes(design: Design, part: Subdesign, name: str, far: Array, fits: tuple[Fit, Fit, Fit]) -> str:
+def _slopes(design: Design, part: Subdesign, name: str, extreme: Array, fits: tuple[Fit, Fit, Fit]) -> str:
     """The average slope of the linear predictor over the other rows, from a small step toward their mean."""
     if design.spec.family.per_class or not len(part.positions):
         return ""
     try:
-        table = pd.DataFrame({each: _column(design, each).array for each in part.reads}).iloc[np.flatnonzero(~far)]
+        table = pd.DataFrame({each: _column(design, each).array for each in part.reads}).iloc[np.flatnonzero(~extreme)]
         x = as_floats(table[name])
         step = np.where(x > np.nanmean(x), -1e-6, 1e-6) * np.nanstd(x)
         before, after = (part.spec.new_rows(table.assign(**{name: each})) for each in (x, x + step))
@@ -179,8 +172,8 @@ def _first(items: list[str], shown: int = 5) -> str:
     return ", ".join(items[:shown]) + (f" and {len(items) - shown:,} more" if len(items) > shown else "")
 
 
-def _rows(design: Design, far: Array) -> str:
-    labels = collect(design.rows, lambda chunk: chunk.labels)[far]
+def _rows(design: Design, extreme: Array) -> str:
+    labels = collect(design.rows, lambda chunk: chunk.labels)[extreme]
     names = [row_text(name) for name in design.frame.index[labels]]
     return f"{'row' if len(names) == 1 else 'rows'} {_first(names)}"
 
@@ -192,9 +185,12 @@ def _code(design: Design, name: str) -> str:
     return column_factor(name).label
 
 
-def _remedy(design: Design, code: str, values: Array, far: Array) -> str:
-    least, greatest = np.nanmin(values[~far]), np.nanmax(values[~far])
-    tests = [f"{code} {sign} {limit}" for sign, limit in _limits(values[far], least, greatest)]
+def _remedy(design: Design, code: str, values: Array, extreme: Array) -> str:
+    least, greatest, tests = np.nanmin(values[~extreme]), np.nanmax(values[~extreme]), []
+    for sign, inner, beyond in ((">", least, values[values < least]), ("<", greatest, values[values > greatest])):
+        if len(beyond):  # the limit is a round number near the middle of the gap
+            half = (beyond[np.abs(beyond - inner).argmin()] - inner) / 2
+            tests.append(f"{code} {sign} {round(inner + half, -int(np.floor(np.log10(abs(half))))):.16g}")
     condition = tests[0] if len(tests) == 1 else " & ".join(f"({test})" for test in tests)
     if np.isnan(values).any():  # the formula fills these gaps
         condition = f"({condition}) | {code}.isna()"
@@ -203,14 +199,3 @@ def _remedy(design: Design, code: str, values: Array, far: Array) -> str:
     option = f"subset={condition}" if isinstance(design.spec, MatrixSpec) else f"subset={condition!r}"
     also = "" if earlier is None or isinstance(earlier, str) else ", on the rows that your mask chose"
     return f"Nothing was changed. If this is a mistake, correct it, or leave it out with {option}{also}."
-
-
-def _limits(extremes: Array, least: float, greatest: float) -> Iterator[tuple[str, str]]:
-    """On each side that has extreme values, a round number in the gap."""
-    for sign, inner, beyond in (
-        (">", least, extremes[extremes < least]),
-        ("<", greatest, extremes[extremes > greatest]),
-    ):
-        if len(beyond):
-            half = (beyond[np.abs(beyond - inner).argmin()] - inner) / 2
-            yield sign, f"{round(inner + half, -int(np.floor(np.log10(abs(half))))):.16g}"
