@@ -21,7 +21,7 @@ SELF_SUFFICIENT = 100  # a contrast that so many units inform borrows none of th
 TAIL = 0.5  # the tail starts at this share of the cap
 LEAN = 0.8  # a bound leans by t times this share of the tail's load
 FREEDOM = 3  # degrees of freedom for each unit that informs a contrast
-SLIGHT = 1e-3  # a leverage or a loss of curvature below this makes no difference
+NEGLIGIBLE = 1e-3  # a leverage or a loss of curvature below this makes no difference
 LOAD_GRID = np.geomspace(2**-10, 1, 41)  # the caps at which the loads are found, as shares of the top cap
 
 
@@ -168,7 +168,7 @@ class Fit:
 
         # 4. The bounds need the two fits' covariances, and what the tail adds to the coefficients.
         _, score, info, _ = model.at(self.adjusted, self.coef)
-        self.curvature = info * np.minimum(self.kept**2 + SLIGHT, 1)
+        self.curvature = info * np.minimum(self.kept**2 + NEGLIGIBLE, 1)
         changes = model.left_out(score, self.curvature, clusters)
         self.covariance, self.units = changes.T @ changes, len(changes)
         self.inverse, self.dispersion = np.linalg.inv(model.gram(self.curvature)), np.mean(w * score**2 / info)
@@ -196,7 +196,8 @@ class Fit:
             parts, hats = np.bincount(codes, parts), np.minimum(norms, 1)
         # Past the point where nothing is borrowed, a lower limit that needs no pass over the rows will do.
         return max(
-            min(parts.sum() ** 2 / (parts @ parts), SELF_SUFFICIENT), parts.sum() / (parts @ np.maximum(hats, SLIGHT))
+            min(parts.sum() ** 2 / (parts @ parts), SELF_SUFFICIENT),
+            parts.sum() / (parts @ np.maximum(hats, NEGLIGIBLE)),
         )
 
     def degrees_of_freedom(self, informing):

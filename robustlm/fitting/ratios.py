@@ -49,18 +49,20 @@ class RatioBounds(Bounds):
         return RatioBounds(estimate, test(estimate).se * (1 + np.abs(estimate)) / quotient.bottom.value, null, test)
 
     def pvalues(self, null: Array | float = 0.0) -> Array:
+        """Against the ratio `null`."""
         return self.test(np.broadcast_to(null, self.estimate.shape)).pvalues()
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
         at_null = self.test(np.full(len(self.estimate), self.null))
         t = quantile(at_null.df, alpha)
-        ends = np.array([self._end(side, t) for side in (-1, 1)])
-        # The ratios that pass need not form one stretch. The end nearer the null is made to agree with the null's test.
-        rejected, beyond = np.abs(at_null.statistic()) > t, np.sign(self.null - self.estimate) == [[-1], [1]]
-        short = (ends - self.null) * [[-1], [1]] < 0
-        ends = np.where(beyond & (short != rejected), np.nextafter(self.null, self.estimate), ends)
-        lower, upper = np.where(beyond & short & ~rejected, self.null, ends)
+        lower, upper = (self._agreeing(self._end(side, t), side, np.abs(at_null.statistic()) > t) for side in (-1, 1))
         return lower, upper
+
+    def _agreeing(self, end: Array, side: int, rejected: Array) -> Array:
+        """The ratios that pass need not form one stretch, so an end is made to agree with the test of the null."""
+        null_on_this_side, holds_null = side * (self.null - self.estimate) > 0, side * (end - self.null) >= 0
+        end = np.where(null_on_this_side & holds_null & rejected, np.nextafter(self.null, self.estimate), end)
+        return np.where(null_on_this_side & ~holds_null & ~rejected, self.null, end)
 
     def _end(self, side: int, t: Array) -> Array:
         def excess(distance: Array) -> Array:

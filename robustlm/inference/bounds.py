@@ -54,7 +54,7 @@ class NormalBounds(Bounds):
         return ratio(self.estimate - null, self.se)
 
     def pvalues(self, null: Array | float = 0.0) -> Array:
-        return tail(self.statistic(null), self.df)
+        return two_sided_p(self.statistic(null), self.df)
 
 
 def normal_deviate(pvalues: Array) -> Array:
@@ -67,7 +67,7 @@ def quantile(df: Array | float, alpha: float) -> Array:
     return -scipy.special.ndtri(alpha / 2) if np.isinf(df).all() else -scipy.special.stdtrit(df, alpha / 2)
 
 
-def tail(t: Array, df: Array | float, dimensions: int = 1) -> Array:
+def two_sided_p(t: Array, df: Array | float, dimensions: int = 1) -> Array:
     """The chance that so many Student deviates with a common scale have a length beyond |t|."""
     if np.isinf(df).all():
         return scipy.special.chdtrc(dimensions, t * t)

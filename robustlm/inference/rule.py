@@ -39,7 +39,7 @@ class Rule(ABC):
     units: float  # how many independent rows or clusters there are
     df: float  # the most degrees of freedom that Student's quantile has
     dependent: bool  # whether the units are groups of rows
-    n_unseen: int  # how many directions rest on a single unit, which fits itself there
+    n_self_fitted: int  # how many directions rest on a single unit, which fits itself there
 
     @abstractmethod
     def bounds(self, estimand: Tangent, plain: Tangent | None = None) -> Bounds:
@@ -76,7 +76,7 @@ class Rule(ABC):
         added = (*self.linear_parts, *self._covariances)
         parts: dict[str, Any] = {name: getattr(self, name) + getattr(other, name) for name in added}
         parts |= {name: np.vstack([getattr(self, name), getattr(other, name)]) for name in self.quadratic_parts}
-        return replace(self, n_unseen=max(self.n_unseen, other.n_unseen), **parts)
+        return replace(self, n_self_fitted=max(self.n_self_fitted, other.n_self_fitted), **parts)
 
     def without_rows(self) -> Self:
         """The rule as it is saved, or sent to workers."""

@@ -14,7 +14,8 @@ from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import times
 
 SELF_FITTED = 1 - 1e-8  # past this leverage a unit fits itself, and has no residual to learn from
-SLIGHT, NEGLIGIBLE = 0.005, 1e-6  # a leverage below which a series is summed, and the term at which that series ends
+SERIES_LEVERAGE = 0.005  # below this leverage, a series is summed in place of solving a system for each cluster
+PRECISION = 1e-6  # the relative error that a shortcut may leave in a unit's change
 
 
 class Units(NamedTuple):
@@ -25,7 +26,7 @@ class Units(NamedTuple):
     copies: Array | None  # how often each term is repeated within its unit
     leverage: Array  # at least the greatest eigenvalue of each unit's hat matrix, where it does not fit itself
     left_out: UnitScores
-    unseen: Array  # the whitened directions in which a unit fits itself, one to a row
+    self_fitted: Array  # the whitened directions in which a unit fits itself, one to a row
     centred: Array | None = None  # each unit's sum of Pearson residuals, where those are centred within strata
 
     @property
@@ -64,12 +65,14 @@ class LeaveOut:
         if terms.per_row > 1:
             return self._groups(terms, 1, chunk.counts, None)
         leverage = times(self._reach(terms), curvature)
-        free, unseen = 1 - leverage, self.root[:0]
+        free, self_fitted = 1 - leverage, self.root[:0]
         if free.min() < 1 - SELF_FITTED:
             fitted = np.flatnonzero(free < 1 - SELF_FITTED)
-            unseen = X.take(fitted).dot(self.whitener.T).T
-            unseen, free[fitted] = unseen / np.linalg.norm(unseen, axis=1, keepdims=True), np.inf
-        return Units(terms, 1, None, leverage, UnitScores(X, terms.scores / free, chunk.counts, chunk.labels), unseen)
+            self_fitted = X.take(fitted).dot(self.whitener.T).T
+            self_fitted, free[fitted] = self_fitted / np.linalg.norm(self_fitted, axis=1, keepdims=True), np.inf
+        return Units(
+            terms, 1, None, leverage, UnitScores(X, terms.scores / free, chunk.counts, chunk.labels), self_fitted
+        )
 
     def _reach(self, terms: ScoreTerms) -> Array:
         """xᵀH⁻¹x. In a large sample, the known leverage is as good as exact for nearly all rows."""
@@ -77,7 +80,7 @@ class LeaveOut:
         if known is None or math.isinf(self.excess):
             return terms.X.quadratic(inverse)
         reach = known
-        if (inexact := np.flatnonzero(times(known, terms.curvature) * self.excess > NEGLIGIBLE)).size:
+        if (inexact := np.flatnonzero(times(known, terms.curvature) * self.excess > PRECISION)).size:
             reach = known.copy()
             reach[inexact] = terms.X.take(inexact).quadratic(inverse)
         return reach
@@ -94,37 +97,37 @@ class LeaveOut:
         scores = np.einsum("pgi,gi->pg", Z, times(terms.scores, copies).reshape(-1, size))
         if (curvature := times(terms.curvature, copies)) is not None:
             Z *= np.sqrt(curvature).reshape(-1, size)
-        leverage, unseen = np.einsum("pgi,pgi->g", Z, Z), self.root[:0]
-        if leverage.max() < SLIGHT:
+        leverage, self_fitted = np.einsum("pgi,pgi->g", Z, Z), self.root[:0]
+        if leverage.max() < SERIES_LEVERAGE:
             changes = _by_series(Z, scores, leverage.max())
         else:
-            changes, leverage, unseen = _by_solving(np.moveaxis(Z, 0, -1), scores.T[..., None])
+            changes, leverage, self_fitted = _by_solving(np.moveaxis(Z, 0, -1), scores.T[..., None])
         ones, first_rows = np.ones(len(leverage)), None if labels is None else labels[::rows]
         left_out = UnitScores(Matrix(self.root.T @ changes), ones, counts, first_rows)
-        return Units(terms, size, copies, leverage, left_out, unseen)
+        return Units(terms, size, copies, leverage, left_out, self_fitted)
 
 
 def _by_series(Z: Array, scores: Array, leverage: float) -> Array:
     """s + ZᵀZ s + (ZᵀZ)² s + ..., where no group has much leverage. Many tiny systems would be slow to solve."""
     term, changes = scores, scores.copy()
-    for _ in range(math.floor(math.log(NEGLIGIBLE) / math.log(max(leverage, NEGLIGIBLE)))):
+    for _ in range(math.floor(math.log(PRECISION) / math.log(max(leverage, PRECISION)))):
         term = np.einsum("pgi,gi->pg", Z, np.einsum("pgi,pg->gi", Z, term))
         changes += term
     return changes
 
 
 def _by_solving(Z: Array, scores: Array) -> tuple[Array, Array, Array]:
-    """Through the smaller of ZZᵀ and ZᵀZ. Also gives the `leverage` and the `unseen` directions of `Units`."""
+    """Through the smaller of ZZᵀ and ZᵀZ. Also gives the `leverage` and the `self_fitted` directions of `Units`."""
     Zt = Z.swapaxes(1, 2)
     if Z.shape[1] <= Z.shape[2]:
         hats = Z @ Zt
-        more, owners, unseen = _resolve(hats, Z @ scores)
-        more, unseen = Zt @ more, np.einsum("aij,aj->ai", Zt[owners], unseen)
+        more, owners, self_fitted = _resolve(hats, Z @ scores)
+        more, self_fitted = Zt @ more, np.einsum("aij,aj->ai", Zt[owners], self_fitted)
     else:
         hats = Zt @ Z
-        more, owners, unseen = _resolve(hats, hats @ scores)
+        more, owners, self_fitted = _resolve(hats, hats @ scores)
     squared_eigenvalues = np.einsum("gij,gij->g", hats, hats) - np.bincount(owners, minlength=len(hats))
-    return (scores + more)[..., 0].T, np.sqrt(squared_eigenvalues.clip(0, 1)), unseen
+    return (scores + more)[..., 0].T, np.sqrt(squared_eigenvalues.clip(0, 1)), self_fitted
 
 
 def _resolve(hats: Array, right: Array) -> tuple[Array, Array, Array]:

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from robustlm.errors import counted, warn
-from robustlm.inference.bounds import NormalBounds, tail
+from robustlm.inference.bounds import NormalBounds, two_sided_p
 from robustlm.inference.covariance import SIGNS, Covariance, squared_lengths
 from robustlm.inference.dependence import dependence_of
 from robustlm.inference.dependence.independent import plain_scores
@@ -55,7 +55,7 @@ class UsualRule(Rule):
     def chi_squared(self, uncorrelated: Tangent) -> tuple[float, float]:
         """Wald's test."""
         t = self.bounds(uncorrelated).statistic()
-        return float(t @ t), float(tail(np.sqrt(t @ t), self.df, len(t)))
+        return float(t @ t), float(two_sided_p(np.sqrt(t @ t), self.df, len(t)))
 
     def can_test(self, contrasts: Array) -> bool:
         if not self.dependent:
@@ -93,6 +93,6 @@ def usual_rule(sandwich: Sandwich, model: ModelBased | None = None, df: float = 
         units=dependence.count,
         df=usual_df if dependence.dependent else min(df, usual_df),
         dependent=dependence.dependent,
-        n_unseen=len(covariance.extra),
+        n_self_fitted=len(covariance.extra),
         by_rows=by_rows,
     ).without_negative_variances()

@@ -96,7 +96,7 @@ class Record:
         return self.saved.rule if self.saved and self.saved.rule else self.fit.rule.without_rows()
 
     @property
-    def exact_rule(self) -> Rule:
+    def rule_with_rows(self) -> Rule:
         """While the rows are at hand, the rule can count exactly how many units inform a contrast."""
         return self.rule if self.training is None else self.fit.rule
 

@@ -66,8 +66,6 @@ ATTRIBUTES: dict[type, dict[str, str]] = {
         "block_estimates": "offsets",
         "block_precisions": "precisions",
     },
-    UsualRule: {"unseen_directions": "n_unseen"},
-    DeltaRule: {"unseen_directions": "n_unseen"},
     FixedEffects: {"within_r_squared": "within_rsquared"},
 }
 

@@ -143,11 +143,11 @@ def _rule(p: int) -> Kinds:
         "units": number(1),
         "df": DF,
         "dependent": bool,
-        "unseen_directions": COUNT,
+        "n_self_fitted": COUNT,
     }
     estimated = {
         **dict.fromkeys(["to_centre", "to_plain", "tail"], vector),
-        **dict.fromkeys(["pooled", "unseen", "leveraged"], root),
+        **dict.fromkeys(["pooled", "self_fitted", "leveraged"], root),
         "centre_covariance": Maybe(covariance),
         "plain_covariance": covariance,
     }

@@ -65,10 +65,10 @@ class Independent(Dependence):
         if not self.problem.family.linear or type(sandwich.loss) is not Loss:
             return UsualErrors("sandwich", [plain_scores(sandwich)])
         (units,) = self.units(sandwich)
-        squares, unseen = units.reduce(_squares_and_unseen)
-        unseen = np.concatenate(unseen)
-        pooled = math.sqrt(squares / max(self.count - len(unseen), 1))  # stands in where a row fits itself
-        return UsualErrors("HC3", [units.map(lambda each: each.left_out)], extra=pooled * unseen @ sandwich.axes)
+        squares, self_fitted = units.reduce(_squares_and_self_fitted)
+        self_fitted = np.concatenate(self_fitted)
+        pooled = math.sqrt(squares / max(self.count - len(self_fitted), 1))  # stands in where a row fits itself
+        return UsualErrors("HC3", [units.map(lambda each: each.left_out)], extra=pooled * self_fitted @ sandwich.axes)
 
 
 def plain_scores(sandwich: Sandwich, factor: float = 1.0) -> Rows:
@@ -83,9 +83,9 @@ def _row_scores(factor: float, terms: ScoreTerms) -> UnitScores:
     return UnitScores(Matrix(scores), np.full(scores.shape[1], factor), terms.chunk.counts)
 
 
-def _squares_and_unseen(units: Units) -> tuple[float, list[Array]]:
+def _squares_and_self_fitted(units: Units) -> tuple[float, list[Array]]:
     errors = units.left_out.errors
-    return total(errors**2 / filled(units.terms.information, len(errors)), units.repeats), [units.unseen]
+    return total(errors**2 / filled(units.terms.information, len(errors)), units.repeats), [units.self_fitted]
 
 
 def _terms(sandwich: Sandwich, rows: Rows) -> Rows:

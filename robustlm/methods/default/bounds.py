@@ -1,5 +1,7 @@
 """Estimated δ-bounds: the union of the robust fit's interval and the plain fit's, leaning toward a skewed tail.
 
+δ is the chance that a bound fails; these bounds have nothing to do with the delta method.
+
 For the end on side s = ±1, with t the quantile of Student's distribution:
 
     gap      = s · (plain − centre)
@@ -7,7 +9,8 @@ For the end on side s = ±1, with t the quantile of Student's distribution:
     reach    = max(t · se, gap + t · plain_se) + LEAN · t · max(s · tail, 0)
 
 Extreme responses that pull the plain fit away from an end make up gap² of its variance. Taking that off keeps them
-from widening the end opposite to them.
+from widening the end opposite to them. For a curved estimand, such as a mean under the log link, the plain variance
+is that of a tangent, so the gap that is taken off is first multiplied by `curving` to put it on the tangent's scale.
 """
 
 from __future__ import annotations
@@ -17,7 +20,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from robustlm.inference.bounds import Bounds, quantile, ratio, tail
+from robustlm.inference.bounds import Bounds, quantile, ratio, two_sided_p
 from robustlm.methods.default.constants import LEAN
 from robustlm.numerics.matrix import Array
 
@@ -34,7 +37,7 @@ class DeltaBounds(Bounds):
     plain_se: Array
     tail: Array
     df: Array
-    curving: Array | float = 1.0  # the gap as the tangent at the plain fit has it, over the gap itself
+    curving: Array | float = 1.0  # it is 1 for a linear contrast
 
     def reaches(self, side: Array | float, t: Array) -> tuple[Array, Array]:
         """How far the robust fit's interval and the plain fit's each reach from the centre."""
@@ -54,7 +57,7 @@ class DeltaBounds(Bounds):
         return np.where(side * (null - self.estimate) <= 0, 0.0, -side * np.maximum(t, 0)) + 0.0
 
     def pvalues(self, null: Array | float = 0.0) -> Array:
-        return tail(self.statistic(null), self.df)
+        return two_sided_p(self.statistic(null), self.df)
 
     def _toward(self, side: Array | float) -> tuple[Array, Array, Array]:
         gap = side * (self.plain - self.centre)

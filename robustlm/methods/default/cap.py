@@ -28,7 +28,8 @@ LEAST_SCALE = 1e-150  # an exact fit has a scale of 0, which could not be divide
 def rows_to_cap(problem: Problem, columns: int) -> float:
     """About so many rows are capped, however many there are.
 
-    An event is a response other than the most common one. Very uneven weights also leave few effective events.
+    Many responses may be tied at 0, at the least value or at the greatest. The rows outside the largest of those ties
+    are the events. Very uneven weights also leave few effective events.
     """
     events = min(problem.n - problem.usual.repeats, problem.overview.effective)
     wanted = 1 + ROWS_PER_SLOPE * min(columns - 1, MOST_SLOPES) - math.log(problem.delta)
@@ -58,7 +59,7 @@ class Cap:
 
 
 def capped_fit(problem: Problem, start: Array, threshold: float, max_iter: int) -> Estimate:
-    """The estimate's `share` is its `Cap`."""
+    """The scale is tuned again at every step. The result's `share` is the last `Cap`, a function of the residuals."""
     rows = rows_to_cap(problem, problem.width)
 
     def tune(residuals: Rows, noise: float) -> tuple[Cap, float]:
@@ -78,4 +79,5 @@ def _squared_pulls(scores: Array, part: Residuals) -> Array:
 
 
 def _largest_pulls(part: Residuals, rows: float) -> Squares:
+    """Scores of both signs set the level, since it measures the spread of the noise."""
     return Squares.of(_squared_pulls(weighted_scores(part), part), part.chunk.counts, rows)

@@ -1,8 +1,12 @@
 """Step 2: share most of what was capped among all rows, as an insurer loads for large claims.
 
-The excess E(c) is what a cap of c would take from the scores of all rows, beyond what a gentler top cap takes. Each
-row gets its portion of E at its own cap. So a small group, whose cap is low, gets back what a group of its size loses
-on average. One more amount, shared in the same portions, makes the loads add up to what the top cap would keep.
+Let the excess E(c) be what a cap of c would take from the scores of all rows, beyond what a gentler top cap takes. Then
+
+    load = portion · (E(the row's own cap) + remainder) / Σ portion.
+
+So a small group, whose cap is low, gets back what a group of its size loses on average. The remainder makes the loads
+add up to what the top cap would keep beyond the rows' own caps. Under the log link a load is never negative, and in
+the rare case that this limit binds the loads add up to a little more.
 """
 
 from __future__ import annotations
@@ -85,11 +89,11 @@ def load(problem: Problem, capped: Estimate, threshold: float) -> tuple[Rows, To
     rows = residuals_at(problem.leveraged, problem.family, capped.coef).map(partial(_capped, cap))
     top = _top_cap(problem, rows, capped.coef, threshold)
     rows = rows.map(partial(_portioned, cap, top, _relative_noise(problem, rows)))
-    histogram, restored, portions = rows.reduce(partial(_sums, top))
+    histogram, to_share, portions = rows.reduce(partial(_sums, top))
     excess = top.height * (_excess_of_sizes(problem.delta) @ histogram) / portions
     rows = rows.map(partial(_with_excess, excess))
     loaded = rows.reduce(lambda each: total(each.portion * each.excess, each.part.chunk.case_weights))
-    return rows.map(partial(_adjusted, problem.family, (restored - loaded) / portions)), top
+    return rows.map(partial(_adjusted, problem.family, (to_share - loaded) / portions)), top
 
 
 def _capped(cap: Cap, part: Residuals) -> _Capped:
@@ -99,8 +103,8 @@ def _capped(cap: Cap, part: Residuals) -> _Capped:
 def _top_cap(problem: Problem, rows: Rows, coef: Array, threshold: float) -> TopCap:
     count = rows_to_cap(problem, 1)
     largest = rows.reduce(lambda each: Squares.of(weighted_scores(each.part) ** 2, each.part.chunk.counts, count))
-    noise = problem.noise(coef) if problem.family.linear else 0.0
-    return TopCap(problem.family, problem.delta, max(TOP_CAP * threshold * largest.level(), noise, LEAST_SCALE))
+    rounding = problem.noise(coef) if problem.family.linear else 0.0
+    return TopCap(problem.family, problem.delta, max(TOP_CAP * threshold * largest.level(), rounding, LEAST_SCALE))
 
 
 def _relative_noise(problem: Problem, rows: Rows) -> Array | None:
@@ -127,11 +131,11 @@ def _portioned(cap: Cap, top: TopCap, noise: Array | None, rows: _Capped) -> _Po
 
 
 def _sums(top: TopCap, rows: _Portioned) -> tuple[Array, float, float]:
-    """The histogram of the scores, what the top cap would keep of them, and the sum of the portions."""
+    """The histogram of the scores, what the loads must add up to, and the sum of the portions."""
     part, scores = rows.part, weighted_scores(rows.part)
     histogram = _histogram(heavy_side(scores, top.family) / top.height, part.chunk.counts)
-    restored = total((top.share(part, rows.kept) - rows.kept) * scores, part.chunk.counts)
-    return histogram, restored, total(rows.portion, part.chunk.case_weights)
+    to_share = total((top.share(part, rows.kept) - rows.kept) * scores, part.chunk.counts)
+    return histogram, to_share, total(rows.portion, part.chunk.case_weights)
 
 
 def _with_excess(excess: Array, rows: _Portioned) -> _Loaded:

@@ -25,7 +25,7 @@ from robustlm.problems.solver import MAX_ITER, Estimate, plain_fit
 
 # A row's leverage, or the curvature that its cap takes, makes no difference below this. In a large sample that spares
 # a sum over nearly all rows. It also keeps the Hessian invertible if every row of a level is capped to nothing.
-SLIGHT = 1e-3
+NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class CappedLoss(Loss):
 
 
 def _responsiveness(kept: Array) -> Array:
-    return np.minimum(kept * kept + SLIGHT, 1)
+    return np.minimum(kept * kept + NEGLIGIBLE, 1)
 
 
 def _gram_of_few(X: Matrix, factors: Array, weights: Array | None) -> Array:
@@ -77,8 +77,8 @@ class _Sums(NamedTuple):
     products: float  # Σ e e′, over the pairs of rows within a unit
     pairs: float
     shared: Array | None  # Σ (Σ z)(Σ z)ᵀ, with the inner sums over a unit
-    leveraged: Array  # Σ (the unit's leverage beyond SLIGHT) z zᵀ
-    unseen: list[Array]  # whitened directions in which a unit fits itself
+    leveraged: Array  # Σ (the unit's leverage beyond NEGLIGIBLE) z zᵀ
+    self_fitted: list[Array]  # whitened directions in which a unit fits itself
 
 
 def _rule_of(sandwich: Sandwich) -> DeltaRule:
@@ -86,12 +86,15 @@ def _rule_of(sandwich: Sandwich) -> DeltaRule:
     groupings = dependence.units(sandwich)
     sums: list[_Sums] = [units.reduce(partial(_sums, dependence.dependent)) for units in groupings]
     dispersion = max(sums[0].squares / dependence.residuals, sandwich.least, 1e-300)
-    unseen = np.concatenate([directions for each in sums[:2] for directions in each.unseen])
+    # The third grouping, the crossing of two-way clusters, fits itself only where the first two do.
+    self_fitted = np.concatenate([directions for each in sums[:2] for directions in each.self_fitted])
     covariance = _covariance(sandwich, groupings, sandwich.axes[:0])
-    if unseen.size:
+    if self_fitted.size:
         stand_in = max(dispersion, _noisiest(sandwich, groupings[0])) if dependence.dependent else dispersion
-        covariance = replace(covariance, extra=math.sqrt(stand_in) * unseen @ sandwich.axes)
-    leveraged = sandwich.whitened(_signed_sum([each.leveraged for each in sums])) + SLIGHT * np.eye(len(sandwich.root))
+        covariance = replace(covariance, extra=math.sqrt(stand_in) * self_fitted @ sandwich.axes)
+    leveraged = sandwich.whitened(_signed_sum([each.leveraged for each in sums])) + NEGLIGIBLE * np.eye(
+        len(sandwich.root)
+    )
     model, nothing = math.sqrt(dispersion) * sandwich.axes, np.zeros(sandwich.axes.shape[1])
     return DeltaRule(
         covariance=covariance,
@@ -100,13 +103,13 @@ def _rule_of(sandwich: Sandwich) -> DeltaRule:
         units=dependence.count,
         df=dependence.df,
         dependent=dependence.dependent,
-        n_unseen=len(unseen),
+        n_self_fitted=len(self_fitted),
         to_centre=nothing,
         to_plain=nothing,
         tail=nothing,
         plain_covariance=covariance,
         pooled=_pooled(sandwich, sums, dispersion) @ model if dependence.dependent else model,
-        unseen=unseen @ model,
+        self_fitted=self_fitted @ model,
         leveraged=linalg.square_root(leveraged) @ model,
         concentration=partial(_concentration, groupings, sandwich.whitener, model),
     )
@@ -123,13 +126,13 @@ def _left_out(units: Units) -> object:
 def _sums(dependent: bool, units: Units) -> _Sums:
     X, curvature, pearson = units.terms.X, units.terms.curvature, units.pearson
     squares = total(pearson * pearson, units.repeats)
-    leveraged = _gram_of_few(X, units.leverage.repeat(units.size) - SLIGHT, times(curvature, units.repeats))
+    leveraged = _gram_of_few(X, units.leverage.repeat(units.size) - NEGLIGIBLE, times(curvature, units.repeats))
     if not dependent or units.terms.per_row > 1:
-        return _Sums(squares, 0.0, 0.0, None, leveraged, [units.unseen])
+        return _Sums(squares, 0.0, 0.0, None, leveraged, [units.self_fitted])
     sizes = units.per_unit(np.ones(X.length))
     shared = Matrix(units.per_unit(X.to_dense() * np.sqrt(filled(curvature, X.length)))).gram()
     products = np.sum((units.per_unit(pearson) if units.centred is None else units.centred) ** 2) - squares
-    return _Sums(squares, products, sizes @ (sizes - 1), shared, leveraged, [units.unseen])
+    return _Sums(squares, products, sizes @ (sizes - 1), shared, leveraged, [units.self_fitted])
 
 
 def _pooled(sandwich: Sandwich, sums: Sequence[_Sums], dispersion: float) -> Array:
@@ -156,7 +159,7 @@ def _noisiest(sandwich: Sandwich, units: Rows) -> float:
 
 
 def _concentration(groupings: Sequence[Rows], whitener: Array, model: Array, contrasts: Matrix) -> Array:
-    """See `Concentration`. The directions are scaled to length 1 for the pass, so that fourth powers stay in range."""
+    """See `Concentration`. The directions are scaled to a largest entry of 1, so that fourth powers stay in range."""
     directions = (whitener @ contrasts.dot(model)).T
     scales = np.maximum(np.abs(directions).max(axis=1), 1e-300)
     fourth = _signed_sum([units.reduce(partial(_fourth_powers, directions / scales[:, None])) for units in groupings])

@@ -1,7 +1,9 @@
 """The one rule behind all estimated bounds: those of coefficients, contrasts, effects and predictions.
 
 Everything that it needs is a linear or a quadratic form in the contrast, so it keeps only vectors and matrices. A
-quadratic form is held as a root R, and its value is |R c|².
+quadratic form is held as a root R, and its value is |R c|². Below, H is the Hessian and q² = curvature · (cᵀH⁻¹x)² is a
+row's part in the model-based variance of the contrast c. A unit is a row or a cluster, and a cluster's q² is the sum of
+its rows'.
 """
 
 from __future__ import annotations
@@ -21,7 +23,7 @@ from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.methods.default.constants import FREEDOM_PER_UNIT, JOINT_POOLING, PRIOR_UNITS, SELF_SUFFICIENT_UNITS
 from robustlm.numerics.matrix import Array, Matrix
 
-# From contrasts to √Σ q⁴ over the units, where q² is a unit's part in the model-based variance. It reads the rows.
+# From contrasts to √Σ q⁴ over the units, which takes a pass over the rows.
 Concentration = Callable[[Matrix], Array]
 
 
@@ -31,16 +33,16 @@ class DeltaRule(Rule):
 
     kind: ClassVar[str] = "estimated"
     linear_parts: ClassVar[tuple[str, ...]] = ("to_centre", "to_plain", "tail")
-    quadratic_parts: ClassVar[tuple[str, ...]] = ("model", "pooled", "unseen", "leveraged")
+    quadratic_parts: ClassVar[tuple[str, ...]] = ("model", "pooled", "self_fitted", "leveraged")
     covariances: ClassVar[tuple[str, ...]] = ("covariance", "centre_covariance", "plain_covariance")
 
-    to_centre: Array  # from the method's coefficients to the default's
+    to_centre: Array  # from the method's coefficients to the default's, so it is 0 for the default itself
     to_plain: Array  # from the default's coefficients to the plain fit's
-    tail: Array
+    tail: Array  # what the loads would add to the coefficients if the caps were lower
     plain_covariance: Covariance
-    pooled: Array  # `model`, with the average correlation within clusters
-    unseen: Array  # the part of `model` along which a unit fits itself
-    leveraged: Array  # `model`, with each unit's part multiplied by its leverage
+    pooled: Array  # the root of `model`, with the average correlation within clusters
+    self_fitted: Array  # the root of the part of `model` along which a unit fits itself
+    leveraged: Array  # the root of `model`, with each unit's part multiplied by its leverage
     centre_covariance: Covariance | None = None  # of the default fit, where that is not the method's own
     concentration: Concentration | None = None
 
@@ -68,9 +70,10 @@ class DeltaRule(Rule):
         )
 
     def _curving(self, centre: Array, plain: Tangent) -> Array:
-        """The plain variance is that of the tangent at the plain fit, and so is an extreme row's part in it.
+        """The gap between the two fits along the tangent at the plain fit, over the true gap.
 
-        Under the log link that part is at most twice the row's own effect on a mean.
+        An extreme row with the share r of a total has the effect r on the mean, relative to the plain one. The change
+        that the sandwich gives it is at most r / (1 − r/2), which is never more than twice that.
         """
         return np.clip(ratio(np.abs(plain.gradient.dot(self.to_plain[None])[0]), np.abs(plain.value - centre)), 1, 2)
 
@@ -80,7 +83,7 @@ class DeltaRule(Rule):
         No unit's q² is more than its leverage times the whole, which gives a lower limit for ν without the rows. That
         limit errs wide, and it is used as it is where it already shows that the contrast needs no help.
         """
-        model = self._model(contrasts)
+        model = self._model_variances(contrasts)
         informing = model / np.maximum(squared_lengths(self.leveraged, contrasts), model / self.units)
         few = np.flatnonzero(informing < SELF_SUFFICIENT_UNITS)
         if few.size and self.concentration is not None:
@@ -89,17 +92,19 @@ class DeltaRule(Rule):
         return np.maximum(informing, 1)
 
     def _degrees_of_freedom(self, contrasts: Matrix, informing: Array) -> Array:
-        """The pooled variance says little about a cluster's noise, so very few clusters get no more than their own.
+        """Rows get FREEDOM_PER_UNIT for each one that informs the contrast.
 
-        Where a cluster fits itself, the variance that stands in for it was learned from all the others.
+        So do clusters, less one. But the pooled variance says little about a cluster's own noise, so two informing
+        clusters get 1 degree of freedom and three get 4. Where a cluster fits itself, the variance that stands in for
+        it was learned from all the clusters, and so they all count.
         """
         if not self.dependent:
             return np.minimum(FREEDOM_PER_UNIT * informing, self.df)
-        unseen = np.minimum(squared_lengths(self.unseen, contrasts) / self._model(contrasts), 1)
-        others = (1 - unseen) * informing + unseen * self.units - 1
+        self_fitted = np.minimum(squared_lengths(self.self_fitted, contrasts) / self._model_variances(contrasts), 1)
+        others = (1 - self_fitted) * informing + self_fitted * self.units - 1
         return np.clip(others * np.minimum(others, FREEDOM_PER_UNIT), 1, self.df)
 
-    def _model(self, contrasts: Matrix) -> Array:
+    def _model_variances(self, contrasts: Matrix) -> Array:
         return squared_lengths(self.model, contrasts) + 1e-300
 
     def chi_squared(self, uncorrelated: Tangent) -> tuple[float, float]:
@@ -122,8 +127,8 @@ class DeltaRule(Rule):
         """A variance can stand in for one contrast that no cluster sees, but not for a factor of the clusters."""
         if not self.dependent or len(contrasts) == 1:
             return True
-        unseen = np.linalg.matrix_rank(self.unseen @ contrasts.T, 1 - 1e-6) if len(self.unseen) else 0
-        return len(contrasts) <= self.df and unseen < 2
+        self_fitted = np.linalg.matrix_rank(self.self_fitted @ contrasts.T, 1 - 1e-6) if len(self.self_fitted) else 0
+        return len(contrasts) <= self.df and self_fitted < 2
 
     def spread_of(self, contrasts: Array) -> Array:
         """With two-way clusters this is V₁ + V₂, which is never negative."""

@@ -37,6 +37,7 @@ from robustlm.results.rowwise import class_columns
 At = Mapping[str, object] | None
 T = TypeVar("T")
 NUMBERS = ["estimate", "std.error", "conf.low", "conf.high", "p.value"]
+CONTRAST = "\0"  # a name for the contrasts among the labels, which no column of the data can have
 ROUNDING = 1e-7  # Groups whose effects have gradients this nearly equal have one effect in the model.
 
 
@@ -60,7 +61,9 @@ def average(population: Population, by: Values, at: At, alpha: float | None) -> 
     mean, se, lower, upper = _mean_bounds(record, means, plain, alpha)
     if at:
         mean, se, lower, upper = np.where(_unknowable(record, means), np.nan, [mean, se, lower, upper])
-    rows, weight = (np.broadcast_to(sizes[:, None], grid.estimands.value.shape).ravel() for sizes in grid[1:3])
+    rows, weight = (
+        np.broadcast_to(sizes[:, None], grid.estimands.value.shape).ravel() for sizes in (grid.rows, grid.weight)
+    )
     columns = {
         "rows": rows,
         **({"weight": weight} if population.weighted else {}),
@@ -204,7 +207,7 @@ def _tests(question: Question, settings: Settings, by: Values, population: Popul
     if question.between:
         names, groups = [f"{name}, against {groups.tolist()[0]}" for name in names], groups[1:]
         known = np.logical_and(*(known[side] for side in compared.against_first_group()))
-    labels = _labels(record, settings.crossed("\0", names), None if by is None else groups)
+    labels = _labels(record, settings.crossed(CONTRAST, names), None if by is None else groups)
     warn_of_no_interaction(record.spec, question.variable, settings, compared.grid.labels)
     contrast = labels.pop(len(settings.columns)).rename("contrast")
     return _Tests(question, [contrast, *labels], found, known, most, record.facts.noise_sd is not None)
@@ -308,8 +311,8 @@ def _effects(record: Record, question: Question, compared: _Compared, plain: _Co
                 f"A {question.scale} needs means above 0, but one is {least:.4g}. Use scale='difference', or "
                 "for a response that is never negative fit with family='poisson'."
             )
-        if not (question.between or record.facts.penalised) and isinstance(rule := record.exact_rule, DeltaRule):
-            null = 0.0 if compared.is_slope else 1.0
+        if not (question.between or record.facts.penalised) and isinstance(rule := record.rule_with_rows, DeltaRule):
+            null = 0.0 if compared.is_slope else 1.0  # a slope over its mean is already the logarithm of a ratio
             return _Effects(RatioBounds.of(rule, compared.means, plain and plain.means, null), null, compared.is_slope)
     bounds = record.bounds_of(compared.estimands(question), plain and plain.estimands(question))
     return _Effects(bounds, logged=question.relative)
@@ -327,13 +330,13 @@ class _Tests:
     certified: bool
 
     @property
-    def ends(self) -> int:
-        """Certified bounds may spend all of α at one end, so a one-sided question gains them nothing."""
+    def one_sided_gain(self) -> int:
+        """A one-sided test halves p and doubles α, unless the bounds are certified and may spend all α at one end."""
         return 1 if self.question.alternative == "two-sided" or self.certified else 2
 
     def pvalues(self) -> Array:
         (found, null, _), alternative = self.effects, self.question.alternative
-        p = found.pvalues(null) / self.ends
+        p = found.pvalues(null) / self.one_sided_gain
         if alternative != "two-sided":
             favoured = found.estimate > null if alternative == "greater" else found.estimate < null
             p = np.where(favoured, p, 1 if self.certified or self.question.planned else 1 - p)
@@ -341,7 +344,7 @@ class _Tests:
 
     def table(self, p: Array, alpha: float) -> pd.DataFrame:
         (found, _, logged), question = self.effects, self.question
-        value, se, (lower, upper) = found.estimate, found.se, found.interval(self.ends * alpha)
+        value, se, (lower, upper) = found.estimate, found.se, found.interval(self.one_sided_gain * alpha)
         if question.alternative == "greater":
             upper = upper + np.inf
         elif question.alternative == "less":

@@ -25,7 +25,7 @@ LARGEST_DEVIATE = 30.0
 def share_of_plan(record: Record, planned: float) -> float:
     """n / N, where the units are the clusters if there are any."""
     check_independent_units(record, "planned=")
-    if (units := record.exact_rule.units) > planned:
+    if (units := record.rule_with_rows.units) > planned:
         raise OptionError(
             f"The fit has {units:,.0f} {'clusters' if record.facts.clusters else 'rows'}, past the planned "
             f"{planned:,.0f}. The earlier looks have spent all of alpha, and raising planned= now would spend more. "

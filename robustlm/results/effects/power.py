@@ -61,7 +61,7 @@ class Plan:
         family = record.spec.family
         if family.linear and has_ratios(record.spec) and plain.fit.problem.overview.range[0] >= 0:
             family = Poisson()  # More orders bring more variance, so equal variances would overstate the power.
-        return Plan(family, float(mean.value[0]), variance * plain.exact_rule.units, share, alpha)
+        return Plan(family, float(mean.value[0]), variance * plain.rule_with_rows.units, share, alpha)
 
     def power(self, difference: float, n: float) -> float:
         """That of Welch's two-sided test."""
@@ -138,7 +138,7 @@ def _least(excess: Callable[[float], float], low: float, high: float) -> float:
 
 
 def _warn_of_few_units(plain: Record, gradient: Array, variance: float) -> None:
-    (changes,) = plain.exact_rule.covariance.changes
+    (changes,) = plain.rule_with_rows.covariance.changes
     largest = changes.scores.reduce(partial(_largest_squares, gradient @ (changes.whitener @ changes.axes).T))
     if (share := min(sum(sorted(largest)[-FEW_UNITS:]) / variance, 1)) > 0.5:
         warn(

@@ -90,7 +90,7 @@ class TTest:
 
 def tested(record: Record, hypotheses: Mapping[str, Restrictions]) -> dict[str, JointTest]:
     test = joint_test if record.facts.noise_sd is None else partial(certified_test, bound=record.bounds_of)
-    rule = record.exact_rule  # a penalised fit has none, and is refused here
+    rule = record.rule_with_rows  # a penalised fit has none, and is refused here
     tests = {name: test(rule, record.facts.params, each) for name, each in hypotheses.items()}
     if untested := {name: test.obstacle for name, test in tests.items() if test.obstacle}:
         warn(

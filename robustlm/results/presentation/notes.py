@@ -93,8 +93,8 @@ def _on_bounds(record: Record) -> Iterator[str]:
                 f"Few {'clusters' if grouped else 'rows'} inform {listing(names[few].tolist(), 4)}, so t has as "
                 f"few as {bounds.df.min():.0f} degrees of freedom there."
             )
-    if rule.n_unseen:
-        who = f"The design fits {counted(rule.n_unseen, 'row')} exactly, like a level with one row"
+    if rule.n_self_fitted:
+        who = f"The design fits {counted(rule.n_self_fitted, 'row')} exactly, like a level with one row"
         who = "Some coefficients rest on a single cluster" if grouped else who
         yield f"{who}; the pooled variance stands in for the missing residuals in the bounds."
     if (unknown := np.isnan(bounds.se)).any():

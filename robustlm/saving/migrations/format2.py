@@ -59,7 +59,7 @@ def _rule(old: State, sizes: list[int]) -> State:
         "units": float(means.get("units", min(sizes, default=old["fit"]["rows"]))),
         "df": means["df"],
         "dependent": bool(sizes),
-        "unseen_directions": old["caveats"]["unseen_directions"],
+        "n_self_fitted": old["caveats"]["unseen_directions"],
     }
     if means["kind"] == "normal":
         return {**common, "by_rows": none, "mended": False}
@@ -74,7 +74,7 @@ def _rule(old: State, sizes: list[int]) -> State:
         "tail": 0 * means["to_plain"],
         "plain_covariance": {"roots": [plain_root], "extra": none},
         "pooled": model,
-        "unseen": none,
+        "self_fitted": none,
         "leveraged": model * np.sqrt(min(len(bounds["estimate"]) / common["units"], 1)),  # the average leverage
         "covariance": {"roots": [np.sqrt(means["inflation"]) * root], "extra": none},
         "centre_covariance": common["covariance"],
