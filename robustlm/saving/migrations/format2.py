@@ -23,6 +23,7 @@ def upgrade(old: State) -> State:
     counts = re.findall(r"(?:^|^serial over | and )([\d,]+) (?:cluster|time)", fit["dependence"])
     sizes = [int(count.replace(",", "")) for count in counts]
     totals = {name: value for name, value in old["totals"].items() if not name.startswith("largest_")}
+    inflation = (old["mean_bounds"] or {}).get("inflation", 1.0) if fit["blocks"] else 1.0
     same = ("spec", "burdens", "covariance", "excess_risk_bound", "observations", "absorbed", "connections")
     return {
         **{name: old[name] for name in same},
@@ -30,17 +31,18 @@ def upgrade(old: State) -> State:
         "fit": {**fit, "grouping_sizes": sizes},
         "totals": {**totals, "cut": np.nan, "shared": np.nan},
         "contradicted": old["caveats"]["contradicted"],
-        "bounds": _estimated_bounds(bounds) if bounds["kind"] == "estimated" else bounds,
+        "bounds": _estimated_bounds(bounds, inflation) if bounds["kind"] == "estimated" else bounds,
         "rule": None if old["covariance"] is None else _rule(old, sizes),
     }
 
 
-def _estimated_bounds(old: State) -> State:
+def _estimated_bounds(old: State, inflation: float) -> State:
+    """A block method's variance was `inflation` times that of the default fit, around which the bounds lie."""
     score, second, third = old["other_effects"].T
     effects, scores, _, counts = old["largest_effects"].swapaxes(0, 1)[:4]
     return {
         **{name: old[name] for name in ("kind", "estimate", "standard_error", "centre", "df")},
-        "centre_error": old["standard_error"],
+        "centre_error": old["standard_error"] / np.sqrt(inflation),
         "plain": old["centre"] + old["unit"] * (score + (counts * scores).sum(axis=1)),
         "plain_error": old["unit"] * np.sqrt(old["widening"] * (second + (counts * effects**2).sum(axis=1))),
         "tail": old["unit"] * third / np.maximum(second, 1e-300) / 2,  # about the lean that the old skew gave at 95%
