@@ -229,8 +229,11 @@ def repeated_rows(draw):
 
 
 def origin_and_sign(draw):
-    """Every formula that is drawn has a constant, so the fit follows the response from y to 10 − y."""
-    if draw.res.family != "gaussian" or not draw.has_one_minimum:
+    """Every formula that is drawn has a constant, so the fit follows the response from y to 10 − y.
+
+    Blocks share the rows that differ from the usual response. If both ends are equally common, that is the lower.
+    """
+    if draw.res.family != "gaussian" or not draw.has_one_minimum or draw.res.method in ("mom", "geomed"):
         return
     other = replace(draw, df=draw.df.assign(y=10 - draw.df.y)).res
     assert_close(10 - other.fittedvalues, draw.res.fittedvalues, floor=1e-6)
