@@ -255,3 +255,13 @@ def test_two_columns_that_together_separate_zeros_are_refused(method, absorbed):
     df["other"] = df.x + (df.cost == 0) * df.z.clip(0)
     with pytest.raises(robustlm.RobustlmError, match=r"separation.*'other'"):
         robustlm.fit(f"cost ~ x + other | {absorbed}", df, family="poisson", method=method)
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie"])
+def test_an_absurd_predictor_in_an_interaction_does_not_stall_the_fit(family):
+    df = panel(150, 3)
+    df.loc[df.index[df.region == "c"][0], ["x", "cost"]] = 1e6, 1
+    ours, written = (
+        robustlm.fit(f"cost ~ x * region {rest}", df, family=family, method="ols") for rest in ("| firm", "+ C(firm)")
+    )
+    assert_allclose(ours.params, written.params[ours.params.index], rtol=1e-5)

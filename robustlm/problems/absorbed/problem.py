@@ -52,7 +52,8 @@ class AbsorbedProblem(Problem):
         return np.zeros(self.width, bool)
 
     def whiten(self, coef: Array) -> Array:
-        return coef * self.lengths
+        """The slopes' columns can be nearly collinear, and their separate lengths would then overstate a step."""
+        return np.append(self.root @ coef[: self.slopes] / np.sqrt(self.n), (coef * self.lengths)[self.slopes :])
 
     def to_design(self, coef: Array) -> Array:
         return self.basis.to_design(coef[: self.slopes])
