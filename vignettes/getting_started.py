@@ -23,9 +23,13 @@ res = robustlm.fit("dep_delay ~ hour + origin + I(distance / 1000)", data=flight
 res.summary()
 
 # %% [markdown]
-# Read it as you would read least squares. Two lines are new. *Total* sets the sum of the fitted values against the
-# observed sum, and *Trimmed* counts the rows whose pull was cut. The bounds start from the usual ±1.96 standard
-# errors, and lean toward the tail as far as its skew calls for. The numbers have statsmodels' names:
+# Read it as you would read least squares. Two lines are new. *Total* compares the sum of the fitted values with the
+# observed sum. *Capped* counts the rows whose residuals the fit cut by over a tenth. Among so many flights no single
+# delay is large enough for that, so the estimates are nearly those of least squares. In the vignette on health costs,
+# capping matters.
+#
+# The columns `lower` and `upper` are a 95% confidence interval, which this manual calls the bounds. They reach at least
+# the usual 1.96 standard errors each way, and further on the side of a heavy tail. The results have statsmodels' names:
 
 # %%
 res.conf_int()
@@ -33,8 +37,9 @@ res.conf_int()
 # %% [markdown]
 # ## Compare
 #
-# Least absolute deviations (`lad`) and Huber's estimator are also steady, but they describe a typical flight. Their
-# error in the total shows how much delay they leave out.
+# Least absolute deviations (`lad`) and Huber's estimator also resist extreme delays, but they describe a typical flight
+# and do not estimate the mean. Their error in the total shows how much delay they leave out. The default method is
+# `catoni`.
 
 # %%
 res.compare()
@@ -42,8 +47,8 @@ res.compare()
 # %% [markdown]
 # ## Predict
 #
-# Delay need not grow in a straight line, so try a spline. `get_prediction` gives bounds for the mean, and
-# an interval for a single flight that follows the skew of the data.
+# Delay need not grow in a straight line through the day, so try a natural spline. `get_prediction` gives bounds for the
+# mean delay. It also gives an interval for a single flight's delay, which is skewed as the data are.
 
 # %%
 curve = robustlm.fit("dep_delay ~ ns(hour, 4) + origin", data=flights)

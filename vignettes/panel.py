@@ -20,15 +20,17 @@ usual = 1000 * rng.lognormal(0, 0.8, 600)[shop] * 1.02**quarter * 1.15 ** df["sc
 df["revenue"] = usual * (rng.lognormal(0, 0.2, len(df)) + (rng.random(len(df)) < 0.01) * rng.pareto(1.5, len(df)))
 
 # %% [markdown]
-# Factors after `|` are absorbed: each shop and each quarter gets its own level, but no column. Under a log link the
-# effect is proportional, which suits shops of different sizes. A shop's quarters may be dependent, so cluster by shop.
+# Factors after `|` are absorbed: each shop and each quarter gets a fixed effect, without a column in the design. The
+# Poisson family has a log link, so the scheme's effect is proportional, which suits shops of different sizes. A shop's
+# quarters may be dependent, so cluster by shop.
 
 # %%
 res = robustlm.fit("revenue ~ scheme | shop + quarter", df, family="poisson", cluster="shop")
 res.summary(exponentiate=True)
 
 # %% [markdown]
-# The sentence for the report, as a lift, and in money for each quarter of a shop that runs the scheme:
+# For the report, here is the effect as a lift, and then as the extra revenue in a quarter for a shop that runs the
+# scheme.
 
 # %%
 pd.concat([res.effect("scheme", scale="lift"), res.effect("scheme", new=df.query("scheme == 1"))])
@@ -36,8 +38,9 @@ pd.concat([res.effect("scheme", scale="lift"), res.effect("scheme", new=df.query
 # %% [markdown]
 # ## The event study
 #
-# Give the enrolled shops an effect in each quarter, against the one before the scheme. The effects before it should be
-# near 0. The other shops stay at the reference level throughout.
+# Give the enrolled shops a separate effect in each quarter, relative to the last quarter before the scheme. The other
+# shops stay at that reference level throughout. If the two groups had parallel trends, the effects before the scheme
+# are near 0.
 
 # %%
 df["since"] = (df["quarter"] - 6).where(df["enrolled"], -1)
@@ -54,7 +57,7 @@ ax.legend(frameon=False, loc="lower right")
 plt.show()
 
 # %% [markdown]
-# A joint test of the effects before the scheme:
+# This is the p-value of a joint test that the five effects before the scheme are all 0:
 
 # %%
 study.wald_test(np.eye(len(times))[:5]).pvalue
@@ -62,8 +65,10 @@ study.wald_test(np.eye(len(times))[:5]).pvalue
 # %% [markdown]
 # ## One mistyped revenue
 #
-# Here one shop's revenue before the scheme is **entered in cents on purpose**. The plain fit loses the effect.
-# Ours keeps it. Its bound opens on that side alone, because the value could be real, until you have checked the row.
+# Here one shop's revenue in a quarter before the scheme is **entered in cents on purpose**. The plain Poisson fit
+# (`ols`) reverses the effect's sign, and the default's estimate (`catoni`) hardly moves. The fit cannot know that the
+# value is an error, so its lower bound falls far below 0. The note under the table names the row, which you would now
+# check and correct.
 
 # %%
 row = df.query("enrolled and quarter == 2")["revenue"].idxmax()
@@ -78,6 +83,9 @@ robustlm.compare("revenue ~ scheme | shop + quarter", typo, family="poisson", cl
 
 # %%
 robustlm.table({"by shop": res, "two-way": res.update(cluster=["shop", "quarter"])}, exponentiate=True)
+
+# %% [markdown]
+# The absorbed effects are there too, on the log scale and without standard errors.
 
 # %%
 res.fixed_effects["quarter"].round(3)

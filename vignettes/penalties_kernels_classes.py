@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Penalties, kernels and classification
 #
-# **What can a small sample predict about a person's health care?** When the aim is prediction, trade some bias for
-# steadiness.
+# **What can a small sample predict about a person's health care?** When the aim is prediction, it pays to accept some
+# bias for a lower variance.
 
 # %%
 import matplotlib.pyplot as plt
@@ -19,8 +19,9 @@ small = df.query("year == 1").sample(300, random_state=0)
 # %% [markdown]
 # ## Ridge and lasso
 #
-# All pairs of these terms are too many for this sample. Penalties act on the standardised columns, and `"cv"` picks
-# their strength by a robust mean of the held-out losses, so that one giant does not decide it.
+# Ten variables and all their interactions in pairs are too many terms for 300 rows. The penalties act on the
+# standardised columns. With `"cv"`, their strength is chosen by a robust mean of the held-out losses, so that one
+# extreme response cannot decide it.
 
 # %%
 formula = "meddol ~ (xage + female + disea + physlm + linc + coins + num + black + hlthg + educdec)^2"
@@ -55,7 +56,7 @@ plt.show()
 # ## Classes
 #
 # `family="binomial"` takes 0 and 1, booleans or two labels, and `"multinomial"` any number of labels. Predictions are
-# probabilities.
+# probabilities. Such a response has no heavy tail, so the default caps nothing and gives the usual logistic estimates.
 
 # %%
 df["care"] = np.select([df["inpdol"] > 0, df["meddol"] > 0], ["hospital", "outpatient"], "none")
@@ -66,6 +67,8 @@ plt.show()
 
 # %% [markdown]
 # ## In scikit-learn
+#
+# `RobustRegressor` and `RobustClassifier` work in pipelines and in cross-validation.
 
 # %%
 features = df[["xage", "female", "disea", "physlm", "coins"]]

@@ -19,14 +19,16 @@ res = robustlm.fit("meddol ~ C(coins) + xage + female + physlm", df, cluster="zp
 # %% [markdown]
 # ## Check
 #
-# A tail that is nearly straight on log scales is a heavy one.
+# The panels show the residuals, their tail, each row's leverage and the coefficients. A tail that is nearly straight on
+# log scales is a heavy one.
 
 # %%
 res.plot()
 plt.show()
 
 # %% [markdown]
-# Does a conclusion hang on the trimming? The sensitivity path refits from none to far too much.
+# Does a conclusion depend on the capping? `sensitivity` refits with a range of caps, from none at all to far lower than
+# the default's.
 
 # %%
 res.sensitivity().plot()
@@ -35,7 +37,8 @@ plt.show()
 # %% [markdown]
 # ## Test
 #
-# Tests use the same bounds as the summary, so they always agree with it.
+# Tests follow the same rule as the summary's bounds, so a p-value is below 0.05 exactly when the 95% interval excludes
+# 0.
 
 # %%
 res.t_test("C(coins)[T.25] = C(coins)[T.95]")
@@ -46,7 +49,7 @@ res.wald_test_terms().table.round(3)
 # %% [markdown]
 # ## Tabulate
 #
-# statsmodels' fits go beside ours. `keep` and `drop` take terms, coefficients or regular expressions.
+# A table can also show statsmodels' fits. `keep` and `drop` take terms, coefficients or regular expressions.
 
 # %%
 formula = res.model.formula
@@ -63,14 +66,15 @@ table = robustlm.table(
 table
 
 # %% [markdown]
-# The same table has `as_text`, `as_html`, `as_latex`, `as_markdown` and `as_csv`. Your names are escaped in each. The
-# LaTeX needs only `booktabs`.
+# The table has the methods `as_text`, `as_html`, `as_latex`, `as_markdown` and `as_csv`. Each escapes the special
+# characters in your labels. The LaTeX needs only the package `booktabs`.
 
 # %%
 print(*table.as_latex().splitlines()[:11], "...", sep="\n")
 
 # %% [markdown]
-# Under a log link, `exponentiate=True` gives ratios: 0.8 is a fifth less spending than under free care.
+# Under a log link, `exponentiate=True` gives ratios of means. A ratio of 0.8 would be a fifth less spending than under
+# free care.
 
 # %%
 ratios = robustlm.fit(formula, df, family="poisson", cluster="zper")
