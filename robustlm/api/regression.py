@@ -43,7 +43,10 @@ def fit(
     missing: str = "drop",
     seed: int = 0,
 ) -> Results:
-    """Estimate a conditional mean, as least squares does, without letting a few huge rows swing it.
+    """Estimate a conditional mean, as least squares does, without letting a few extreme responses swing it.
+
+    The default method caps the largest residuals, shares most of what it cut among all rows, and fits the ordinary
+    model to these adjusted responses. Its "bounds" are confidence intervals at the level 1 − `delta`.
 
     Parameters
     ----------
@@ -56,10 +59,10 @@ def fit(
         ``"catoni"``, ``"adaptive"``, ``"mom"``, ``"geomed"``, ``"rgd"`` or ``"bjl"``; the baselines ``"ols"``,
         ``"lad"`` or ``"huber"``; or an object such as ``MedianOfMeans(blocks=9)``.
     family : {"gaussian", "poisson", "tweedie", "gamma", "binomial", "multinomial"} or Tweedie
-        The log link is ``"poisson"`` for counts, ``"tweedie"`` for amounts with zeros and ``"gamma"`` for amounts
-        above 0. They differ only in the variance that they expect; no distribution is assumed.
+        For a log link, use ``"poisson"`` for counts, ``"tweedie"`` for amounts with zeros and ``"gamma"`` for
+        amounts above 0. They differ only in the variance that they expect, and no distribution is assumed.
     delta : float
-        The chance that a bound fails. It also sets how much is trimmed.
+        The chance that an interval misses the truth, so 0.05 gives 95% bounds. A smaller one also caps a little more.
     weights : str, Series or array, optional
         Sampling or precision weights. Their scale does not matter, and 0 drops a row. A Series is aligned by index.
     freq_weights : str, Series or array, optional
@@ -75,19 +78,20 @@ def fit(
         The rows to use: a condition such as ``"age > 40"``, or a mask. A row where it is missing is left out.
     balance : bool, str or list of str
         Make fitted totals equal observed ones: overall, or within each level of the named columns. The slopes stay
-        robust, and the levels become as fragile as a sum. A column that is not a factor of the model gets
-        coefficients named ``balanced(column)``, and new rows need it.
+        robust, but an extreme response moves these totals as it moves any sum. A column that is not a factor of the
+        model gets coefficients named ``balanced(column)``, and new rows then need that column.
     ridge, lasso : float, "cv" or dict
         Add ½·ridge·‖w‖² and lasso·‖w‖₁ to the mean loss, for the coefficients w of the standardised columns.
         The intercept is free. ``"cv"`` chooses by cross-validation. A penalised fit has no bounds.
         A dict such as ``{"postcode": "cv"}`` penalises the named terms alone, and draws all of a factor's levels
         toward their common mean, the small ones most.
     noise_sd : float, optional
-        A known limit on the noise's standard deviation in every row. It makes the bounds certified.
+        A known limit on the noise's standard deviation in every row. The bounds are then certified, which means that
+        their coverage is a theorem.
     missing : {"drop", "raise"}
         What to do with rows that lack a value in a column that is used.
     seed : int
-        For random blocks, folds and mini-batches.
+        The seed of any random blocks, folds and mini-batches.
 
     Returns
     -------

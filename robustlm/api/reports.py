@@ -47,7 +47,7 @@ def table(
     Parameters
     ----------
     results : list or dict
-        Our results, or statsmodels' regressions, which keep their own errors and take the level of our first fit.
+        Our results, or statsmodels' regressions. Those keep their own errors, at our first fit's confidence level.
         The frames of ``effect`` and ``average`` give a column each, and that of ``effects`` one for each model.
         A dict's keys head the columns.
     title : str
@@ -56,7 +56,7 @@ def table(
     decimals : int, optional
         A fixed number of decimals, in place of `digits`.
     labels : dict, optional
-        Names to show for some coefficients, terms or variables. That of a factor goes before each of its levels.
+        Names to show for some coefficients, terms or variables. A factor's label goes before each of its levels.
     show : {"intervals", "errors"}
         What goes under each coefficient.
     stars : bool or list of float
@@ -167,9 +167,10 @@ def effects(
 
 @public
 def anova(smaller: Results, larger: Results, *still_larger: Results) -> pd.DataFrame:
-    """Test each fit against the next, a larger one on the same rows whose columns can make all of its own.
+    """Compare nested fits of the same rows, from the smallest to the largest.
 
-    It is the joint test of :meth:`Results.anova`, made in the larger fit, of the restrictions that give the smaller.
+    Each fit is tested against the next. The test is made in the larger fit, of the restrictions that reduce it to the
+    smaller one, and it is the same joint test as in :meth:`Results.anova`.
 
     Returns
     -------
@@ -193,7 +194,8 @@ def anova(smaller: Results, larger: Results, *still_larger: Results) -> pd.DataF
 def load(path: str | os.PathLike[str], functions: Mapping[str, Callable[..., Any]] | None = None) -> Results:
     """Read a model that :meth:`Results.save` wrote. No code from the file is run.
 
-    It gives the same summary, coefficient bounds and predictions. What needs the training rows raises an error.
+    It has the same coefficients, bounds and predictions, and can test any contrast. The file holds no rows, so the
+    summary lacks the notes that name rows, and a call that needs the training rows raises an error.
 
     Parameters
     ----------

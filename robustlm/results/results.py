@@ -42,9 +42,10 @@ if TYPE_CHECKING:
 
 
 class Results:
-    """A fitted model, with statsmodels' names. It cannot be changed, and hands out copies.
+    """A fitted model, with statsmodels' names. It cannot be changed, and its attributes are copies.
 
-    For the multinomial family, ``params`` and its kin are DataFrames of terms by classes, against the first class.
+    For the multinomial family, ``params``, ``bse``, ``tvalues`` and ``pvalues`` are DataFrames, with a row for each
+    term and a column for each class but the first.
     After a fit on a Dask DataFrame, results for each row are lazy Dask collections.
 
     Examples
@@ -89,12 +90,12 @@ class Results:
 
     @property
     def bse(self) -> pd.Series | pd.DataFrame:
-        """Their standard errors; NaN for a penalised fit."""
+        """The coefficients' standard errors; NaN for a penalised fit."""
         return self._by_term(self._record.bounds.se)
 
     @property
     def tvalues(self) -> pd.Series | pd.DataFrame:
-        """The coefficients over their standard errors. The summary prints instead the t that gives the p-value."""
+        """The coefficients over their standard errors. The summary's t gives the p-value, and can be smaller."""
         return self._by_term(ratio(self._record.bounds.estimate, self._record.bounds.se))
 
     @property
@@ -108,7 +109,7 @@ class Results:
         Parameters
         ----------
         alpha : float, optional
-            The chance that a bound fails; by default the fit's δ.
+            The chance that an interval misses the truth; by default the fit's δ.
 
         Examples
         --------
@@ -158,7 +159,7 @@ class Results:
 
     @property
     def rsquared(self) -> float:
-        """The share of the response's variation that the fitted means explain, by untruncated squared error."""
+        """The share of the response's variation that the fitted means explain, from the uncapped residuals."""
         return float(self._record.totals.rsquared)
 
     @property
@@ -180,7 +181,7 @@ class Results:
 
     @property
     def weights(self) -> PerRow:
-        """The share of each row's residual that was kept, from 0 to 1. For a block method it is its block's weight."""
+        """The share of each row's residual that capping kept. For a block method it is its block's weight."""
         return rowwise.kept_shares(self._record)
 
     @property
@@ -195,7 +196,7 @@ class Results:
 
     @property
     def delta(self) -> float:
-        """δ, the chance that a bound fails."""
+        """δ, the chance that an interval misses the truth. It is the default of every ``alpha``."""
         return self._record.facts.delta
 
     @property
@@ -231,7 +232,7 @@ class Results:
 
     @property
     def certified(self) -> bool:
-        """Whether the bounds are a theorem, given ``noise_sd``, or estimated from the sample."""
+        """True if the bounds are a theorem, given ``noise_sd``, and False if they are estimated from the sample."""
         return self._record.facts.noise_sd is not None
 
     @property
@@ -257,7 +258,7 @@ class Results:
     def get_prediction(self, new: object = None) -> prediction.Prediction:
         """Predictions with bounds for the mean and an interval for a new observation.
 
-        These bounds are always of the estimated kind.
+        These bounds are never certified, even in a fit with ``noise_sd``.
 
         Examples
         --------
@@ -287,9 +288,9 @@ class Results:
         by : str, list of str, Series or array, optional
             The groups. The column need not be in the formula.
         at : dict, optional
-            Adjusted means: give every row each of these values in turn, as in ``{"plan": [0, 25]}``.
+            For adjusted means, set a column to each of these values in all rows, as in ``{"plan": [0, 25]}``.
         weights : str, Series or array, optional
-            By default the fit's; if new rows lack that column there is a warning. 1 counts all rows alike.
+            By default the fit's, with a warning if new rows lack that column. Give 1 to count all rows alike.
         alpha : float, optional
             By default the fit's δ.
 
@@ -418,7 +419,7 @@ class Results:
     def relativities(self, *, exposure: Values = ..., alpha: float | None = None) -> pd.DataFrame:
         """A model with a log link as a rating table.
 
-        The base rate times a row's relativities is its prediction, for each unit of the offset's exponential. A
+        A row's prediction is the base rate times its relativities, and times its exposure if that is an offset. A
         factor's base is its reference level, and a number's is its median by exposure. A number with over 200 values
         is shown on a grid, where each value has the exposure from there up to the next. The cells of an interaction
         have tuples for values, and multiply the relativities of its variables.
@@ -426,7 +427,7 @@ class Results:
         Parameters
         ----------
         exposure : str, Series, array or None, optional
-            What the ``exposure`` column adds up, times the weights; as in :meth:`calibration`.
+            Each row's exposure, as in :meth:`calibration`. The ``exposure`` column is its weighted sum.
         alpha : float, optional
             By default the fit's δ.
 
@@ -477,10 +478,10 @@ class Results:
         return f_test(self._record, hypothesis)
 
     def anova(self) -> pd.DataFrame:
-        """Test each term, given that the terms which contain it are 0: type II, as R's ``car::Anova``.
+        """Test each term after all the terms that do not contain it. These are the type II tests of ``car::Anova``.
 
-        No test depends on a factor's reference level. ``statistic`` is a χ², which is Wald's in a baseline and
-        otherwise comes from the fit's bounds, and allows for skew. To compare two fits, see :func:`robustlm.anova`.
+        No test depends on a factor's reference level. ``statistic`` is a χ². For ``ols``, ``lad`` and ``huber`` it is
+        Wald's, and otherwise it allows for skew as the bounds do. To compare nested fits, see :func:`robustlm.anova`.
 
         Examples
         --------
@@ -499,7 +500,7 @@ class Results:
             Absorbed effects stay unless it has a ``|``; ``". ~ . | 0"`` removes them.
         **options
             ``data``, or any option of :func:`robustlm.fit`. The others stay as they were; None removes weights,
-            clusters or a subset. With other ``data``, give again any of those that was an array or a mask.
+            clusters or a subset. With other ``data``, pass again any option that was an array or a mask.
 
         Examples
         --------
@@ -511,7 +512,8 @@ class Results:
     def wald_test_terms(self) -> WaldTestResults:
         """Test that each term's own coefficients are 0. Returns statsmodels' ``WaldTestResults``, with our p-values.
 
-        Beside an interaction that is a term's effect at the reference level; :meth:`anova` tests its overall effect.
+        If a term is also in an interaction, those are only its effect at the other variable's reference level.
+        :meth:`anova` tests its overall effect.
 
         Examples
         --------
@@ -572,9 +574,10 @@ class Results:
     def influence(self, terms: Sequence[str] = ()) -> PerRow:
         """What the fit did with each row, under the frame's index.
 
-        The columns are ``residual``, ``leverage``, ``kept`` (the share), ``trimmed`` (the part of the residual that
-        was cut), ``pull`` (about how many standard errors the row moves the contrast that it moves most) and
-        ``adjusted``. That is the capped and loaded response, and its plain fit is the default's estimate.
+        Beside ``residual`` and ``leverage``, ``kept`` is the share of the residual that capping left, and ``trimmed``
+        is the amount that it cut. ``pull`` is about how many standard errors the row moves the contrast that it
+        moves most. ``adjusted`` is the response after capping and loading, and the plain fit to that column is the
+        default's estimate. For another method it is the response less ``trimmed``.
 
         Parameters
         ----------
@@ -589,7 +592,7 @@ class Results:
         return rowwise.influence(self._record, terms)
 
     def sensitivity(self) -> figures.Sensitivity:
-        """The default method's coefficients from no truncation to hard truncation, as a DataFrame with a ``plot``.
+        """The default method's coefficients at a range of caps, from none to very low, as a DataFrame with a ``plot``.
 
         Examples
         --------
@@ -603,7 +606,7 @@ class Results:
     ) -> pd.DataFrame:
         """Observed against fitted means, in bins of the prediction or by a column.
 
-        With an exposure, which the table's corner names, the means are rates, Σ w·y / Σ w·exposure.
+        With an exposure the means are rates, Σ w·y / Σ w·exposure, and the table's top left corner names it.
         ``ratio`` is observed over fitted. The observed mean has the default method's bounds, given the rows'
         covariates; a fitted mean outside them is a sign of misfit. In the multinomial family each class has its rows.
 
@@ -615,7 +618,7 @@ class Results:
         by : str, list of str, Series or array, optional
             Groups in place of the bins. A number with over 30 values is cut into bins, unless it is a factor.
         bins : int
-            They hold equal weight or exposure, as far as ties allow.
+            The number of bins. They hold equal weight or exposure, as far as ties allow.
         weights : str, Series, array or 1, optional
             In place of the fit's. They are required if the fit had weights and the new rows lack that column.
         exposure : str, Series, array or None, optional
