@@ -49,8 +49,6 @@ def table(rng, family, faults):
     df["stratum"] = rng.integers(0, 2, n)
     if "tiny levels" in faults:
         df.loc[:2, "g"] = ["d", "e", "e"]
-    if "aliased" in faults:
-        df["twice"] = 2 * df.x
     signal = 0.5 * df.x + 0.4 * (df.g == "b")
     noise = np.ones(n) if "exact" in faults else rng.lognormal(0, rng.choice([0.3, 1.5]), n)
     if "absurd response" in faults:
@@ -70,6 +68,8 @@ def table(rng, family, faults):
         df.loc[rng.integers(n), "x"] = 1e4
     if "gaps" in faults:
         df.loc[rng.integers(n, size=2), "x"] = np.nan
+    if "aliased" in faults:
+        df["twice"] = 2 * df.x
     return df
 
 
