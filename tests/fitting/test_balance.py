@@ -163,9 +163,9 @@ def test_the_advice_for_a_response_that_is_never_negative(response, family):
 
 def test_leaning_bounds_are_explained_once_and_only_then(df):
     df = df.assign(cost=df.cost.mask(df.index == 5, 1e4), calm=np.random.default_rng(0).normal(size=len(df)))
-    assert str(robustlm.fit("cost ~ x + band", df).summary()).count("reach further") == 1
+    assert str(robustlm.fit("cost ~ x + band", df).summary()).count("lean toward") == 1
     for formula, method in (("calm ~ x + band", "catoni"), ("cost ~ x", "ols"), ("I(2 * x) ~ x", "catoni")):
-        assert "reach further" not in str(robustlm.fit(formula, df, method=method).summary())
+        assert "lean toward" not in str(robustlm.fit(formula, df, method=method).summary())
 
 
 @pytest.mark.parametrize("balance", [True, "band", "region"])

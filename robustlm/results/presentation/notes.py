@@ -84,10 +84,7 @@ def _on_bounds(record: Record) -> Iterator[str]:
     if isinstance(bounds, DeltaBounds):
         shorter, longer = np.sort(np.abs(np.array(bounds.interval(record.facts.delta)) - bounds.centre), axis=0)
         if (longer > LEANING * shorter).any() and record.totals.rsquared < 1:
-            yield (
-                "Some bounds reach further on one side, to allow for extreme responses. The t shown gives p, so "
-                "it can be smaller than coef / std err."
-            )
+            yield "Some bounds lean toward extreme responses, so t may be less than coef / std err."
         if (few := bounds.df < min(FEW_DEGREES, rule.df)).any():
             yield (
                 f"Few {'clusters' if grouped else 'rows'} inform {listing(names[few].tolist(), 4)}, so t has as "
