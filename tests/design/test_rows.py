@@ -56,7 +56,7 @@ def test_a_mask_with_gaps_and_another_order():
 
 
 def test_two_cluster_columns_follow_the_rows_used():
-    df = mixed().assign(h=lambda df: df.h.mask(df.index == 0))
+    df = mixed().assign(h=lambda df: (df.index % 7).where(df.index > 0))
     expected = [pd.factorize(df[name][1:])[0] for name in ("id", "h")]
     for cluster in (["id", "h"], ("id", df.h), df[["id", "h"]]):
         design = read_design("y ~ x", df, Request(cluster=cluster))
