@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs speed sweep accuracy effects tariff adaptive simulated experiments scale planning survey survey
+.PHONY: demo test lint docs speed sweep accuracy effects tariff adaptive simulated experiments scale planning survey
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -35,5 +35,5 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.dev
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m sphinx --fail-on-warning --quiet docs docs/_build/html
 
-speed sweep accuracy effects tariff adaptive simulated experiments scale planning survey survey: $(VENV)/.benchmarks
+speed sweep accuracy effects tariff adaptive simulated experiments scale planning survey: $(VENV)/.benchmarks
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
