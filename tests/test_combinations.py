@@ -186,6 +186,8 @@ def row_order(draw):
 def units_of_the_response(draw):
     """A lasso's strength is in the response's units, and so is any penalty's under a log link."""
     linear = draw.res.family == "gaussian"
+    if not draw.has_one_minimum:
+        return
     if draw.res.family in ("binomial", "multinomial") or "lasso" in draw.options or (draw.penalties and not linear):
         return
     options = draw.options | ({"noise_sd": 1000 * draw.options["noise_sd"]} if "noise_sd" in draw.options else {})
@@ -200,6 +202,8 @@ def units_of_a_predictor_and_of_the_weights(draw):
         return
     other = replace(draw, df=draw.df.assign(x=draw.df.x / 1000, w=draw.df.w * 1000)).res
     assert_close(other.fittedvalues, draw.res.fittedvalues)
+    if "lasso" in draw.options:  # see `assert_same`
+        return
     names = [str(name) for name in numbers(other).index]
     powers = [2 if "I(x" in name else 1 if re.search(r"\bx\b", name) else 0 for name in names]
     assert_close(numbers(other).div(1000.0 ** np.array(powers), axis=0), numbers(draw.res))
