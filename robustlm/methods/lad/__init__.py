@@ -65,7 +65,8 @@ class LeastAbsolute(Method):
         """The standard errors are those of statsmodels, with its Student quantile."""
         density = _density_at_zero(problem, estimate)
         # The rows that the fit passes through have no sign, which matters only when they are summed by group.
-        zero = 1e-5 * estimate.scale if problem.overview.clusters or problem.sample.groupings else -1.0
+        grouped = problem.overview.clusters or problem.sample.groupings
+        zero = max(1e-5 * estimate.scale, problem.noise(estimate.coef)) if grouped else -1.0
         sandwich = Sandwich.of(problem, estimate.coef, _AbsoluteLoss(problem.family, density, zero))
         return usual_rule(sandwich, df=problem.n - problem.width)
 
