@@ -45,8 +45,8 @@ def fit(
 ) -> Results:
     """Estimate a conditional mean, as least squares does, without letting a few extreme responses swing it.
 
-    The default method caps the largest residuals, shares most of what it cut among all rows, and fits the ordinary
-    model to these adjusted responses. Its "bounds" are confidence intervals at the level 1 − `delta`.
+    The default method caps the largest residuals, shares what it cut among all rows up to a limit, and fits the
+    ordinary model to these adjusted responses. Its "bounds" are confidence intervals at the level 1 − `delta`.
 
     Parameters
     ----------
