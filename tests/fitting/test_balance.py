@@ -176,6 +176,9 @@ def test_a_slope_keeps_its_bounds_and_the_total_has_those_of_a_sum(df, balance, 
     assert res.wald_test_terms().table.loc["x", "pvalue"] == pytest.approx(plain.pvalues["x"], rel=1e-3)
     assert_allclose(np.sqrt(np.diag(res.cov_params())), res.bse)
     of_sum = robustlm.fit("cost ~ 1", df, **{"method": robustlm.Catoni(threshold=1e6)} | options).bse["Intercept"]
+    if "serial" in options:  # with 17 runs each model borrows its own pooled variance, so sum the runs by hand
+        time = df.id.rank(method="dense") - 1
+        of_sum = np.linalg.norm(res.resid.groupby(17 * time // time.nunique()).sum()) * 17 / 16 / len(df)
     assert res.average()["mean_se"].item() == pytest.approx(of_sum, rel=0.05)
 
 
