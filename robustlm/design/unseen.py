@@ -21,6 +21,7 @@ from robustlm.design.reader import Values
 from robustlm.design.spec import FormulaSpec, as_trained
 from robustlm.design.terms import FormulaTerms
 from robustlm.formula.layout import Coding
+from robustlm.formula.levels import check_truly_new
 from robustlm.formula.terms import term_label
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk
@@ -60,6 +61,8 @@ class PooledSpec(FormulaSpec):
             value, levels = values[i], self.levels[i] or []
             coded = value if isinstance(value, Coded) else Coded.of(value.columns()[0])
             codes[i] = positions_in(levels, coded.levels)[coded.codes]  # −1 for a new level
+            if (new := coded.levels[np.unique(coded.codes[codes[i] < 0])]).size:
+                check_truly_new(self.formula.predictors[i].label, new.tolist(), levels)
             values[i] = Coded(np.maximum(codes[i], 0), as_index(levels))
         chunk = super()._design_rows(values, rows)
         if all(each.min() >= 0 for each in codes.values()):

@@ -124,18 +124,38 @@ def examples(seen: LevelsSeen) -> str:
     return listing(sorted(seen.used, key=lambda level: bool(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", str(level)))), 3)
 
 
+def _visible(text: str) -> str:
+    """The text without the differences that a reader would overlook."""
+    printable = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text)))
+    return " ".join(printable.casefold().split()).rstrip(".")
+
+
 def warn_of_similar_levels(label: str, levels: Sequence[Hashable]) -> None:
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
-            visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", level)))
-            spellings[" ".join(visible.casefold().split()).rstrip(".")].append(level)
+            spellings[_visible(level)].append(level)
     if similar := [listing(group) for group in spellings.values() if len(group) > 1]:
         warn(
             f"{label!r} has levels that differ only in case, spaces, a final period or encoding: "
             f"{'; '.join(similar[:8])}. "
             "They are fitted apart; to merge them use .str.strip().str.lower()."
         )
+
+
+def check_truly_new(label: str, new: Sequence[Hashable], levels: Sequence[Hashable]) -> None:
+    """Where new levels are allowed, one must not be an old one respelled, as when read_csv turns "01001" into 1001."""
+
+    def spelling(level: Hashable) -> str:
+        return _visible(str(level)).removesuffix(".0").lstrip("0")
+
+    known = {spelling(level): level for level in levels}
+    for level in new:
+        if spelling(level) in known:
+            raise DataError(
+                f"{label!r} has the level {level!r}, which the fit saw only as {known[spelling(level)]!r}. Spell it "
+                "as the fit did; read_csv keeps leading zeros with dtype=str. If it is a new level, rename it."
+            )
 
 
 def recode(label: str, coded: Coded, levels: Sequence[Hashable]) -> Array:

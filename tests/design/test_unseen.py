@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustlm
+from robustlm.errors import DataError
 from tests.fitting.portfolio import portfolio
 
 TARIFF = "cost ~ x + band + postcode + offset(log(exposure))"
@@ -119,3 +120,12 @@ def test_other_factors_refuse_a_new_level_by_name(formula, ridge, factor):
     df = portfolio(600, 5)
     with pytest.raises(robustlm.RobustlmError, match=f"'{factor}' has the level 'new'"):
         robustlm.fit(formula, df, ridge=ridge).predict(with_new(df, factor))
+
+
+@pytest.mark.parametrize("respell", [int, float, lambda code: code[1:], lambda code: f"{code} "])
+def test_a_known_level_in_another_spelling_is_not_taken_for_a_new_one(respell):
+    df = portfolio().assign(postcode=lambda df: df.postcode.str.replace("p", "01"))
+    res = robustlm.fit("cost ~ x + factor(postcode)", df, ridge={"postcode": 0.5})
+    with pytest.raises(DataError, match="which the fit saw only as '01"):
+        res.predict(df.assign(postcode=df.postcode.map(respell)))
+    assert res.predict(df.assign(postcode="01999")).notna().all()
