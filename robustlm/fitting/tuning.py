@@ -62,7 +62,7 @@ def choose_penalty(penalised: Problem, options: Options) -> Options:
     if not unknown:
         return options
     problem = cast(PenalisedProblem, penalised)
-    splits = [(problem.on(train), held) for train, held in folds(problem.sample, FOLDS, options.seed)]
+    splits = _splits(problem, [term for _, term in unknown if term is not None], options.seed)
     for name, term in unknown:
         options = _with(options, name, term, 0.0)
     # A term that waits its turn is held at a middling strength, if nothing else holds it.
@@ -79,6 +79,17 @@ def choose_penalty(penalised: Problem, options: Options) -> Options:
             grid = np.unique(np.maximum(grid, _weakest(problem, name, term)))[::-1]
         options = _best(splits, [_with(options, name, term, float(value)) for value in grid], patience, term)
     return options
+
+
+def _splits(problem: PenalisedProblem, terms: list[str], seed: int) -> list[tuple[PenalisedProblem, Chunk]]:
+    """Whole clusters are held out, unless each level of a term lies in one fold, where no other could predict it."""
+    sample = problem.sample
+    if terms and sample.groupings.get("cluster"):
+        recoded = folds(replace(sample, rows=problem.rows), FOLDS, seed)  # these rows have a column for every level
+        folds_with_column = np.count_nonzero([held.X.squares() for _, held in recoded], axis=0)
+        if any((folds_with_column[problem.named[term]] <= 1).all() for term in terms):
+            sample = replace(sample, rows=sample.rows.map(lambda chunk: replace(chunk, clusters=None)))
+    return [(problem.on(train), held) for train, held in folds(sample, FOLDS, seed)]
 
 
 def _clear_rise(best: float, first: float, term: str | None) -> float:

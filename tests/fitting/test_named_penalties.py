@@ -199,3 +199,11 @@ def test_a_lasso_with_many_minima_converges_quickly(method, family):
         df = portfolio(150, 8, seed)
         res = robustlm.fit("cost ~ x + postcode", df, family=family, method=method, lasso={"postcode": 0.0025})
         assert res.converged and res.n_iter < 40
+
+
+@pytest.mark.parametrize("cluster", ["postcode", "district"])
+@pytest.mark.parametrize("postcodes", [6, 40])
+def test_clusters_that_hold_whole_levels_do_not_switch_off_credibility(postcodes, cluster):
+    df = portfolio(postcodes=postcodes).assign(district=lambda df: df.postcode.str[-1])
+    options = {"family": "tweedie", "ridge": {"postcode": "cv"}}
+    assert robustlm.fit(TARIFF, df, cluster=cluster, **options).ridge == robustlm.fit(TARIFF, df, **options).ridge
