@@ -373,3 +373,11 @@ def test_effects_and_averages_make_a_scorecard(df):
     for frame, options in [(df, {}), (pd.concat([stacked] * 2), {}), (stacked, {"exponentiate": True})]:
         with pytest.raises(OptionError, match=r"frames of effect|labels all differ|cannot be exponentiated"):
             robustlm.table(frame, **options)
+
+
+def test_a_scorecard_says_what_its_bounds_mean(df):
+    fits = {name: robustlm.fit(f"{name} ~ h", df) for name in ("y", "cost")}
+    found = robustlm.effects(fits, "h", scale="lift", adjust="bh", planned=1000, alpha=0.1)
+    text = " ".join(str(robustlm.table(found)).split())
+    assert "90% bounds of the lift, for any number of looks up to 1,000 units, adjusted with their p-values by" in text
+    assert "99% bounds" in str(robustlm.table([fits["y"].average(alpha=0.01)]))

@@ -357,3 +357,10 @@ def test_a_number_is_not_taken_for_a_misspelling(df):
     res = robustlm.fit("y ~ factor(k)", df.assign(k=np.arange(len(df)) % 3))
     with pytest.raises(DataError, match=r"level 22, which the fit did not see\. Its levels"):
         res.average(at={"k": 22})
+
+
+def test_a_group_without_events_has_no_ratio():
+    df = mixed().assign(yes=lambda df: df.yes * (df.g != "b"))
+    for shift in range(5):  # rounding leaves the mean of 0 a little above it or below it
+        with pytest.raises(OptionError, match="needs means above 0, but one is 0"):
+            robustlm.fit("yes ~ g", df[shift:], method="ols").effect("g", scale="ratio")

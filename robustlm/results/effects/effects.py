@@ -38,6 +38,7 @@ At = Mapping[str, object] | None
 T = TypeVar("T")
 NUMBERS = ["estimate", "std.error", "conf.low", "conf.high", "p.value"]
 CONTRAST = "\0"  # a name for the contrasts among the labels, which no column of the data can have
+ZERO = 1e-12  # A mean below this share of the one that it is compared with is 0 but for rounding.
 ROUNDING = 1e-7  # Groups whose effects have gradients this nearly equal have one effect in the model.
 
 
@@ -74,7 +75,13 @@ def average(population: Population, by: Values, at: At, alpha: float | None) -> 
     }
     labels = _labels(record, settings, grid.labels if by is not None or not at else None)
     index = pd.MultiIndex.from_arrays(labels) if len(labels) > 1 else labels[0]
-    return pd.DataFrame(columns, index)
+    return _described(pd.DataFrame(columns, index), f"{100 - 100 * alpha:.10g}% bounds")
+
+
+def _described(frame: pd.DataFrame, bounds: str) -> pd.DataFrame:
+    """The frame carries the meaning of its bounds to the footer of a table."""
+    frame.attrs["bounds"] = bounds
+    return frame
 
 
 def _mean_bounds(record: Record, means: Estimands, plain: Estimands | None, alpha: float) -> Array:
@@ -138,6 +145,16 @@ class Question:
         if self.planned is not None:
             check_number("planned", self.planned)
 
+    def describe_bounds(self, alpha: float) -> str:
+        parts = [f"{100 - 100 * alpha:.10g}% bounds of the {self.scale}"]
+        if self.alternative != "two-sided":
+            parts.append("one-sided")
+        if self.planned is not None:
+            parts.append(f"for any number of looks up to {self.planned:,.0f} units")
+        if self.adjust is not None:
+            parts.append(f"adjusted with their p-values by {self.adjust!r}")
+        return ", ".join(parts)
+
     @property
     def relative(self) -> bool:
         return self.scale != "difference"
@@ -154,13 +171,13 @@ def effects(
     ask = partial(_tests, question, Settings.of(at), by)
     tests = list(map(ask, populations))
     tables = _tables(tests, question.adjust, alpha)
-    if not any(each.record.facts.method == Adaptive.name for each in populations):
-        return tables
-    defaults = _tables(list(map(partial(_by_default, ask), populations, tests)), question.adjust, alpha)
-    return [
-        pd.concat([own, default.iloc[:, -len(NUMBERS) :].add_prefix("default.")], axis=1)
-        for own, default in zip(tables, defaults, strict=True)
-    ]
+    if any(each.record.facts.method == Adaptive.name for each in populations):
+        defaults = _tables(list(map(partial(_by_default, ask), populations, tests)), question.adjust, alpha)
+        tables = [
+            pd.concat([own, default.iloc[:, -len(NUMBERS) :].add_prefix("default.")], axis=1)
+            for own, default in zip(tables, defaults, strict=True)
+        ]
+    return [_described(table, question.describe_bounds(alpha)) for table in tables]
 
 
 def _by_default(ask: Callable[[Population], _Tests], population: Population, own: _Tests) -> _Tests:
@@ -306,7 +323,8 @@ def _effects(record: Record, question: Question, compared: _Compared, plain: _Co
     """
     if question.relative:
         top, bottom = compared.means
-        if (least := (bottom.value if compared.is_slope else np.minimum(top.value, bottom.value)).min()) <= 0:
+        means = np.array([bottom.value] if compared.is_slope else [top.value, bottom.value])
+        if (least := np.where(np.abs(means) < ZERO * means.max(axis=0), 0, means).min()) <= 0:
             raise OptionError(
                 f"A {question.scale} needs means above 0, but one is {least:.4g}. Use scale='difference', or "
                 "for a response that is never negative fit with family='poisson'."

@@ -33,7 +33,7 @@ def frame_column(frame: pd.DataFrame) -> Column:
     )
     has_bounds = not np.isnan(lower).all()
     estimates = Estimates(names, terms, value, se, np.full(len(names), np.nan), p, lower, upper)
-    return Column(estimates, "as they were computed" if has_bounds else "none", has_bounds)
+    return Column(estimates, frame.attrs.get("bounds", "as they were computed") if has_bounds else "none", has_bounds)
 
 
 def _is_effect(frame: pd.DataFrame) -> bool:
