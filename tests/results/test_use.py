@@ -137,6 +137,8 @@ def test_a_whole_report_on_the_rand_data(randhie):
     by_plan = res.average(by="coins")
     assert randhie.groupby("coins").meddol.mean().between(by_plan.mean_ci_lower, by_plan.mean_ci_upper).all()
     plain = smf.ols(RAND_FORMULA, randhie).fit(cov_type="cluster", cov_kwds={"groups": randhie.zper})
-    assert (res.bse / plain.bse).between(0.6, 1.02).all()  # trimming steadies the plans that hold a giant
+    assert (res.bse / plain.bse).between(0.6, 1.02).all()  # capping steadies the plans that hold an extreme bill
+    assert res.conf_int().loc["C(coins)[T.95]", 1] < 0
+    assert_allclose(res.update(method=robustlm.Catoni(threshold=1e6)).bse, plain.bse, rtol=0.05)
     assert randhie.meddol.idxmax() in res.influence().query("kept < 0.9").index
     assert r"\toprule" in robustlm.table(res.compare(["catoni", "ols", "lad"]).results).as_latex()
