@@ -114,7 +114,7 @@ def _difference(record: Record, plan: Plan, lift: float | None, difference: floa
         raise OptionError("Give the effect as lift= or as difference=, not both.")
     name, size = ("difference", difference) if lift is None else ("lift", lift)
     if not isinstance(size, numbers.Real) or isinstance(size, bool) or not 0 < abs(size) < math.inf:
-        raise OptionError(f"{name} must be a number other than 0, not {size!r}.")
+        raise OptionError(f"{name} must be a single number other than 0, not {size!r}.")
     if lift is not None:
         check_ratio(record.spec, "lift")
         if plan.mean <= 0:

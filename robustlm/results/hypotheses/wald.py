@@ -51,9 +51,9 @@ def f_test(record: Record, hypothesis: object) -> ContrastResults:
         df = record.rule.df
     F = test.statistic / test.rank
     if record.bounds.kind == "normal":
-        return ContrastResults(F=F, df_denom=df, df_num=test.rank)
+        return ContrastResults(F=float(F), df_denom=df, df_num=test.rank)
     if test.pvalue > 1e-100:  # a smaller p-value cannot be inverted, so Wald's F stands
         F = (1 / scipy.special.betaincinv(df / 2, test.rank / 2, test.pvalue) - 1) * df / test.rank
-    result = ContrastResults(F=F, df_denom=df, df_num=test.rank)
+    result = ContrastResults(F=float(F), df_denom=df, df_num=test.rank)
     result.pvalue = np.float64(test.pvalue)
     return result

@@ -97,7 +97,7 @@ def _capped_line(totals: Totals) -> str:
     """The cap is smooth. The rows that lose over a tenth are counted, and the amounts are those of all rows."""
     rows = counted(totals.trimmed, "row")
     if not totals.trimmed or math.isnan(totals.cut):
-        return rows
+        return f"{rows} by more than a tenth"
     return f"{rows}; {_amount(totals.cut)} was cut in all, and {_amount(totals.shared)} shared among all rows"
 
 
