@@ -9,7 +9,6 @@ from robustlm.methods.default.cap import capped_fit, rows_to_cap
 from robustlm.methods.default.load import Adjusted, TopCap, load
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Rows
-from robustlm.problems.penalised import PenalisedProblem
 from robustlm.problems.plain import Problem
 from robustlm.problems.solver import MAX_ITER, Estimate, minimise, plain_fit, plain_start
 
@@ -41,7 +40,7 @@ def default_fit(problem: Problem, threshold: float, max_iter: int) -> Estimate:
 
 def _plain_fit_of(problem: Problem, adjusted: Rows, start: Array) -> Estimate:
     """Least squares needs only one regression, of what the adjusted responses have beyond the `start`."""
-    if problem.family.linear and not isinstance(problem, PenalisedProblem):
+    if problem.family.linear and not problem.penalty:
         return Estimate(start + problem.regression(adjusted.map(lambda chunk: (chunk, chunk.surplus))))
     return minimise(problem, MAX_ITER, start=start, rows=adjusted.map(with_adjusted_response))
 
