@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from robustlm import datasets as datasets
     from robustlm import sklearn as sklearn
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Adaptive",
