@@ -1,19 +1,16 @@
-"""Speed from 100 to 10 million rows, beside the fastest peer. It draws docs/speed.png."""
+"""Speed over a range of sizes, beside the fastest peer. The goal from 10,000 rows is twice its speed."""
 
 import warnings
 from functools import partial
-from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 import robustlm
 from benchmarks.common import arguments, milliseconds, show, workload
 from benchmarks.speed import ols, ours
-from robustlm.report.plots import COLOURS, MARKERS
 
-SIZES = [100, 300, 1000, 3000, 10_000, 30_000, 50_000, 70_000, 150_000, 400_000, 1_000_000, 3_000_000, 10_000_000]
+SIZES = [200, 10_000, 30_000, 100_000, 300_000, 1_000_000]
 MOST_CELLS = 6e7  # of a peer's dense design
 
 
@@ -74,53 +71,42 @@ def calls(n, timed):
     df, formula = workload(n, 5, 5)
     res, fit = robustlm.fit(formula, df), timed(partial(ours, formula, df))
     res.conf_int()
+    cost_frame, cost_formula = costs(n)
+    tariff = partial(robustlm.fit, cost_formula, cost_frame, family="tweedie")
+    yield "relativities", timed(tariff().relativities) / timed(lambda: tariff().conf_int())
+    survey = df.assign(stratum=np.arange(n) % 20, unit=np.arange(n) % 200)
     jobs = {
         "effect of a factor": partial(res.effect, "g"),
         "effect of a number": partial(res.effect, "x0"),
+        "effect(planned=)": partial(res.effect, "g", planned=2 * n),
+        "power": partial(res.power, difference=0.1, power=0.8),
+        "strata=": partial(ours, formula, survey, strata="stratum", cluster="unit"),
         "anova": res.anova,
         "calibration": res.calibration,
         "score": res.score,
         "adaptive": partial(ours, formula, df, method="adaptive"),
     }
-    return ((name, timed(job) / fit) for name, job in jobs.items())
+    yield from ((name, timed(job) / fit) for name, job in jobs.items())
 
 
-PANELS = {  # each part's measure, title, largest size and target
-    "linear": (linear, "Fit with bounds: times as fast as statsmodels' OLS", 10**7, 5),
-    "log-link": (log_link, "Log link: times as fast as glum", 3 * 10**6, 2),
-    "absorbed": (absorbed, "Absorbed effects: times as fast as pyfixest", 3 * 10**6, 1),
-    "calls": (calls, "Further calls: time in default fits (less is better)", 3 * 10**6, 2),
+PARTS = {
+    "linear": (linear, "Fit with bounds: times as fast as statsmodels' OLS"),
+    "log-link": (log_link, "Log link: times as fast as glum"),
+    "absorbed": (absorbed, "Absorbed effects: times as fast as pyfixest"),
+    "calls": (calls, "Further calls: time in default fits (less is better)"),
 }
 
 
-def draw(tables):
-    figure, axes = plt.subplots(2, 2, figsize=(10.5, 7), layout="constrained")
-    for ax, (name, table) in zip(axes.flat, tables.items(), strict=True):
-        for (label, values), colour, marker in zip(table.items(), COLOURS, MARKERS, strict=False):
-            ax.loglog(values.dropna(), color=colour, marker=marker, markersize=4, label=label, linewidth=1.2)
-        ax.axhline(PANELS[name][3], color="0.5", linestyle="--", linewidth=1)
-        ax.margins(y=0.2)  # room for the legend
-        low, high = ax.get_ylim()
-        ticks = [tick for tick in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100) if low <= tick <= high]
-        ax.set_yticks(ticks, map(str, ticks))
-        ax.tick_params(axis="y", which="minor", labelleft=False)
-        ax.set_title(PANELS[name][1], loc="left", fontsize="medium", fontweight="bold")
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.legend(frameon=False, fontsize="small", ncols=1 + len(table.columns) // 5)
-    figure.supxlabel("Rows. Dashed lines are the targets; that of adaptive is 5.", fontsize="medium")
-    figure.savefig(Path(__file__).parents[1] / "docs" / "speed.png", dpi=110)
-
-
 def main(argv=None):
-    args = arguments(__doc__, PANELS).parse_args(argv)
-    sizes, timed, tables = [1000] if args.quick else SIZES, partial(milliseconds, budget=0 if args.quick else 0.5), {}
+    parser = arguments(__doc__, PARTS)
+    parser.add_argument("--rows", type=int, nargs="+", default=SIZES)
+    args = parser.parse_args(argv)
+    sizes, timed = [1000] if args.quick else args.rows, partial(milliseconds, budget=0 if args.quick else 0.5)
     for name in args.only:
-        measure, title, largest, _ = PANELS[name]
+        measure, title = PARTS[name]
         with warnings.catch_warnings(action="ignore"):  # the peers'
-            tables[name] = pd.DataFrame({n: dict(measure(n, timed)) for n in sizes if n <= largest}).T
-        show(title, tables[name].rename_axis("rows"))
-    if len(tables) == len(PANELS) and not args.quick:
-        draw(tables)
+            table = pd.DataFrame({f"{n:,}": dict(measure(n, timed)) for n in sizes})
+        show(title, table.rename_axis("rows"))
 
 
 if __name__ == "__main__":
