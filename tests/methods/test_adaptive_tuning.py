@@ -26,6 +26,12 @@ def small_group():
     return X, y
 
 
+def symmetric(n, df):
+    rng = np.random.default_rng(0)
+    X = design(rng, n, 2)
+    return X, X[:, 1] + rng.standard_t(df, n)
+
+
 def rounded(n, slope):
     X, y = shifted(n, slope=slope)
     return X, np.rint(y)
@@ -44,6 +50,9 @@ SAMPLES = {
     "many columns": lambda: shifted(500, columns=12),
     "a sharp edge": lambda: shifted(2000, columns=4, sigma=3),
     "a blunt edge": lambda: shifted(1000, sigma=0.75),
+    "slow progress": lambda: shifted(400, columns=20, sigma=1.5),
+    "symmetric noise": lambda: symmetric(300, df=10),
+    "nearly normal noise": lambda: symmetric(60, df=30),
     "a small group": small_group,
     "a heap of 0.4%": lambda: tied(3000, 12, 0.5),
     "a heap of 0.6%": lambda: tied(3000, 18, 0.5),
@@ -56,6 +65,9 @@ RECORDED = {
     "many columns": (0.97932, 0.01491),
     "a sharp edge": (0.999157, 0.001364),
     "a blunt edge": (1.00514, 0.01284),
+    "slow progress": (1.01186, 0.02265),
+    "symmetric noise": (1.08907, 0.06045),
+    "nearly normal noise": (1.0688, 0.157),
     "a small group": (-0.074, 1.063),
     "a heap of 0.4%": (0.998673, 0.001789),
     "a heap of 0.6%": (0.997582, 0.00207),
@@ -79,13 +91,13 @@ def reason_to_give_way(X, y, check):
 
 
 def spreading(n, sigma, growth):
-    """The noise's scale grows with the covariate, against the method's assumption."""
+    """The noise's scale changes with the covariate, against the method's assumption."""
     X, noise = shifted(n, sigma=sigma, slope=0)
     return X, (noise - np.quantile(noise, 0.01)) * np.exp(growth * X[:, 1])
 
 
 @pytest.mark.parametrize(
-    ("n", "sigma", "unseen", "seen"), [(300, 0.1, 0.187, 0.198), (300, 1, 0.257, 0.267), (1000, 3, 0.398, 0.412)]
+    ("n", "sigma", "unseen", "seen"), [(300, 0.1, 0.187, 0.198), (300, 1, -0.2665, -0.272), (1000, 3, 0.398, 0.412)]
 )
 def test_the_recorded_departure_at_which_the_check_gives_way(n, sigma, unseen, seen):
     """The gain in precision is slight, middling or vast, and the check's level falls as the gain rises."""
