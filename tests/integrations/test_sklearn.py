@@ -6,6 +6,7 @@ from sklearn.linear_model import (
     LinearRegression,
     LogisticRegression,
     PoissonRegressor,
+    Ridge,
     TweedieRegressor,
 )
 from sklearn.utils.estimator_checks import check_estimator
@@ -94,3 +95,11 @@ def test_the_classifier_without_trimming_is_scikit_learns(df, response):
 def test_a_family_that_the_regressor_cannot_take(df, family, words):
     with pytest.raises(OptionError, match=words):
         RobustRegressor(family=family).fit(df[["x"]], df.yes)
+
+
+def test_too_few_rows_get_a_ridge_of_a_millionth():
+    """The columns nearly agree, so that so faint a ridge shows."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(6, 1)) + rng.normal(size=(6, 5)) / 1000, rng.normal(size=6)
+    X /= X.std(axis=0)
+    assert_allclose(RobustRegressor(method="ols").fit(X, y).coef_, Ridge(alpha=6 * 1e-6).fit(X, y).coef_, rtol=1e-4)

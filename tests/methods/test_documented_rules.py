@@ -101,3 +101,11 @@ def test_the_search_for_a_ridge_ends_after_six_strengths_that_are_clearly_worse(
     rng = np.random.default_rng(0)
     res = robustlm.fit_matrix(design(rng, 30, 2), rng.normal(size=30), method="ols", ridge="cv")
     assert res.ridge == pytest.approx(10 ** (3 - chosen / 3))
+
+
+@pytest.mark.parametrize(("signal", "ridge"), [(0.6455, 1), (0.655, 10 ** (-1 / 3))])
+def test_the_recorded_signal_at_which_a_named_ridge_weakens(signal, ridge):
+    """No formula says how hard the held-out losses should be capped. This records today's choice, which that moves."""
+    rng, g = np.random.default_rng(0), np.arange(100) % 10
+    data = {"g": g.astype(str), "y": signal * rng.normal(size=10)[g] + rng.lognormal(0, 1, 100)}
+    assert robustlm.fit("y ~ g", data, method="ols", ridge={"g": "cv"}).ridge["g"] == pytest.approx(ridge)
