@@ -158,14 +158,3 @@ def test_times_as_text():
     assert "to_datetime" in refusal(robustlm.fit, "y ~ x", df, serial="day")
     followed = robustlm.fit("y ~ x", df.assign(day=pd.to_datetime(df.day)), serial="day")
     assert_allclose(followed.bse, robustlm.fit("y ~ x", df, serial=np.arange(2000)).bse)
-
-
-def test_a_large_difference_with_absorbed_effects():
-    res, written = (
-        robustlm.fit(f"y ~ arm + x {rest}", portfolio(), family="poisson") for rest in ("| firm", "+ C(firm)")
-    )
-    with pytest.warns(RobustlmWarning, match="too narrow.*scale='lift'"):
-        res.effect("arm")
-    assert_finds_the_lift(res)
-    errors = [each.effect("arm", scale="lift")["std.error"] for each in (res, written)]
-    assert_allclose(*errors, rtol=0.05)

@@ -8,10 +8,11 @@ from typing import cast
 
 import numpy as np
 
-from robustlm.families.residuals import Residuals, residuals_at
+from robustlm.families.residuals import Residuals, evaluate, residuals_at
 from robustlm.fitting.fit import Fit
+from robustlm.methods.default.refit import with_adjusted_response
 from robustlm.numerics.matrix import Array
-from robustlm.numerics.rows import Chunk, add, times, total
+from robustlm.numerics.rows import Chunk, add, filled, gather, times, total
 from robustlm.problems.absorbed.factors import Connection, row_effects
 from robustlm.problems.absorbed.within import WithinProblem
 
@@ -40,6 +41,27 @@ class FixedEffects:
         for pair in self.connections:
             apart |= pair.earlier_sets[codes[:, pair.earlier]] != pair.later_sets[codes[:, pair.later]]
         return apart
+
+
+def level_error(fit: Fit) -> tuple[float, Array]:
+    """The default's standard error for the log of the overall mean, and that log's covariance with each coefficient.
+
+    Under the log link the effects carry that mean. Its sandwich is that of a constant column, which is orthogonal to
+    the swept ones. The scores add up to 0 in a cluster whose effect is absorbed, and then the rows are the units.
+    """
+    problem, estimate = fit.swept.problem, fit.swept.estimate
+    assert estimate.rows is not None
+    chunk = gather(estimate.rows.map(with_adjusted_response))
+    part = evaluate(chunk, problem.family, estimate.coef)
+    information = times(filled(problem.family.information(part.mean), len(chunk.y)), chunk.case_weights)
+    scores = times(part.score, chunk.case_weights)
+    of_own_unit = times(part.score, chunk.weights)
+    if chunk.clusters is not None:
+        of_own_cluster = np.bincount(chunk.clusters, scores)[chunk.clusters]
+        of_own_unit = max(of_own_unit, of_own_cluster, key=scores.dot)
+    products = scores * of_own_unit / information.sum()
+    covariance = np.linalg.lstsq(chunk.X.gram(information), chunk.X.tdot(products), rcond=None)[0]
+    return math.sqrt(products.sum() / information.sum()), problem.to_design(covariance)
 
 
 def _within_rsquared(problem: WithinProblem, slopes: Array) -> float:

@@ -364,3 +364,16 @@ def test_a_group_without_events_has_no_ratio():
     for shift in range(5):  # rounding leaves the mean of 0 a little above it or below it
         with pytest.raises(OptionError, match="needs means above 0, but one is 0"):
             robustlm.fit("yes ~ g", df[shift:], method="ols").effect("g", scale="ratio")
+
+
+@pytest.mark.parametrize("variable", ["arm", "x"])
+@pytest.mark.parametrize(
+    "options", [{"family": "poisson"}, {"family": "tweedie", "weights": "w"}, {"family": "poisson", "cluster": "c"}]
+)
+def test_absorbed_effects_give_a_large_difference_the_error_that_dummies_do(variable, options):
+    rng, n = np.random.default_rng(0), 4000
+    df = pd.DataFrame({"x": rng.uniform(-2, 2, n), "arm": rng.choice(["a", "b"], n), "w": rng.uniform(1, 2, n)})
+    df["firm"], df["c"] = rng.integers(20, size=n), rng.integers(400, size=n)
+    df["y"] = np.exp(0.5 * df.x + 1.5 * (df.arm == "b")) * rng.gamma(2, 0.5, n)
+    absorbed, dummies = (robustlm.fit(f"y ~ arm + x {rest}", df, **options) for rest in ("| firm", "+ C(firm)"))
+    assert_allclose(absorbed.effect(variable)["std.error"], dummies.effect(variable)["std.error"], rtol=0.03)

@@ -15,8 +15,8 @@ is that of a tangent, so the gap that is taken off is first multiplied by `curvi
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -55,6 +55,20 @@ class DeltaBounds(Bounds):
         gap, plain_se, lean = self._toward(side)
         t = np.minimum(ratio(distance, self.centre_se + lean), ratio(distance - gap, plain_se + lean))
         return np.where(side * (null - self.estimate) <= 0, 0.0, -side * np.maximum(t, 0)) + 0.0
+
+    def with_uncertain_scale(self, error: float, covariance: Array) -> Self:
+        """The bounds with a factor that was taken as known. Its log has this error, and covaries with the estimate."""
+        correlation = np.clip(ratio(covariance, self.se * error), -1, 1)
+
+        def combined(se: Array, value: Array) -> Array:
+            return np.hypot(se + correlation * error * value, np.sqrt(1 - correlation**2) * error * value)
+
+        return replace(
+            self,
+            se=combined(self.se, self.estimate),
+            centre_se=combined(self.centre_se, self.centre),
+            plain_se=combined(self.plain_se, self.plain),
+        )
 
     def pvalues(self, null: Array | float = 0.0) -> Array:
         return two_sided_p(self.statistic(null), self.df)

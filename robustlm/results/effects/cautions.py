@@ -9,9 +9,7 @@ import pandas as pd
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
 from robustlm.errors import OptionError, listing, warn
-from robustlm.families.links import LOG
 from robustlm.formula.expressions import COMPARISONS, Node
-from robustlm.numerics.matrix import Array
 from robustlm.results.effects.population import UNNAMED
 from robustlm.results.effects.settings import Settings
 from robustlm.results.effects.subdesign import subdesign
@@ -23,7 +21,6 @@ ARITHMETIC = {
     *("ifelse", "where", "fillna", "clip", "pmin", "pmax", "minimum", "maximum"),
 }
 CONDITIONS = {*COMPARISONS, "%in%", "isin", "between", "isna", "notna"}
-LARGE = 0.25  # of the reference mean. A smaller difference owes little of its error to that mean's
 
 
 def has_ratios(spec: Spec) -> bool:
@@ -76,14 +73,4 @@ def warn_of_no_interaction(spec: Spec, variable: str, settings: Settings, groups
         warn(
             f"The model has no term {listing(lacking)}, so it assumes that the effect of {variable!r} is the same "
             "there, and these rows cannot show whether it differs. Add the interaction to the formula, with '*'."
-        )
-
-
-def warn_of_absorbed_level(record: Record, means: Array, references: Array) -> None:
-    """Under the log link a difference is a lift times a mean, and absorbed effects leave the mean without an error."""
-    at_risk = record.spec.absorbed and record.spec.family.link is LOG and not record.method.baseline
-    if at_risk and (abs(means - references) > LARGE * references).any():
-        warn(
-            "The bounds of so large a difference may be too narrow, since they take the absorbed effects as known. "
-            "Use scale='lift', which does not depend on those, or write factor(g) in place of '| g'."
         )

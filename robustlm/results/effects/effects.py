@@ -14,16 +14,18 @@ import pandas as pd
 
 from robustlm.errors import OptionError, RobustlmWarning, check_choice, check_flag, check_number, counted, listing, warn
 from robustlm.families.links import LOG
+from robustlm.fitting.absorbed import level_error
 from robustlm.fitting.means import Estimands
 from robustlm.fitting.ratios import Quotient, RatioBounds, tangent
 from robustlm.inference.bounds import Bounds
 from robustlm.inference.rule import Tangent
 from robustlm.methods import Adaptive, Catoni
+from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.methods.default.rule import DeltaRule
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import filled, times
 from robustlm.results.effects.adjust import ADJUSTMENTS, adjusted
-from robustlm.results.effects.cautions import check_ratio, warn_of_absorbed_level, warn_of_no_interaction
+from robustlm.results.effects.cautions import check_ratio, warn_of_no_interaction
 from robustlm.results.effects.grid import Grid, mean_grid, no_slope, slope_grid
 from robustlm.results.effects.looks import PlannedBounds, share_of_plan
 from robustlm.results.effects.population import Population, Values
@@ -219,8 +221,6 @@ def _tests(question: Question, settings: Settings, by: Values, population: Popul
     names, most = compared.names, np.inf
     if variable.levels is not None and record.spec.family.bounded and not question.relative:
         most = 2 if question.between else 1
-    if variable.levels is not None and not question.relative:
-        warn_of_absorbed_level(record, compared.means.top.value, compared.means.bottom.value)
     if question.between:
         names, groups = [f"{name}, against {groups.tolist()[0]}" for name in names], groups[1:]
         known = np.logical_and(*(known[side] for side in compared.against_first_group()))
@@ -332,7 +332,13 @@ def _effects(record: Record, question: Question, compared: _Compared, plain: _Co
         if not (question.between or record.facts.penalised) and isinstance(rule := record.rule_with_rows, DeltaRule):
             null = 0.0 if compared.is_slope else 1.0  # a slope over its mean is already the logarithm of a ratio
             return _Effects(RatioBounds.of(rule, compared.means, plain and plain.means, null), null, compared.is_slope)
-    bounds = record.bounds_of(compared.estimands(question), plain and plain.estimands(question))
+    estimands = compared.estimands(question)
+    bounds = record.bounds_of(estimands, plain and plain.estimands(question))
+    absorbed_level = record.spec.absorbed and record.spec.family.link is LOG
+    if absorbed_level and not question.relative and isinstance(bounds, DeltaBounds):
+        # A difference is a lift times a mean, and the slopes' rule knows nothing of the mean's error.
+        error, covariance = level_error(record.fit)
+        bounds = bounds.with_uncertain_scale(error, estimands.gradient.dot(covariance))
     return _Effects(bounds, logged=question.relative)
 
 
