@@ -10,7 +10,7 @@ import numpy as np
 
 from robustlm.families.residuals import Residuals, evaluate, residuals_at
 from robustlm.fitting.fit import Fit
-from robustlm.methods.default.refit import with_adjusted_response
+from robustlm.methods.default.refit import Refit, with_adjusted_response
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, add, filled, gather, times, total
 from robustlm.problems.absorbed.factors import Connection, row_effects
@@ -50,8 +50,8 @@ def level_error(fit: Fit) -> tuple[float, Array]:
     the swept ones. The scores add up to 0 in a cluster whose effect is absorbed, and then the rows are the units.
     """
     problem, estimate = fit.swept.problem, fit.swept.estimate
-    assert estimate.rows is not None
-    chunk = gather(estimate.rows.map(with_adjusted_response))
+    rows = estimate.rows or problem.rows
+    chunk = gather(rows.map(with_adjusted_response) if isinstance(estimate, Refit) else rows)
     part = evaluate(chunk, problem.family, estimate.coef)
     information = times(filled(problem.family.information(part.mean), len(chunk.y)), chunk.case_weights)
     scores = times(part.score, chunk.case_weights)
