@@ -27,7 +27,6 @@ from robustlm.problems.plain import (
 
 WIDE = 300  # past this many columns, a penalised fit does without the full XᵀWX
 LIGHT = 1e-3  # the ridge in `root`, since a penalty lets the columns be collinear
-PILOT = 1e-2  # the ridge of a fit that is made before the strengths are known
 
 
 def any_strength(*strengths: Strength) -> bool:
@@ -103,7 +102,7 @@ class WideProblem(PenalisedProblem):
 def prepare_penalised(
     sample: Sample, delta: float, seed: int, names: Sequence[str] = (), others_free: bool = False
 ) -> PenalisedProblem:
-    """The problem has a pilot ridge until `at` sets the strengths. `names` are the terms that get their own."""
+    """The strengths are 0 until `at` sets them. `names` are the terms that get their own."""
     rows, overview = checked_rows(sample, 2)
     n, family = overview.n, sample.family.under_penalty()
     rows, basis, spread, level, named, disjoint = _coordinates(sample, rows, n, names, others_free)
@@ -123,8 +122,7 @@ def prepare_penalised(
     start, constant = constant_start(family, overview, level), level if level.any() else None
     shared = (sample, rows, family, basis, overview, gram, root, start, constant, delta, seed)
     penalty = Penalty(0 * start, 0 * start, np.isin(np.arange(len(start)), disjoint))
-    problem = kind(*shared, spread, named, free, others_free, penalty=penalty)
-    return problem.at(PILOT * problem.typical_information, 0.0)
+    return kind(*shared, spread, named, free, others_free, penalty=penalty)
 
 
 class _Coordinates(NamedTuple):
