@@ -84,6 +84,7 @@ def mild(rng, size):
     return lognormal(rng, size, 1.0)
 
 
+@pytest.mark.filterwarnings("ignore:.*is extreme")  # the predictor is lognormal too
 def test_bounds_cover_under_two_way_noise():
     rng, (units, times) = np.random.default_rng(0), np.indices((30, 10))
 
