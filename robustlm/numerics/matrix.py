@@ -52,6 +52,11 @@ class Matrix:
         starts = np.arange(0, self.codes.size + 1, self.codes.shape[1], dtype=self.codes.dtype)
         return csr_array((self.values.ravel(), self.codes.ravel(), starts), shape=(self.length, self.width))
 
+    @cached_property
+    def _transposed(self) -> sparray:
+        """SciPy would build this again for every product from the left."""
+        return self._sparse.T
+
     def _entry_pairs(self) -> Iterator[tuple[Array, Array, Array]]:
         """For each pair of a row's sparse entries, their columns and their product, which is halved for a square."""
         for a, b in combinations_with_replacement(range(self.codes.shape[1]), 2):
@@ -70,7 +75,7 @@ class Matrix:
         """Xᵀ @ rowwise, for one vector (m,) or several (k, m)."""
         if self.is_dense:
             return rowwise @ self.dense.T
-        product = rowwise @ self._sparse
+        product = (self._transposed @ rowwise.T).T
         product[..., self.dense_at] = rowwise @ self.dense.T
         return product
 
@@ -90,7 +95,7 @@ class Matrix:
         d, scale = self.width, 1.0 if weights is None else weights
         half = np.zeros((d, d))  # its transpose is the other half
         for j, column in zip(self.dense_at, self.dense, strict=True):
-            half[j] = (column * scale) @ self._sparse
+            half[j] = self._transposed @ (column * scale)
         for first, second, product in self._entry_pairs():
             np.add.at(half.ravel(), first * np.intp(d) + second, product * scale)
         gram = half + half.T
