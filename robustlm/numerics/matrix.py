@@ -16,11 +16,6 @@ if TYPE_CHECKING:
 Array: TypeAlias = NDArray[Any]
 
 
-def rows_of(values: Array, rows: Array | slice) -> Array:
-    """`take` is several times as fast as indexing on short rows, but it would first copy all of a strided view."""
-    return values[rows] if isinstance(rows, slice) or not values.flags.c_contiguous else values.take(rows, axis=0)
-
-
 class Matrix:
     """An m × d design.
 
@@ -144,7 +139,7 @@ class Matrix:
             dense = np.ascontiguousarray(self.dense[:, rows])
         if self.is_dense:
             return Matrix(dense, self.width, self.dense_at)
-        return Matrix(dense, self.width, self.dense_at, rows_of(self.codes, rows), rows_of(self.values, rows))
+        return Matrix(dense, self.width, self.dense_at, self.codes[rows], self.values[rows])
 
     def columns(self, kept: Array) -> Matrix:
         """Some columns, by increasing position."""

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 
 from robustlm.numerics import threads
-from robustlm.numerics.matrix import Array, Matrix, rows_of
+from robustlm.numerics.matrix import Array, Matrix
 
 CHUNK_ROWS = 2**17
 SHARED_ROWS = 80_000  # past this a second thread pays. The width is ignored, so nested models split alike
@@ -54,7 +54,7 @@ class Chunk:
         return self.y if self.offset is None else self.y - self.offset
 
     def take(self, rows: Array | slice, number: tuple[int, ...] | None = None) -> Self:
-        fields = {name: rows_of(own, rows) for name in self.per_row if (own := getattr(self, name)) is not None}
+        fields = {name: values[rows] for name in self.per_row if (values := getattr(self, name)) is not None}
         levels = tuple(codes[rows] for codes in self.levels)
         return type(self)(self.X.take(rows), levels=levels, number=number or self.number, **fields)
 
