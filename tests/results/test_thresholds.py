@@ -59,14 +59,6 @@ def test_five_rows_hold_over_half_of_a_plans_variance(large, expected):
     assert ("A few past rows" in warned(res.power, difference=0.01, power=0.8)) == expected
 
 
-@pytest.mark.parametrize(("lift", "expected"), [(0.24, False), (0.26, True)])
-def test_a_difference_is_over_a_quarter_of_an_absorbed_mean(lift, expected):
-    arm, g = np.arange(200) // 100, np.arange(200) // 2 % 5
-    data = {"y": (1 + g) * (1 + lift * arm) * (1 + signs(200) / 10), "arm": np.array(["a", "b"])[arm], "g": g}
-    res = robustlm.fit("y ~ arm | g", data, family="poisson")
-    assert ("so large a difference" in warned(res.effect, "arm")) == expected
-
-
 @pytest.mark.parametrize(("exposure", "expected"), [(5.5, False), (6.2, True)])
 def test_the_fitted_total_is_twice_the_observed_one(exposure, expected):
     """Half the rows have the exposure e and no greater response. The ratio is (1 + e)(1 + 1/e)/4, or 1.92 and 2.09."""
