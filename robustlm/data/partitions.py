@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -96,30 +95,8 @@ def _merge(*summaries: object) -> object:
 
 
 def _compute(task: Any) -> Any:
-    """Run on whichever scheduler the user has set up. A bar appears after a second, where someone can see it."""
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    client = getattr(require("dask.base", "dask").get_scheduler(), "__self__", None)
-    with require("tqdm", "dask").tqdm(
-        desc="robustlm pass", unit=" tasks", delay=1, leave=False, disable=not watched
-    ) as bar:
-        if hasattr(client, "compute"):
-            return _compute_on_cluster(client, task, bar)
-
-        def advance(key: object, result: object, graph: object, state: Mapping[str, list], worker: object) -> None:
-            bar.total = sum(len(state[stage]) for stage in ("ready", "waiting", "running", "finished"))
-            bar.update()
-
-        with threads.borrow_cores(), require("dask.callbacks", "dask").Callback(posttask=advance):
-            return task.compute()
-
-
-def _compute_on_cluster(client: Any, task: Any, bar: Any) -> Any:
-    future = client.compute(task)
-    bar.bar_format = "{desc}: {elapsed}{postfix}"
-    while not (bar.disable or future.done()):
-        try:
-            require("distributed", "dask").wait(future, timeout=0.5)
-        except TimeoutError:
-            bar.set_postfix_str(f"{sum(map(len, client.processing().values()))} tasks running", refresh=False)
-            bar.update()
-    return future.result()
+    """Run on whichever scheduler the user has set up. A terminal shows a bar after a second."""
+    options = {"desc": "robustlm pass", "delay": 1, "leave": False, "disable": None}
+    bar = require("tqdm.dask", "dask").TqdmCallback(tqdm_class=require("tqdm", "dask").tqdm, **options)
+    with threads.borrow_cores(), bar:
+        return task.compute()
