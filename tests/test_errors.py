@@ -107,6 +107,7 @@ def test_formulas_and_data(formula, data, words):
         ({"weights": -B.x}, ["negative in 7 rows"]),
         ({"weights": "Y"}, ["no column 'Y'", "mean 'y'"]),
         ({"weights": "g"}, ["'g'", "not numbers"]),
+        ({"weights": ["1", "2", "3", "4", "5", "6", "#DIV/0!", "8"]}, ["not numbers, but '#DIV/0!'"]),
         ({"weights": [1, 2]}, ["2 values for 8 rows"]),
         ({"weights": B.x.set_axis(range(10, 18))}, ["index"]),
         ({"freq_weights": B.x / 3}, ["whole", "weights="]),

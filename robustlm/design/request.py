@@ -11,11 +11,12 @@ import pandas as pd
 
 from robustlm.data.frames import Frame, PerRow
 from robustlm.data.selection import Selection, Tally
-from robustlm.data.values import as_floats
+from robustlm.data.values import Coded, as_floats, normalise
 from robustlm.design.dependence import CLUSTER_ROLES
 from robustlm.errors import DataError, OptionError, check_choice, counted, warn
 from robustlm.families import FAMILIES
 from robustlm.families.base import Family
+from robustlm.formula.levels import LevelsSeen, examples
 from robustlm.numerics.matrix import Array
 
 MANY_MISSING = 0.2  # the share of incomplete rows above which a fit warns
@@ -140,28 +141,29 @@ def _several(given: PerRow, frame: Frame) -> list[PerRow]:
     return [given]
 
 
-def read_weights(selection: Selection, columns: Mapping[str, str], role: str) -> Array | None:
-    if role not in columns:
-        return None
+def as_amounts(column: pd.Series, role: str) -> Array:
+    """Weights or exposures as floats, with NaN where they are missing. `role` is the option that gave them."""
+    what = f"{role}=" if column.name is None or str(column.name).endswith("=") else f"{role}={column.name!r}"
     try:
-        return as_floats(selection.copy_of(columns[role]))
+        amounts = as_floats(normalise(column))
     except (TypeError, ValueError):
-        raise DataError(f"The {role} {columns[role]!r} are not numbers. Convert them with pandas.to_numeric.") from None
+        raise DataError(
+            f"The values of {what} are not numbers, but {examples(LevelsSeen.of(Coded.of(column)))}. "
+            "Convert them with pandas.to_numeric."
+        ) from None
+    for fault, rows in {"negative": amounts < 0, "infinite": np.isinf(amounts)}.items():
+        if count := np.count_nonzero(rows):
+            raise DataError(f"The values of {what} are {fault} in {counted(count, 'row')}. Give numbers of 0 or more.")
+    if role == "freq_weights" and (count := np.count_nonzero(np.floor(amounts) < amounts)):
+        raise DataError(f"{what} counts repeats, but is not whole in {counted(count, 'row')}. Fit those with weights=.")
+    return amounts
+
+
+def read_weights(selection: Selection, columns: Mapping[str, str], role: str) -> Array | None:
+    return as_amounts(selection.copy_of(columns[role]), role) if role in columns else None
 
 
 def drop_unweighted(selection: Selection, columns: Mapping[str, str]) -> None:
-    """Check the weights, and drop the rows whose weight is 0."""
     for role in WEIGHT_ROLES:
-        weights = read_weights(selection, columns, role)
-        if weights is None:
-            continue
-        if count := np.count_nonzero(weights < 0):
-            raise DataError(
-                f"The {role} {columns[role]!r} are negative in {counted(count, 'row')}. Weights must be 0 or more."
-            )
-        if role == "freq_weights" and (count := np.count_nonzero(weights % 1)):
-            raise DataError(
-                f"freq_weights count repeats, but {columns[role]!r} is not whole in "
-                f"{counted(count, 'row')}. Use weights= for those."
-            )
-        selection.drop_weightless(weights)
+        if (weights := read_weights(selection, columns, role)) is not None:
+            selection.drop_weightless(weights)

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from robustlm.data.frames import Frame
-from robustlm.data.values import as_floats, normalise
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
-from robustlm.design.request import WEIGHT_ROLES
+from robustlm.design.request import WEIGHT_ROLES, as_amounts
 from robustlm.errors import DataError, OptionError, counted, warn
 from robustlm.families.links import LOG
 from robustlm.formula.expressions import Node
@@ -63,10 +62,7 @@ class Roles:
         return [each for each in (*self.weights.values(), *exposure) if not isinstance(each, Real)]
 
     def read_weights(self, frame: Frame) -> dict[str, Array]:
-        weights = {role: _amounts(frame, role, given) for role, given in self.weights.items()}
-        if count := np.count_nonzero(weights.get("freq_weights", np.zeros(0)) % 1 > 0):
-            raise DataError(f"The fit's weights count repeats, but are not whole in {counted(count, 'new row')}.")
-        return weights
+        return {role: _amounts(frame, role, given) for role, given in self.weights.items()}
 
     def read_exposure(self, frame: Frame, rows: Array | slice, offset: Array | None) -> Array | None:
         if self.exposure is None:
@@ -120,11 +116,4 @@ def _exposure(spec: Spec, given: Values) -> Values:
 def _amounts(frame: Frame, role: str, given: Values) -> Array:
     if isinstance(given, Real):
         given = np.full(frame.length, given)
-    column = frame[given] if isinstance(given, str) else frame.one_column(given, f"{role}=")
-    try:
-        amounts = as_floats(normalise(column))
-    except (TypeError, ValueError):
-        raise DataError(f"The values of {role}= are not numbers. Convert them with pandas.to_numeric.") from None
-    if count := np.count_nonzero((amounts < 0) | np.isinf(amounts)):
-        raise DataError(f"{role}= is negative or infinite in {counted(count, 'row')}. It must be 0 or more.")
-    return amounts
+    return as_amounts(frame[given] if isinstance(given, str) else frame.one_column(given, f"{role}="), role)
