@@ -20,7 +20,7 @@ from robustlm.results.effects.population import Population, Values
 from robustlm.results.hypotheses.anova import of_nested
 from robustlm.results.presentation.columns import Column, descriptions
 from robustlm.results.presentation.foreign import is_statsmodels, statsmodels_column
-from robustlm.results.presentation.scorecard import by_model, frame_column
+from robustlm.results.presentation.scorecard import by_default, by_model, frame_column
 from robustlm.results.presentation.tables import Style, own_rows, star_levels, tabulate
 from robustlm.results.results import Results
 
@@ -48,7 +48,8 @@ def table(
     ----------
     results : list or dict
         Our results, or statsmodels' regressions. Those keep their own errors, at our first fit's confidence level.
-        The frames of ``effect`` and ``average`` give a column each, and that of ``effects`` one for each model.
+        The frames of ``effect``, ``average`` and ``relativities`` give a column each, and that of ``effects`` one for
+        each model. An adaptive fit's effects get a further column, the default method's.
         A dict's keys head the columns.
     title : str
     digits : int
@@ -98,7 +99,7 @@ def _headed(results: object) -> dict[str, object]:
     if not given or not all(isinstance(each, Results | pd.DataFrame) or is_statsmodels(each) for _, each in given):
         raise OptionError(
             "table() takes a list or dict of one or more fitted regressions, robustlm's or statsmodels', or of the "
-            "frames of effect(), effects() and average()."
+            "frames of effect(), effects(), average() and relativities()."
         )
     headed: list[tuple[str, object]] = []
     for name, each in given:
@@ -106,6 +107,9 @@ def _headed(results: object) -> dict[str, object]:
             headed += [(model if len(given) == 1 else f"{name} {model}", own) for model, own in models.items()]
         else:
             headed.append((name, each))
+    for name, each in list(headed):
+        if isinstance(each, pd.DataFrame) and (default := by_default(each)) is not None:
+            headed.append((f"{name} default", default))
     if len(dict(headed)) < len(headed):
         raise OptionError(
             f"The columns' names must differ as text, but they are {listing(name for name, _ in headed)}."

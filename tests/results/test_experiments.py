@@ -297,6 +297,9 @@ def test_an_adaptive_fit_shows_the_defaults_answer(tmp_path):
             assert own[-3:] == [line[1], *line[-2:]] and own[1] != line[1]
     both = robustlm.effects({"a": res, "b": default}, "arm", adjust="bonferroni")
     assert_allclose(both[theirs], robustlm.effects({"a": default, "b": default}, "arm", adjust="bonferroni")[NUMBERS])
+    scorecard, plain = robustlm.table({"a": res.effect("arm")}), robustlm.table(default.effect("arm"))
+    assert scorecard.header == ["", "a", "a default"]
+    assert [[name, theirs] for name, _, theirs in scorecard.body] == plain.body
 
     res.save(tmp_path / "model.json")
     loaded = robustlm.load(tmp_path / "model.json")

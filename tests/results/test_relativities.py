@@ -103,3 +103,14 @@ def test_other_links_and_lags_are_refused(df):
         robustlm.fit("cost ~ g", df).relativities()
     with pytest.raises(OptionError, match="A lag"):
         robustlm.fit("cost ~ x.shift(1)", df, family="poisson").relativities()
+
+
+def test_tariffs_side_by_side_in_a_table(df):
+    res = robustlm.fit("cost ~ g * h", df, family="tweedie")
+    rates = res.relativities()
+    table = robustlm.table({"new": rates, "old": res.update(". ~ g").relativities()}, decimals=4, keep=".")
+    estimates, bounds = table.body[::2], table.body[1::2]
+    assert [row[0] for row in estimates[:3]] == ["(base rate)", "g: a", "g: b"]
+    assert_allclose([float(str(row[1])) for row in estimates], rates.relativity, atol=1e-4)
+    assert str(bounds[2][1]) == f"[{rates['conf.low'][2]:.4f}, {rates['conf.high'][2]:.4f}]"
+    assert estimates[-1][2] == "" and "95% bounds of the relativities" in table.notes[0]

@@ -24,6 +24,7 @@ from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.methods.default.rule import DeltaRule
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import filled, times
+from robustlm.report.cells import percent
 from robustlm.results.effects.adjust import ADJUSTMENTS, adjusted
 from robustlm.results.effects.cautions import check_ratio, warn_of_no_interaction
 from robustlm.results.effects.grid import Grid, mean_grid, no_slope, slope_grid
@@ -77,7 +78,7 @@ def average(population: Population, by: Values, at: At, alpha: float | None) -> 
     }
     labels = _labels(record, settings, grid.labels if by is not None or not at else None)
     index = pd.MultiIndex.from_arrays(labels) if len(labels) > 1 else labels[0]
-    return _described(pd.DataFrame(columns, index), f"{100 - 100 * alpha:.10g}% bounds")
+    return _described(pd.DataFrame(columns, index), f"{percent(1 - alpha)} bounds")
 
 
 def _described(frame: pd.DataFrame, bounds: str) -> pd.DataFrame:
@@ -148,7 +149,7 @@ class Question:
             check_number("planned", self.planned)
 
     def describe_bounds(self, alpha: float) -> str:
-        parts = [f"{100 - 100 * alpha:.10g}% bounds of the {self.scale}"]
+        parts = [f"{percent(1 - alpha)} bounds of the {self.scale}"]
         if self.alternative != "two-sided":
             parts.append("one-sided")
         if self.planned is not None:

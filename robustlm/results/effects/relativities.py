@@ -14,6 +14,7 @@ from robustlm.errors import OptionError, counted, warn
 from robustlm.families.links import LOG
 from robustlm.inference.rule import Tangent
 from robustlm.numerics.matrix import Array, Matrix
+from robustlm.report.cells import percent
 from robustlm.results.effects.grid import mean_grid
 from robustlm.results.effects.population import Population
 from robustlm.results.effects.settings import Settings
@@ -73,6 +74,7 @@ def relativities(rows: Population, alpha: float | None) -> pd.DataFrame:
     with np.errstate(over="ignore"):  # a level that one row informs may have no upper end
         table[["relativity", "conf.low", "conf.high"]] = np.exp(_bounded(record, np.vstack(contrasts), alpha)).T
     table = table[["variable", "value", "relativity", "conf.low", "conf.high", "exposure"]]
+    table.attrs["bounds"] = f"{percent(1 - alpha)} bounds of the relativities"
     return table.rename_axis(columns=rows.roles.heading(spec))
 
 
