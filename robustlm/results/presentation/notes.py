@@ -113,8 +113,8 @@ def aliased(record: Record) -> list[str]:
 
 
 def aliasing(record: Record) -> str:
+    others = "earlier columns and absorbed effects" if record.spec.absorbed else "earlier columns"
     return (
-        "Not estimated (aliased), being constant or a combination of earlier columns"
-        f"{' and absorbed effects' * bool(record.spec.absorbed)}: "
-        f"{listing(aliased(record))}. Drop or recode them."
+        f"Not estimated (aliased), being constant or a combination of {others}: {listing(aliased(record))}. "
+        "Drop or recode them."
     )

@@ -55,7 +55,7 @@ def _line(found: Estimates, j: int, digits: int) -> list[Cell]:
 
 def exp_note(meaning: str, shown: Iterable[str]) -> str:
     has_intercept = any(name.rpartition(": ")[2] in ("Intercept", "const") for name in shown)
-    return f"Exponentiated: {meaning}{' (an intercept is the baseline)' * has_intercept}."
+    return f"Exponentiated: {meaning}{' (an intercept is the baseline)' if has_intercept else ''}."
 
 
 def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
@@ -104,15 +104,18 @@ def _capped_line(totals: Totals) -> str:
 def _strengths(name: str, given: float | dict[str, float]) -> list[str]:
     if isinstance(given, dict):
         return [f"{name} = {value:.4g} on {term}" for term, value in given.items() if value]
-    return [f"{name} = {given:.4g}"] * bool(given)
+    return [f"{name} = {given:.4g}"] if given else []
 
 
 def rows_line(record: Record) -> str:
     facts = record.facts
-    parts = [f"{facts.nobs:,} used", f"{facts.dropped:,} dropped" + " for missing values" * bool(facts.dropped)]
-    parts += [f"{facts.unweighted:,} dropped for weight 0"] * bool(facts.unweighted)
-    parts += [f"{counted(facts.singletons, 'singleton')} dropped"] * bool(facts.singletons)
-    parts += [f"{facts.zero_groups:,} dropped in groups of zeros"] * bool(facts.zero_groups)
+    parts = [f"{facts.nobs:,} used", f"{facts.dropped:,} dropped for missing values" if facts.dropped else "0 dropped"]
+    if facts.unweighted:
+        parts.append(f"{facts.unweighted:,} dropped for weight 0")
+    if facts.singletons:
+        parts.append(f"{counted(facts.singletons, 'singleton')} dropped")
+    if facts.zero_groups:
+        parts.append(f"{facts.zero_groups:,} dropped in groups of zeros")
     for role, phrase in {"weights": "weighted", "freq_weights": "repeats counted"}.items():
         if column := facts.extra_columns.get(role):
             parts.append(phrase + ("" if column.endswith("=") else f" by {column}"))
