@@ -21,11 +21,10 @@ THRESHOLDS = (np.inf, 48.0, 24.0, 12.0, 6.0, 3.0, 1.5, 0.75, 0.375, 0.1875, 0.09
 
 def without_row(fit: Fit, number: tuple[int, ...], row: int) -> Fit | None:
     """The fit with one row (one copy of it) removed, or None if the others cannot be fitted."""
-    by_blocks = "blocks" in fit.estimate.details
 
     def drop(chunk: Chunk) -> Chunk:
         others = np.arange(len(chunk.y)) != (row if chunk.number == number else -1)
-        if by_blocks:  # a weight of 0 leaves the blocks as they were dealt
+        if fit.estimate.blocks:  # a weight of 0 leaves the blocks as they were dealt
             removed = ~others / (1.0 if chunk.counts is None else chunk.counts)
             return replace(chunk, weights=times(1 - removed, chunk.weights))
         if chunk.number != number:

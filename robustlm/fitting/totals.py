@@ -97,8 +97,7 @@ def _fitting_family(overview: Overview, whole: bool) -> str:
 def _burdens(fit: Fit) -> Iterator[Burden]:
     """The levels that most of the capped amount came from, beyond their share of the total. A ratio needs y ≥ 0."""
     problem, factors = fit.problem, fit.problem.sample.factors
-    by_blocks = "blocks" in fit.estimate.details
-    if not factors or fit.balance or by_blocks or problem.family.per_class or problem.overview.range[0] < 0:
+    if not factors or fit.balance or fit.estimate.blocks or problem.family.per_class or problem.overview.range[0] < 0:
         return
     by_level = partial(_level_sums, share=fit.estimate.share, sizes=problem.sample.factor_sizes)
     for (label, levels), (actual, expected, trimmed) in zip(factors, fit.residuals().reduce(by_level), strict=True):

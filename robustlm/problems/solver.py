@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,7 +34,8 @@ class Estimate:
     rows: Rows | None = None  # the rows that `share` expects, if it needs more than the problem's
     scale: float = math.nan  # of the residuals
     inflation: float = 1.0  # its variance over that of the default method
-    details: dict[str, Any] = field(default_factory=dict)  # for the summary
+    blocks: int | None = None  # how many a block method dealt
+    path: Array | None = None  # a descent's iterates, as the design's coefficients
     remarks: tuple[str, ...] = ()  # what the user should be warned of
 
     @property

@@ -75,5 +75,5 @@ class Blocks(NamedTuple):
             share=lambda part: dealer.per_row(part.chunk, shares),
             rows=self.rows,
             inflation=variance_inflation(fits.coefs, coef, fits.hessians.sum(axis=0)),
-            details={"blocks": dealer.k},
+            blocks=dealer.k,
         )

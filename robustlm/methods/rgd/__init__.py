@@ -107,7 +107,7 @@ class RobustDescent(DescentOptions, Method):
             run.n_iter,
             share=lambda part: row_shares(objective, start, run.params, self, problem.delta),
             rows=MemoryRows([rows]),
-            details={} if run.path is None else {"path": np.array([problem.to_design(working(w)) for w in run.path])},
+            path=None if run.path is None else np.array([problem.to_design(working(w)) for w in run.path]),
         )
 
 

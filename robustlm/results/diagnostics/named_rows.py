@@ -19,7 +19,7 @@ MOST_NAMED = 3  # rows or clusters
 def named_rows(design: Design, fit: Fit, bounds: Bounds, names: Sequence[str]) -> Iterator[str]:
     """`bounds` and `names` are those of the estimable coefficients."""
     if fit.problem.n - len(names) >= 4 and (largest := largest_residual(fit)):
-        kept = "" if "blocks" in fit.estimate.details else f", and {largest.kept:.0%} of it was kept"
+        kept = "" if fit.estimate.blocks else f", and {largest.kept:.0%} of it was kept"
         yield (
             f"Row {row_text(design.row_name(largest.label))} dominates: it has {largest.share:.0%} of the squared "
             f"residuals{kept}. Check its value."
