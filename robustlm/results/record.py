@@ -108,6 +108,10 @@ class Record:
             return self.rule.bounds(estimand, plain)
         return self.fit.bounds(estimand, plain)
 
+    def refitted(self, method: Method) -> Record:
+        """The same model and rows, fitted by another method."""
+        return Record.of(self.design, self.fit.with_method(replace(self.fit.options, method=method)))
+
     def with_params(self, params: Array) -> Record:
         """The same model with other coefficients, to predict from."""
         return replace(self, facts=replace(self.facts, params=params))

@@ -30,7 +30,6 @@ from robustlm.results.effects.cautions import check_ratio, warn_of_no_interactio
 from robustlm.results.effects.grid import Grid, mean_grid, no_slope, slope_grid
 from robustlm.results.effects.looks import PlannedBounds, share_of_plan
 from robustlm.results.effects.population import Population, Values
-from robustlm.results.effects.refit import refitted
 from robustlm.results.effects.settings import Settings, combinations, values_for
 from robustlm.results.effects.variables import Variable
 from robustlm.results.prediction import MEAN_COLUMNS, Predictor
@@ -192,7 +191,7 @@ def _by_default(ask: Callable[[Population], _Tests], population: Population, own
         return replace(own, known=np.zeros_like(own.known))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RobustlmWarning)  # they were given for the adaptive fit
-        return ask(replace(population, record=refitted(record, Catoni())))
+        return ask(replace(population, record=record.refitted(Catoni())))
 
 
 def _tables(tests: Sequence[_Tests], adjust: str | None, alpha: float) -> list[pd.DataFrame]:

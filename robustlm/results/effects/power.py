@@ -23,7 +23,6 @@ from robustlm.numerics.rows import filled
 from robustlm.results.effects.cautions import check_independent_units, check_ratio, has_ratios
 from robustlm.results.effects.grid import mean_grid
 from robustlm.results.effects.population import Population
-from robustlm.results.effects.refit import refitted
 from robustlm.results.effects.settings import Settings
 from robustlm.results.record import Record
 
@@ -51,7 +50,7 @@ class Plan:
                 "power() plans for one mean. Fit one response with an intercept and the default method, as in "
                 "'revenue ~ before'."
             )
-        plain = refitted(record, LeastSquares())
+        plain = record.refitted(LeastSquares())
         mean = mean_grid(Population(plain), Settings.of(None), None).estimands.flat()
         variance = float(plain.bounds_of(tangent(mean)).se[0] ** 2)
         if not variance > 0:

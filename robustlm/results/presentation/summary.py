@@ -13,7 +13,6 @@ from robustlm.report import cells
 from robustlm.report.cells import Cell
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
-from robustlm.results.effects.refit import refitted
 from robustlm.results.estimates import Estimates, meaning_of_exp, reported
 from robustlm.results.presentation.notes import notes
 from robustlm.results.record import Record
@@ -33,7 +32,7 @@ def summarise(record: Record, alpha: float | None, digits: int, shown: Listing, 
     facts = list(_facts(record, record.alpha(alpha)))
     lines = {name: [_line(found, j, digits)[: len(header) - 1]] for j, name in enumerate(found.names)}
     if record.facts.method == Adaptive.name and record.training is not None:
-        default = reported(refitted(record, Catoni()), alpha, exponentiate)
+        default = reported(record.refitted(Catoni()), alpha, exponentiate)
         header += ["default", "default lower", "default upper"]
         for j, name in enumerate(default.names):
             value, *_, lower, upper = _line(default, j, digits)
