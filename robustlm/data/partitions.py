@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -13,7 +13,7 @@ import pandas as pd
 from robustlm.data.frames import PandasData
 from robustlm.errors import require
 from robustlm.numerics import threads
-from robustlm.numerics.rows import add, through, through_both
+from robustlm.numerics.rows import add_all, through, through_both
 
 FAN_IN = 8  # summaries that one task merges
 
@@ -87,11 +87,11 @@ def _delayed(function: Callable[..., object]) -> Any:
 
 
 def _summarise(load: Load, changes: Sequence[Step], partition: pd.DataFrame, number: int) -> object:
-    return reduce(add, (through(changes, chunk) for chunk in load(partition, number)), None)
+    return add_all(through(changes, chunk) for chunk in load(partition, number))
 
 
 def _merge(*summaries: object) -> object:
-    return reduce(add, summaries, None)
+    return add_all(summaries)
 
 
 def _compute(task: Any) -> Any:

@@ -25,8 +25,8 @@ from robustlm.formula.levels import check_truly_new
 from robustlm.formula.terms import term_label
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk
+from robustlm.problems.penalty import Strength
 
-Strength = float | Mapping[str, float]
 Factors = frozenset[int]  # positions among the formula's predictors
 
 

@@ -32,8 +32,7 @@ class FixedEffects:
         return FixedEffects(values, factors.connections, factors.rank, _within_rsquared(problem, slopes))
 
     def offset(self, chunk: Chunk) -> Array:
-        effects = row_effects(self.values, chunk.groups)
-        return add(effects, chunk.offset)
+        return add(row_effects(self.values, chunk.groups), chunk.offset)
 
     def unconnected(self, codes: Array) -> Array:
         """Rows whose levels, counted from 0 in each factor, no chain of training rows joins."""

@@ -33,13 +33,8 @@ class Iteration:
     ) -> None:
         """`whiten` is a linear map, after which steps are measured by their length."""
         self.point, self.whiten, self.accelerate, self.longest = start, whiten, accelerate, longest
-        self.tolerance, self._base, self._step, self._size, self._shortened = (
-            tolerance or TOLERANCE,
-            start,
-            start,
-            0.0,
-            False,
-        )
+        self.tolerance = tolerance or TOLERANCE
+        self._base, self._step, self._size, self._shortened = start, start, 0.0, False
         self.asked = math.inf  # the size of the last step that was handed in, in units of the scale
         self.forget()
 

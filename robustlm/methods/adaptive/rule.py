@@ -41,10 +41,8 @@ def _rule_for_errors(errors: Problem) -> DeltaRule:
 
 def adaptive_rule(problem: Problem, parts: Shifted, shift: Shift, level: Level) -> DeltaRule:
     errors = parts.regression_of(parts.errors(shift.errors))
-    slopes, constant = (
-        _rule_for_errors(errors),
-        np.zeros(problem.width) if problem.constant is None else problem.constant,
-    )
+    slopes = _rule_for_errors(errors)
+    constant = np.zeros(problem.width) if problem.constant is None else problem.constant
     noise = level.rule.covariance.of(np.ones((1, 1))).item() * parts.shifted.overview.weight_sum
     extra = np.vstack([slopes.covariance.extra, _shortfall(slopes, errors), _allowance(parts.shifted, shift, noise)])
     covariance = replace(slopes.covariance, extra=extra)

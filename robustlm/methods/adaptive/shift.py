@@ -83,9 +83,8 @@ class _Point:
 
         def sums(chunk: Chunk) -> tuple[Array, Array]:
             psi = self.score(residuals(chunk, self.coef))
-            return chunk.X.tdot(times(psi.values, chunk.case_weights)), chunk.X.gram(
-                times(psi.slopes, chunk.case_weights)
-            )
+            weights = chunk.case_weights
+            return chunk.X.tdot(times(psi.values, weights)), chunk.X.gram(times(psi.slopes, weights))
 
         return self.problem.rows.reduce(sums)
 

@@ -92,9 +92,8 @@ def _rule_of(sandwich: Sandwich) -> DeltaRule:
     if self_fitted.size:
         stand_in = max(dispersion, _noisiest(sandwich, groupings[0])) if dependence.dependent else dispersion
         covariance = replace(covariance, extra=math.sqrt(stand_in) * self_fitted @ sandwich.axes)
-    leveraged = sandwich.whitened(_signed_sum([each.leveraged for each in sums])) + NEGLIGIBLE * np.eye(
-        len(sandwich.root)
-    )
+    identity = np.eye(len(sandwich.root))
+    leveraged = sandwich.whitened(_signed_sum([each.leveraged for each in sums])) + NEGLIGIBLE * identity
     model, nothing = math.sqrt(dispersion) * sandwich.axes, np.zeros(sandwich.axes.shape[1])
     return DeltaRule(
         covariance=covariance,

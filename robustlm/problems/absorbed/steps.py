@@ -31,10 +31,8 @@ class AbsorbedNewton(Stepper):
     def __init__(self, problem: AbsorbedProblem) -> None:
         super().__init__(problem)
         self.equations, self.swept_at = problem.equations, problem.equations.weights
-        self.columns, self.loadings = (
-            problem.columns_within,
-            np.zeros((problem.equations.factors.levels, problem.slopes)),
-        )
+        self.columns = problem.columns_within
+        self.loadings = np.zeros((problem.equations.factors.levels, problem.slopes))
         self.y = np.empty(0) if problem.family.linear else collect(problem.rows, lambda chunk: chunk.y)
         self.zeros = np.flatnonzero(self.y == 0)
         self.limits, self.most_falling = np.full(len(self.zeros), VANISHED), 0
