@@ -14,7 +14,8 @@ from robustlm.errors import OptionError, listing
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
 from robustlm.results import saving
-from robustlm.results.effects.effects import At, Question
+from robustlm.results.effects.averages import At
+from robustlm.results.effects.effects import Question
 from robustlm.results.effects.effects import effects as tables_of_effects
 from robustlm.results.effects.population import Population, Values
 from robustlm.results.hypotheses.anova import of_nested

@@ -24,7 +24,7 @@ from robustlm.results import prediction, rowwise, saving
 from robustlm.results.calls import setting_of_design, updated
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.diagnostics import calibration
-from robustlm.results.effects import effects
+from robustlm.results.effects import averages, effects
 from robustlm.results.effects.population import Population, Values
 from robustlm.results.effects.power import Plan, solve
 from robustlm.results.effects.relativities import relativities
@@ -273,7 +273,7 @@ class Results:
         new: object = None,
         by: Values = None,
         *,
-        at: effects.At = None,
+        at: averages.At = None,
         weights: Values = None,
         alpha: float | None = None,
     ) -> pd.DataFrame:
@@ -301,7 +301,7 @@ class Results:
         >>> res.average(at={"xage": [20, 60]}).index.tolist()
         [20, 60]
         """
-        return effects.average(Population(self._record, new, weights), by, at, alpha)
+        return averages.average(Population(self._record, new, weights), by, at, alpha)
 
     def effect(
         self,
@@ -309,7 +309,7 @@ class Results:
         *,
         values: Sequence[object] | None = None,
         by: Values = None,
-        at: effects.At = None,
+        at: averages.At = None,
         scale: str = "difference",
         pairs: str = "reference",
         adjust: str | None = None,

@@ -1,18 +1,18 @@
-"""Averages of predictions, and contrasts between them."""
+"""Effects: contrasts between averages of predictions, and their tests."""
 
 from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from robustlm.errors import OptionError, RobustlmWarning, check_choice, check_flag, check_number, counted, listing, warn
+from robustlm.errors import OptionError, RobustlmWarning, check_choice, check_flag, check_number, listing, warn
 from robustlm.families.links import LOG
 from robustlm.fitting.absorbed import level_error
 from robustlm.fitting.means import Estimands
@@ -22,104 +22,22 @@ from robustlm.inference.rule import Tangent
 from robustlm.methods import Adaptive, Catoni
 from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.methods.default.rule import DeltaRule
-from robustlm.numerics.matrix import Array, Matrix
-from robustlm.numerics.rows import filled, times
+from robustlm.numerics.matrix import Array
 from robustlm.report.cells import percent
 from robustlm.results.effects.adjust import ADJUSTMENTS, adjusted
+from robustlm.results.effects.averages import At, at_plain, described, row_labels, unknowable
 from robustlm.results.effects.cautions import check_ratio, warn_of_no_interaction
 from robustlm.results.effects.grid import Grid, mean_grid, no_slope, slope_grid
 from robustlm.results.effects.looks import PlannedBounds, share_of_plan
 from robustlm.results.effects.population import Population, Values
-from robustlm.results.effects.settings import Settings, combinations, values_for
+from robustlm.results.effects.settings import Settings, values_for
 from robustlm.results.effects.variables import Variable
-from robustlm.results.prediction import MEAN_COLUMNS, Predictor
 from robustlm.results.record import Record
-from robustlm.results.rowwise import class_columns
 
-At = Mapping[str, object] | None
-T = TypeVar("T")
 NUMBERS = ["estimate", "std.error", "conf.low", "conf.high", "p.value"]
 CONTRAST = "\0"  # a name for the contrasts among the labels, which no column of the data can have
 ZERO = 1e-12  # A mean below this share of the one that it is compared with is 0 but for rounding.
 ROUNDING = 1e-7  # Groups whose effects have gradients this nearly equal have one effect in the model.
-
-
-def _at_plain(population: Population, compute: Callable[[Population], T]) -> T | None:
-    """The same estimands at the plain fit, if the bounds use it and the log link curves too much for a tangent."""
-    record = population.record
-    if record.facts.penalised or record.spec.family.link is not LOG or not isinstance(rule := record.rule, DeltaRule):
-        return None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RobustlmWarning)  # they were given for the estimate itself
-        plain = record.with_params(record.facts.params + rule.to_centre + rule.to_plain)
-        return compute(replace(population, record=plain))
-
-
-def average(population: Population, by: Values, at: At, alpha: float | None) -> pd.DataFrame:
-    record, settings = population.record, Settings.of(at)
-    record.without_absorbed("average()")
-    alpha, grid = record.alpha(alpha), mean_grid(population, settings, by)
-    means = grid.estimands.flat()
-    plain = _at_plain(population, lambda rows: mean_grid(rows, settings, by).estimands.flat())
-    mean, se, lower, upper = _mean_bounds(record, means, plain, alpha)
-    if at:
-        mean, se, lower, upper = np.where(_unknowable(record, means), np.nan, [mean, se, lower, upper])
-    rows, weight = (
-        np.broadcast_to(sizes[:, None], grid.estimands.value.shape).ravel() for sizes in (grid.rows, grid.weight)
-    )
-    columns = {
-        "rows": rows,
-        **({"weight": weight} if population.weighted else {}),
-        **dict(zip(MEAN_COLUMNS, (mean, se, lower, upper), strict=True)),
-        "total": weight * mean,
-        "total_ci_lower": weight * lower,
-        "total_ci_upper": weight * upper,
-    }
-    labels = _labels(record, settings, grid.labels if by is not None or not at else None)
-    index = pd.MultiIndex.from_arrays(labels) if len(labels) > 1 else labels[0]
-    return _described(pd.DataFrame(columns, index), f"{percent(1 - alpha)} bounds")
-
-
-def _described(frame: pd.DataFrame, bounds: str) -> pd.DataFrame:
-    """The frame carries the meaning of its bounds to the footer of a table."""
-    frame.attrs["bounds"] = bounds
-    return frame
-
-
-def _mean_bounds(record: Record, means: Estimands, plain: Estimands | None, alpha: float) -> Array:
-    """An extreme response adds to a mean, so the bounds are on that scale. A probability's are on its link's."""
-    family, mean = record.spec.family, means.value
-    link, slopes = family.link, np.maximum(filled(family.link.slope(mean), len(mean)), 1e-150)
-    if family.bounded:
-        linked = Estimands(link(mean), means.gradient / slopes[:, None])
-        found = record.bounds_of(tangent(linked))
-        se, (lower, upper) = times(found.se, slopes), link.inverse(np.array(found.interval(alpha)))
-    else:
-        found = record.bounds_of(tangent(means), plain and tangent(plain))
-        se, (lower, upper) = found.se, np.clip(found.interval(alpha), *link.means)
-    return np.array([mean, se, np.minimum(lower, mean), np.maximum(upper, mean)])  # against the link's rounding
-
-
-def _unknowable(record: Record, estimands: Estimands) -> Array:
-    gradients = Matrix(estimands.gradient.reshape(-1, len(record.spec.names)).T)
-    unknown = np.logical_or.reduce(Predictor.of(record).aliased(gradients).reshape(len(estimands.value), -1), axis=1)
-    if unknown.any():
-        warn(
-            f"The training rows cannot tell {counted(unknown.sum(), 'result')}, as when a combination of levels never "
-            "occurs: they depend on aliased coefficients, and are NaN. Drop the interaction, or restrict the rows."
-        )
-    return unknown
-
-
-def _labels(record: Record, settings: Settings, groups: pd.Index | None) -> list[pd.Index]:
-    """Named columns, with a row for each setting, group and class."""
-    if groups is not None and (twice := set(groups.names) & set(settings.columns)):
-        raise OptionError(f"{listing(twice)} cannot be both in by= and in at=. Choose one.")
-    axes = [*map(pd.Index, settings.columns.values()), *([] if groups is None else [groups])]
-    if classes := class_columns(record):
-        axes.append(pd.Index(classes, name=record.spec.response))
-    spread = (axis.take(at) for axis, at in zip(axes, combinations(list(map(len, axes))), strict=True))
-    return [axis.get_level_values(level) for axis in spread for level in range(axis.nlevels)]
 
 
 @dataclass(frozen=True)
@@ -179,7 +97,7 @@ def effects(
             pd.concat([own, default.iloc[:, -len(NUMBERS) :].add_prefix("default.")], axis=1)
             for own, default in zip(tables, defaults, strict=True)
         ]
-    return [_described(table, question.describe_bounds(alpha)) for table in tables]
+    return [described(table, question.describe_bounds(alpha)) for table in tables]
 
 
 def _by_default(ask: Callable[[Population], _Tests], population: Population, own: _Tests) -> _Tests:
@@ -214,8 +132,8 @@ def _tests(question: Question, settings: Settings, by: Values, population: Popul
         variable = Variable(question.variable, _given_values(question))
     compare = partial(_slopes if variable.levels is None else _comparisons, question, variable, settings, by)
     compared = compare(population)
-    groups, known = compared.grid.labels, ~_unknowable(record, compared.difference)
-    found = _effects(record, question, compared, _at_plain(population, compare))
+    groups, known = compared.grid.labels, ~unknowable(record, compared.difference)
+    found = _effects(record, question, compared, at_plain(population, compare))
     if share is not None:
         found = found._replace(bounds=PlannedBounds(found.bounds.estimate, found.bounds.se, found.bounds, share))
     names, most = compared.names, np.inf
@@ -224,7 +142,7 @@ def _tests(question: Question, settings: Settings, by: Values, population: Popul
     if question.between:
         names, groups = [f"{name}, against {groups.tolist()[0]}" for name in names], groups[1:]
         known = np.logical_and(*(known[side] for side in compared.against_first_group()))
-    labels = _labels(record, settings.crossed(CONTRAST, names), None if by is None else groups)
+    labels = row_labels(record, settings.crossed(CONTRAST, names), None if by is None else groups)
     warn_of_no_interaction(record.spec, question.variable, settings, compared.grid.labels)
     contrast = labels.pop(len(settings.columns)).rename("contrast")
     return _Tests(question, [contrast, *labels], found, known, most, record.facts.noise_sd is not None)

@@ -18,7 +18,7 @@ from robustlm.numerics.matrix import Array
 from robustlm.report import cells, plots
 from robustlm.results import rowwise
 from robustlm.results.diagnostics.calibration import calibration, observed_rows
-from robustlm.results.effects.effects import average
+from robustlm.results.effects.averages import average
 from robustlm.results.effects.population import Population, Values
 from robustlm.results.effects.variables import Variable, curve_values
 from robustlm.results.prediction import Predictor
