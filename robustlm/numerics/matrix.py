@@ -132,6 +132,8 @@ class Matrix:
     def take(self, rows: Array | slice) -> Matrix:
         """Some rows, by position. A slice gives a view."""
         if isinstance(rows, slice):
+            if rows == slice(None):
+                return self
             dense = self.dense[:, rows]
         elif self.dense.flags.c_contiguous:
             dense = self.dense.take(rows, axis=1)

@@ -31,7 +31,8 @@ class Axis(NamedTuple):
 
     values: pd.Index
     base: int  # the position of the value whose relativity is 1
-    places: pd.Series  # for each value in the data, the position that its exposure counts under
+    exposure: pd.Series  # of each value in the data
+    places: pd.Series  # for each of those, the position that its exposure counts under
 
     @staticmethod
     def of(rows: Population, name: str) -> Axis:
@@ -45,7 +46,7 @@ class Axis(NamedTuple):
             shown = np.unique([*steps, *bands, len(known) - 1, len(seen) - 1])  # a missing value comes last
         places = np.searchsorted(shown, np.arange(len(seen)), "right") - 1
         base = seen.get_loc(variable.levels[variable.reference]) if variable.levels else np.searchsorted(shares, 0.5)
-        return Axis(seen[shown], places[base], pd.Series(places, seen))
+        return Axis(seen[shown], places[base], exposure, pd.Series(places, seen))
 
 
 def relativities(rows: Population, alpha: float | None) -> pd.DataFrame:
@@ -101,9 +102,10 @@ def _against_base(design: Array, axes: Sequence[Axis]) -> Array:
 
 
 def _cells(rows: Population, axes: dict[str, Axis]) -> pd.DataFrame:
-    exposure, values = rows.sizes(list(axes)), [axis.values for axis in axes.values()]
+    first, *others = axes.values()
+    exposure, values = rows.sizes(list(axes)) if others else first.exposure, [axis.values for axis in axes.values()]
     places = [axis.places.reindex(exposure.index.get_level_values(name)) for name, axis in axes.items()]
-    cells = pd.MultiIndex.from_product(values) if len(values) > 1 else values[0]
+    cells = pd.MultiIndex.from_product(values) if others else first.values
     totals = np.bincount(np.ravel_multi_index(places, list(map(len, values))), exposure, len(cells))
     return pd.DataFrame({"variable": ":".join(axes), "value": pd.Series(list(cells), dtype=object), "exposure": totals})
 
