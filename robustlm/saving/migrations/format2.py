@@ -40,13 +40,27 @@ def _estimated_bounds(old: State, inflation: float) -> State:
     """A block method's variance was `inflation` times that of the default fit, around which the bounds lie."""
     score, second, third = old["other_effects"].T
     effects, scores, _, counts = old["largest_effects"].swapaxes(0, 1)[:4]
+    of_gap, of_error = _logarithmic(old, old["unit"] * (counts * scores).sum(axis=1))
+    squares = of_error**2 * (counts * effects**2).sum(axis=1)
     return {
         **{name: old[name] for name in ("kind", "estimate", "standard_error", "centre", "df")},
         "centre_error": old["standard_error"] / np.sqrt(inflation),
-        "plain": old["centre"] + old["unit"] * (score + (counts * scores).sum(axis=1)),
-        "plain_error": old["unit"] * np.sqrt(old["widening"] * (second + (counts * effects**2).sum(axis=1))),
+        "plain": old["centre"] + old["unit"] * (score + of_gap * (counts * scores).sum(axis=1)),
+        "plain_error": old["unit"] * np.sqrt(old["widening"] * (second + squares)),
         "tail": old["unit"] * third / np.maximum(second, 1e-300) / 2,  # about the lean that the old skew gave at 95%
     }
+
+
+def _logarithmic(bounds: State, changes: Array) -> Array:
+    """Factors for the linear `changes` that the largest rows make to each coefficient, and for their errors.
+
+    Under the log link a row that adds r times its group's total moves the plain fit by only ln(1 + r), with an error
+    of r / (1 + r). A coefficient's "span" is its change for r = 1.
+    """
+    if bounds.get("link") != "log":
+        return np.ones((2, *changes.shape))
+    r = np.maximum(np.abs(changes) / np.maximum(bounds["span"], 1e-150), 1e-150)
+    return np.array([np.log1p(r) / r, 1 / (1 + r)])
 
 
 def _rule(old: State, sizes: list[int]) -> State:
@@ -67,12 +81,14 @@ def _rule(old: State, sizes: list[int]) -> State:
         return {**common, "by_rows": none, "mended": False}
     error, score, _, counts = means["giant_errors"].T[:4]
     directions, model = means["giant_directions"], np.sqrt(means["dispersion"]) * axes
-    plain_root = np.linalg.qr(np.vstack([root, directions * (np.sqrt(counts) * error)[:, None]]), mode="r")
+    changes = (counts * score)[:, None] * directions[:, old["fit"]["estimable"]]
+    of_gap, of_error = _logarithmic(bounds, changes).min(axis=2)  # by the coefficient that each row moves most
+    plain_root = np.linalg.qr(np.vstack([root, directions * (np.sqrt(counts) * of_error * error)[:, None]]), mode="r")
     return {
         **common,
         "model": model,
         "to_centre": means["to_centre"],
-        "to_plain": means["to_plain"] + (counts * score) @ directions,
+        "to_plain": means["to_plain"] + (counts * of_gap * score) @ directions,
         "tail": 0 * means["to_plain"],
         "plain_covariance": {"roots": [plain_root], "extra": none},
         "pooled": model,

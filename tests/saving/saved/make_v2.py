@@ -16,6 +16,7 @@ STATEFUL = "scale(x) + poly(z, 2):h + ns(w, 3) + bs(id, df=4) + C(g, Sum) + np.l
 FITS = {
     "stateful": (f"y ~ {STATEFUL}", {"cluster": "id", "weights": "w"}),
     "far-row": ("y ~ x + g", {}),
+    "huge-claim": ("cost ~ g", {"family": "poisson"}),
     "certified": ("y ~ x + g", {"noise_sd": 5}),
     "two-way": ("y ~ x", {"method": "ols", "cluster": ["id", "f"]}),
     "serial": ("cost ~ x + offset(log(w))", {"family": robustlm.Tweedie(1.3), "serial": "id"}),
@@ -43,6 +44,7 @@ if __name__ == "__main__":
         if not (path := HERE / f"v2-{name}.json").exists():
             df = mixed(300)
             df.loc[0, "x"] *= 1e5 if name == "far-row" else 1
+            df.loc[0, "cost"] += 1e5 if name == "huge-claim" else 0
             res = robustlm.fit(formula, df, **options)
             res.save(path)
             path.with_suffix(".expected").write_text(json.dumps(answers(res)))
