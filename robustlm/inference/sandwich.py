@@ -91,6 +91,14 @@ class Loss:
 
 
 @dataclass(frozen=True)
+class ExpectedLoss(Loss):
+    """R takes the expected curvature where statsmodels takes the observed one. A canonical link makes them equal."""
+
+    def curvature(self, part: Residuals) -> Array | None:
+        return self.family.information(part.mean)
+
+
+@dataclass(frozen=True)
 class Sandwich:
     """Any absorbed effects have been swept out of the `problem`, so that only the slopes are left."""
 

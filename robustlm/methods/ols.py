@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from robustlm.inference.sandwich import Loss, Sandwich
+from robustlm.inference.sandwich import ExpectedLoss, Loss, Sandwich
 from robustlm.inference.usual import UsualRule, usual_rule
 from robustlm.methods.base import DefaultFit, Method
 from robustlm.problems.plain import Problem
@@ -38,4 +38,6 @@ class LeastSquares(Method):
         return minimise(problem, self.max_iter)
 
     def rule(self, problem: Problem, estimate: Estimate, default: DefaultFit) -> UsualRule:
-        return usual_rule(Sandwich.of(problem, estimate.coef, Loss(problem.family)))
+        """The errors are those of statsmodels, or for a survey those of R's svyglm."""
+        loss = ExpectedLoss if "strata" in problem.sample.groupings else Loss
+        return usual_rule(Sandwich.of(problem, estimate.coef, loss(problem.family)))

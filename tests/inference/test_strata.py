@@ -26,6 +26,8 @@ NHANES = {"strata": "SDMVSTRA", "cluster": "SDMVPSU", "weights": "WTMEC2YR"}
         ("units in a domain", "yes ~ x", {**UNITS, "subset": "z > 4.7", "family": "binomial"}),
         ("units with gaps", "y ~ gappy", UNITS),
         ("units without weight", "y ~ x", {**UNITS, "weights": "some_w"}),
+        ("gamma", "I(cost + 1) ~ x + g", {**UNITS, "family": "gamma"}),
+        ("tweedie", "cost ~ x + g", {**UNITS, "subset": "z > 3", "family": "tweedie"}),
         ("absorbed", "y ~ x + z | id", UNITS),
     ],
 )
