@@ -61,3 +61,13 @@ def test_an_interaction_is_not_wrapped_in_a_logarithm():
 )
 def test_a_sound_total_raises_no_alarm(formula, options):
     assert warned(formula, experiment(0), **options) == []
+
+
+@pytest.mark.parametrize("balance", [True, "arm"])
+def test_balancing_does_not_hide_it(balance):
+    rng = np.random.default_rng(1)
+    before = rng.lognormal(3, 1.5, 3000)
+    data = {"arm": rng.integers(2, size=3000), "before": before, "y": before * rng.lognormal(0, 0.7, 3000)}
+    with pytest.warns(robustlm.errors.DataWarning) as caught:
+        robustlm.fit("y ~ arm + before", data, family="gamma", balance=balance)
+    assert any("Before balancing" in str(each.message) and "Write log(before)" in str(each.message) for each in caught)

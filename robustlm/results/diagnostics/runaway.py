@@ -6,6 +6,8 @@ import numpy as np
 
 from robustlm.design.design import Design
 from robustlm.families.links import LOG
+from robustlm.families.residuals import residuals_at
+from robustlm.fitting.balance import Balanced
 from robustlm.fitting.fit import Fit
 from robustlm.numerics.rows import total
 from robustlm.problems.plain import column_sums
@@ -18,7 +20,10 @@ def runaway_total(design: Design, fit: Fit) -> list[str]:
     spec, problem = design.spec, fit.problem
     if spec.family.link is not LOG or fit.options.method.baseline or not design.rows.in_memory:
         return []
-    ratio = fit.residuals().reduce(lambda part: total(part.mean, part.chunk.case_weights)) / problem.overview.y_sum
+    # Balancing would hide it, by lowering all the other means until the total is right.
+    own, estimate = fit.estimate.slopes if isinstance(fit.estimate, Balanced) else (problem, fit.estimate)
+    residuals = residuals_at(own.rows, own.family, estimate.coef)
+    ratio = residuals.reduce(lambda part: total(part.mean, part.chunk.case_weights)) / problem.overview.y_sum
     if ratio < SEVERALFOLD:
         return []
     ends, slopes = np.array([problem.overview.least, problem.overview.greatest])[:, :-1], fit.params[spec.dense_at]
@@ -33,4 +38,5 @@ def runaway_total(design: Design, fit: Fit) -> list[str]:
             remedy = f"The log link makes the mean exponential in {name!r}. Write {logarithm}({name}) in its place."
         else:
             remedy = f"The log link makes the mean exponential in {name!r}. Take the logarithm of a skewed predictor."
-    return [f"The fitted total is {ratio:.3g} times the observed one, so do not rely on this fit's means. {remedy}"]
+    what = "Before balancing, the fitted total" if fit.balance else "The fitted total"
+    return [f"{what} is {ratio:.3g} times the observed one, so do not rely on this fit's means. {remedy}"]
