@@ -80,7 +80,10 @@ def parse(text: str, columns: tuple[str, ...], unlisted: frozenset[str] = frozen
     unlisted = unlisted.union(response.columns, *(factor.columns for term in absorbed for factor in term))
     reader = TermReader(text, right, known, unlisted)
     formula = assemble(text, response, *reader.whole(), absorbed)
-    return replace(formula, not_removed=(*reader.not_removed, *absorbed_reader.not_removed))
+    offsets = {each.tree.meaning: each for each in formula.offsets}  # one that is spelled in two ways counts once
+    return replace(
+        formula, offsets=tuple(offsets.values()), not_removed=(*reader.not_removed, *absorbed_reader.not_removed)
+    )
 
 
 def assemble(text: str, response: Factor, terms: Terms, asked: bool | None, absorbed: tuple[Term, ...]) -> Formula:

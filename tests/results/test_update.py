@@ -103,3 +103,8 @@ def test_a_variable_with_a_value_for_each_old_row_is_not_applied_to_others():
         with pytest.raises(OptionError, match="'outside' holds values for the old rows"):
             res.update(data=other)
     assert res.update(data=other.assign(outside=other.z)).nobs == (other.z > 2).sum()
+
+
+def test_an_offset_in_two_spellings_counts_once():
+    res = robustlm.fit("cost ~ x + offset(np.log(w))", mixed(200), family="poisson")
+    assert_allclose(res.update(". ~ . + offset(log(w))").params, res.params)
