@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -42,11 +42,17 @@ class FixedEffects:
         return apart
 
 
-def level_error(fit: Fit) -> tuple[float, Array]:
-    """The default's standard error for the log of the overall mean, and that log's covariance with each coefficient.
+class LevelError(NamedTuple):
+    """The effects carry the overall mean, whose error the slopes' rule knows nothing of. It is on the link's scale."""
 
-    Under the log link the effects carry that mean. Its sandwich is that of a constant column, which is orthogonal to
-    the swept ones. The scores add up to 0 in a cluster whose effect is absorbed, and then the rows are the units.
+    error: float
+    covariance: Array  # with each coefficient
+
+
+def level_error(fit: Fit) -> LevelError:
+    """The default's sandwich for a constant column, which is orthogonal to the swept ones.
+
+    The scores add up to 0 in a cluster whose effect is absorbed, and then the rows are the units.
     """
     problem, estimate = fit.swept.problem, fit.swept.estimate
     rows = estimate.rows or problem.rows
@@ -55,12 +61,11 @@ def level_error(fit: Fit) -> tuple[float, Array]:
     information = times(filled(problem.family.information(part.mean), len(chunk.y)), chunk.case_weights)
     scores = times(part.score, chunk.case_weights)
     of_own_unit = times(part.score, chunk.weights)
-    if chunk.clusters is not None:
-        of_own_cluster = np.bincount(chunk.clusters, scores)[chunk.clusters]
-        of_own_unit = max(of_own_unit, of_own_cluster, key=scores.dot)
+    if chunk.clusters is not None and len(problem.crossing_factors([chunk.clusters])) == len(problem.sample.absorbed):
+        of_own_unit = np.bincount(chunk.clusters, scores)[chunk.clusters]
     products = scores * of_own_unit / information.sum()
     covariance = np.linalg.lstsq(chunk.X.gram(information), chunk.X.tdot(products), rcond=None)[0]
-    return math.sqrt(products.sum() / information.sum()), problem.to_design(covariance)
+    return LevelError(math.sqrt(products.sum() / information.sum()), problem.to_design(covariance))
 
 
 def _within_rsquared(problem: WithinProblem, slopes: Array) -> float:

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from robustlm.fitting.absorbed import LevelError
 from robustlm.fitting.means import Estimands
 from robustlm.inference.bounds import Bounds, quantile
 from robustlm.inference.rule import Tangent
@@ -41,11 +41,24 @@ class RatioBounds(Bounds):
     test: Callable[[Array], DeltaBounds]  # from ρ to the bounds of a − ρ b
 
     @staticmethod
-    def of(rule: DeltaRule, quotient: Quotient, at_plain: Quotient | None, null: float) -> RatioBounds:
-        """The informing units are counted once, at the `null` ratio, since that may take a pass over the rows."""
+    def of(
+        rule: DeltaRule, quotient: Quotient, at_plain: Quotient | None, null: float, level: LevelError | None
+    ) -> RatioBounds:
+        """The informing units are counted once, at the `null` ratio, since that may take a pass over the rows.
+
+        A `level` adds to both of two means, whose null ratio is 1, and to a mean but not its slope, where that is 0.
+        """
         estimate = quotient.top.value / quotient.bottom.value
         informing = rule.informing(quotient.less(np.full(len(estimate), null)).gradient)
-        test = partial(_test, rule, quotient, at_plain, informing)
+
+        def test(ratios: Array) -> DeltaBounds:
+            contrast = quotient.less(ratios)
+            bounds = rule.bounds(contrast, at_plain and at_plain.less(ratios), informing)
+            if level is None:
+                return bounds
+            slope = (null - ratios) / (1 + np.abs(ratios))
+            return bounds.with_uncertain_level(level.error, contrast.gradient.dot(level.covariance), lambda _: slope)
+
         return RatioBounds(estimate, test(estimate).se * (1 + np.abs(estimate)) / quotient.bottom.value, null, test)
 
     def pvalues(self, null: Array | float = 0.0) -> Array:
@@ -70,9 +83,3 @@ class RatioBounds(Bounds):
 
         distance = rising_root(excess, t)
         return self.estimate + side * np.where(distance < FURTHEST, distance * self.se, np.inf)
-
-
-def _test(
-    rule: DeltaRule, quotient: Quotient, at_plain: Quotient | None, informing: Array, ratios: Array
-) -> DeltaBounds:
-    return rule.bounds(quotient.less(ratios), at_plain and at_plain.less(ratios), informing)

@@ -377,3 +377,15 @@ def test_absorbed_effects_give_a_large_difference_the_error_that_dummies_do(vari
     df["y"] = np.exp(0.5 * df.x + 1.5 * (df.arm == "b")) * rng.gamma(2, 0.5, n)
     absorbed, dummies = (robustlm.fit(f"y ~ arm + x {rest}", df, **options) for rest in ("| firm", "+ C(firm)"))
     assert_allclose(absorbed.effect(variable)["std.error"], dummies.effect(variable)["std.error"], rtol=0.03)
+
+
+@pytest.mark.parametrize("variable", ["arm", "x"])
+@pytest.mark.parametrize("options", [{}, {"cluster": "c"}, {"weights": "w"}])
+def test_absorbed_effects_give_a_large_linear_lift_the_bounds_that_dummies_do(variable, options):
+    rng, n = np.random.default_rng(0), 4000
+    df = pd.DataFrame({"x": rng.uniform(0, 1, n), "arm": rng.choice(["a", "b"], n), "w": rng.uniform(1, 2, n)})
+    df["firm"], df["c"] = rng.integers(20, size=n), rng.integers(400, size=n)
+    df["y"] = (0.2 + 3 * df.x + 9 * (df.arm == "b")) * rng.gamma(4, 0.25, n)
+    fits = (robustlm.fit(f"y ~ arm + x {rest}", df, **options) for rest in ("| firm", "+ C(firm)"))
+    absorbed, dummies = (each.effect(variable, scale="lift").iloc[0] for each in fits)
+    assert_allclose(*([each["std.error"], each["conf.high"] - each["conf.low"]] for each in (absorbed, dummies)), 0.1)

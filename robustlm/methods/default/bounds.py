@@ -15,6 +15,7 @@ is that of a tangent, so the gap that is taken off is first multiplied by `curvi
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -56,12 +57,16 @@ class DeltaBounds(Bounds):
         t = np.minimum(ratio(distance, self.centre_se + lean), ratio(distance - gap, plain_se + lean))
         return np.where(side * (null - self.estimate) <= 0, 0.0, -side * np.maximum(t, 0)) + 0.0
 
-    def with_uncertain_scale(self, error: float, covariance: Array) -> Self:
-        """The bounds with a factor that was taken as known. Its log has this error, and covaries with the estimate."""
+    def with_uncertain_level(self, error: float, covariance: Array, slope: Callable[[Array], Array]) -> Self:
+        """The bounds after allowing for a level that was taken as known.
+
+        The level has this error and this covariance with the estimate. `slope` says how fast a value changes with it.
+        """
         correlation = np.clip(ratio(covariance, self.se * error), -1, 1)
 
         def combined(se: Array, value: Array) -> Array:
-            return np.hypot(se + correlation * error * value, np.sqrt(1 - correlation**2) * error * value)
+            change = error * slope(value)
+            return np.hypot(se + correlation * change, np.sqrt(1 - correlation**2) * change)
 
         return replace(
             self,

@@ -249,14 +249,16 @@ def _effects(record: Record, question: Question, compared: _Compared, plain: _Co
             )
         if not (question.between or record.facts.penalised) and isinstance(rule := record.rule_with_rows, DeltaRule):
             null = 0.0 if compared.is_slope else 1.0  # a slope over its mean is already the logarithm of a ratio
-            return _Effects(RatioBounds.of(rule, compared.means, plain and plain.means, null), null, compared.is_slope)
+            level = level_error(record.fit) if record.spec.absorbed and record.spec.family.linear else None
+            ratios = RatioBounds.of(rule, compared.means, plain and plain.means, null, level)
+            return _Effects(ratios, null, compared.is_slope)
     estimands = compared.estimands(question)
     bounds = record.bounds_of(estimands, plain and plain.estimands(question))
     absorbed_level = record.spec.absorbed and record.spec.family.link is LOG
     if absorbed_level and not question.relative and isinstance(bounds, DeltaBounds):
-        # A difference is a lift times a mean, and the slopes' rule knows nothing of the mean's error.
+        # A difference is a lift times a mean, so it changes in proportion to itself with that mean's logarithm.
         error, covariance = level_error(record.fit)
-        bounds = bounds.with_uncertain_scale(error, estimands.gradient.dot(covariance))
+        bounds = bounds.with_uncertain_level(error, estimands.gradient.dot(covariance), lambda value: value)
     return _Effects(bounds, logged=question.relative)
 
 
