@@ -81,5 +81,5 @@ class RatioBounds(Bounds):
         def excess(distance: Array) -> Array:
             return -side * self.test(self.estimate + side * distance * self.se).statistic() - t
 
-        distance = rising_root(excess, t)
+        distance = rising_root(excess, len(t))
         return self.estimate + side * np.where(distance < FURTHEST, distance * self.se, np.inf)

@@ -52,7 +52,7 @@ class CertifiedBounds(Bounds):
             by_blocks = self._evidence(reach[:, None] - side * self.offsets, alpha) - 1
             return np.where(narrower, reach - 1 / np.sqrt(alpha), by_blocks)
 
-        return self.estimate + side * self.sd * rising_root(excess, np.full(len(start), 3.0))
+        return self.estimate + side * self.sd * rising_root(excess, len(start))
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
         alphas = np.full(len(self.plain), alpha)

@@ -11,16 +11,17 @@ from robustlm.numerics.matrix import Array
 FURTHEST = 1e100
 
 
-def rising_root(function: Callable[[Array], Array], guess: Array) -> Array:
-    """An x ≥ 0 at which each component rises through 0, by secant steps that are kept inside a bracket.
+def rising_root(function: Callable[[Array], Array], count: int) -> Array:
+    """An x ≥ 0 at which each of `count` components rises through 0. An ordinary slope is to be about 1.
 
-    The function is to be in the units of x, so that an ordinary slope is about 1.
+    Fixed strides find a bracket, and secant steps close it. So even where a function rises and falls again, lowering
+    it never moves its root to an earlier stride, and intervals stay nested.
     """
-    low, high = np.zeros(len(guess)), np.full(len(guess), np.inf)
+    low, high = np.zeros(count), np.full(count, np.inf)
     last, at_last = low, function(low)
-    x = np.where(at_last < 0, np.clip(guess, 1e-3, FURTHEST), 0 * at_last)
+    x = np.where(at_last < 0, 2.5, 0 * at_last)
     moving = x > 0
-    for count in range(200):
+    for steps in range(200):
         below = (value := function(x)) < 0
         low, high = np.where(below, x, low), np.where(below, high, x)
         with np.errstate(all="ignore"):
@@ -30,14 +31,8 @@ def rising_root(function: Callable[[Array], Array], guess: Array) -> Array:
         moving &= (low < FURTHEST) & (high - low > 1e-9 * x) & ~found
         if not moving.any():
             break
-        target = x + step
-        if (astray := moving & ~((low < target) & (target < high) & (count < 10 or count % 2 == 1))).any():
-            target = np.where(astray, _inside(x, low, high), target)
+        inside = (low < x + step) & (x + step < high) & (steps < 10 or steps % 2 == 1)
+        middle = np.where(low > 0, np.sqrt(low) * np.sqrt(np.minimum(high, 1e300)), x / 8)  # on the log scale
+        target = np.where(np.isinf(high), 2 * x + x * x / 64, np.where(inside, x + step, middle))
         last, at_last, x = x, value, np.where(moving, np.minimum(target, FURTHEST), x)
     return x
-
-
-def _inside(x: Array, low: Array, high: Array) -> Array:
-    """The bracket's middle on the log scale, or a stride toward an end that is still open."""
-    middle = np.where(low > 0, np.sqrt(low) * np.sqrt(np.minimum(high, 1e300)), x / 8)
-    return np.where(np.isinf(high), 4 * x + x * x, middle)

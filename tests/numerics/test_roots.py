@@ -14,7 +14,7 @@ def solved(roots, powers):
         calls.append(x)
         return x**powers - roots**powers
 
-    return rising_root(function, np.ones(len(roots))), len(calls)
+    return rising_root(function, len(roots)), len(calls)
 
 
 @given(st.lists(st.tuples(st.floats(0.01, 100), st.sampled_from([0.5, 1, 2, 3])), min_size=1, max_size=6))

@@ -389,3 +389,12 @@ def test_absorbed_effects_give_a_large_linear_lift_the_bounds_that_dummies_do(va
     fits = (robustlm.fit(f"y ~ arm + x {rest}", df, **options) for rest in ("| firm", "+ C(firm)"))
     absorbed, dummies = (each.effect(variable, scale="lift").iloc[0] for each in fits)
     assert_allclose(*([each["std.error"], each["conf.high"] - each["conf.low"]] for each in (absorbed, dummies)), 0.1)
+
+
+def test_a_lifts_bounds_are_nested_even_where_far_ratios_pass_the_test():
+    rng = np.random.default_rng(201)
+    df = pd.DataFrame({"arm": rng.integers(2, size=160), "x": rng.normal(size=160), "t": rng.integers(10, size=160)})
+    df["y"] = np.append([1e5] * 3, rng.lognormal(size=160)[3:])
+    res = robustlm.fit("y ~ arm + x", df, family="tweedie", cluster="t")
+    lower = [res.effect("arm", scale="lift", alpha=alpha)["conf.low"].item() for alpha in (0.01, 0.05, 0.1)]
+    assert -1 < lower[0] < lower[1] < lower[2]
