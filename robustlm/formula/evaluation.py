@@ -302,8 +302,8 @@ class Evaluator:
             columns, inside = self.factor.columns, self.factor.label.removeprefix("offset")
             condition = f"{column_factor(columns[0]).label} > 0" if len(columns) == 1 else f"np.isfinite{inside}"
             return (
-                "A row without exposure says nothing about a rate. Correct the exposure, or leave such rows out with "
-                f"subset={condition!r}."
+                "A row without exposure says nothing about a rate. Correct the exposure, or drop those rows from the "
+                f"table. A fit can leave them out with subset={condition!r}."
             )
         if self.is_response and "log" in self.factor.label:
             return "Drop those rows, or fit the response itself with family='poisson', whose log link allows zeros."
