@@ -25,8 +25,9 @@ class Name(NamedTuple):
 
     @property
     def unordered(self) -> Name:
-        """The same for a:b and b:a."""
-        return self._replace(parts=tuple(sorted(self.parts)))
+        """The same for a:b and b:a, and for C(g) and factor(g)."""
+        parts = ((re.sub(r"^(as\.)?factor\(", "C(", factor), suffix) for factor, suffix in self.parts)
+        return self._replace(parts=tuple(sorted(parts)))
 
     def keys(self) -> list[str]:
         """What `labels` may call its factors."""

@@ -381,3 +381,8 @@ def test_a_scorecard_says_what_its_bounds_mean(df):
     text = " ".join(str(robustlm.table(found)).split())
     assert "90% bounds of the lift, for any number of looks up to 1,000 units, adjusted with their p-values by" in text
     assert "99% bounds" in str(robustlm.table([fits["y"].average(alpha=0.01)]))
+
+
+def test_a_factor_has_one_row_in_either_spelling(df):
+    table = robustlm.table([robustlm.fit("y ~ x * C(g)", df), robustlm.fit("y ~ factor(g) * x", df)])
+    assert all(first == second for _, first, second in table.body)

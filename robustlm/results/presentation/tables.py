@@ -125,7 +125,7 @@ def _common_names(columns: list[dict[str, _Entry]]) -> list[dict[str, _Entry]]:
     for column in columns:
         entries = {}
         for name, entry in column.items():
-            key = Name.of(name, entry.term).unordered if ":" in entry.term else name
+            key = name if name == "const" else Name.of(name, entry.term).unordered
             earlier, term = first.setdefault(key, (name, entry.term))
             if earlier not in column:
                 name, entry = earlier, replace(entry, term=term)
