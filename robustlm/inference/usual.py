@@ -19,6 +19,7 @@ from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
 
 CANCELLED = 1e-10  # a variance below this share of that for independent rows is nothing but rounding
+NEARLY_CANCELLED = 0.01  # any further column keeps a variance that would cancel a little above 0
 WHY_CANCELLED = (
     "the residuals cancel within each cluster or time, as when an effect rests on a single one. Use finer clusters, "
     "or the default method."
@@ -44,12 +45,18 @@ class UsualRule(Rule):
         """The scores within each unit can cancel, as when a contrast rests on one unit. The error is then unknown."""
         signed = [(1, self.covariance.extra), *zip(SIGNS, self.covariance.roots, strict=False)]
         variance = np.sum([sign * squared_lengths(root, estimand.gradient) for sign, root in signed], axis=0)
-        least = CANCELLED * squared_lengths(self.by_rows, estimand.gradient)
+        by_rows = squared_lengths(self.by_rows, estimand.gradient)
+        least = CANCELLED * by_rows
         cancelled = variance < least
         if cancelled.any():
             negative = (variance < -least).any()
             why = "two-way clusters give a negative variance. Use the default method." if negative else WHY_CANCELLED
             warn(f"There is no standard error for {counted(cancelled.sum(), 'estimate')}: {why}")
+        if doubtful := np.count_nonzero(~cancelled & (variance < NEARLY_CANCELLED * by_rows)):
+            warn(
+                f"The standard error of {counted(doubtful, 'estimate')} is under a tenth of that for independent rows. "
+                f"It is far too small if {WHY_CANCELLED}"
+            )
         return NormalBounds(estimand.value, np.sqrt(np.where(cancelled, np.nan, variance)), self.df)
 
     def chi_squared(self, uncorrelated: Tangent) -> tuple[float, float]:

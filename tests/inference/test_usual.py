@@ -1,5 +1,7 @@
 """A baseline's errors with dependent rows: those of fixest, or NaN with the reason."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pyfixest
@@ -98,3 +100,21 @@ def test_the_summary_names_a_glm_for_what_it_is():
     linear, glm = (robustlm.fit("y ~ x", df, method="ols", family=name).summary() for name in ("gaussian", "tweedie"))
     assert "least squares" in dict(linear.facts)["Method"]
     assert "GLM" in dict(glm.facts)["Method"] and "least squares" not in dict(glm.facts)["Method"]
+
+
+def test_an_error_that_only_a_covariate_keeps_from_cancelling_is_doubted():
+    rng, (unit, time) = np.random.default_rng(0), np.divmod(np.arange(400), 10)
+    df = pd.DataFrame({"unit": unit, "time": time, "x": rng.normal(size=400), "y": rng.normal(size=400)})
+    df["lag"] = np.where(unit < 20, time - 5, -1)
+    res = robustlm.fit("y ~ C(lag, Treatment(-1)) + x | unit + time", df, serial="time", method="ols")
+    with pytest.warns(robustlm.errors.DataWarning, match="9 estimates is under a tenth"):
+        res.conf_int()
+    assert (res.update(method="catoni").pvalues > 0.05).all()
+
+
+@pytest.mark.parametrize(("share", "doubted"), [(0.008, True), (0.012, False)])
+def test_a_doubted_variance_is_under_a_hundredth_of_that_for_rows(share, doubted):
+    y = np.tile([1.0, -1.0], 200) + np.tile([1, 1, -1, -1], 100) * np.sqrt(share / 2)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        robustlm.fit("y ~ 1", {"y": y}, cluster=np.arange(400) // 2, method="ols").conf_int()
+    assert bool(caught) == doubted
