@@ -385,7 +385,7 @@ class Results:
         Give two of the effect, `n` and `power`, for the sample size, the power or the minimum detectable effect.
         The past mean and variance are taken uncapped, and there is a warning if five units hold most of the variance.
         The treated arm's variance follows its mean as the family says. In the Gaussian family it is in proportion to
-        the mean for an amount that is never negative, and otherwise the same in both arms.
+        the mean for an amount that is never negative, binomial for a 0/1 response, and otherwise the same in both arms.
 
         Parameters
         ----------

@@ -306,3 +306,21 @@ def test_an_adaptive_fit_shows_the_defaults_answer(tmp_path):
     assert "a loaded model cannot show" in " ".join(loaded.summary().notes)
     with pytest.warns(DataWarning, match="cannot show the default"):
         assert loaded.effect("arm", values=[0, 1], new=data)[theirs].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie", "gamma"])
+def test_a_plan_foresees_the_error_of_the_arms_coefficient(family):
+    rng = np.random.default_rng(0)
+    x, arm = rng.uniform(-2, 2, 40_000), np.arange(40_000) % 2
+    data = {"x": x, "arm": arm, "y": np.exp(1.2 * x) * rng.exponential(size=40_000)}
+    lift = robustlm.fit("y ~ x", data, family=family).power(n=40_000, power=0.5)["lift"]
+    assert_allclose(lift / norm.isf(0.025), robustlm.fit("y ~ x + arm", data, family=family).bse["arm"], rtol=0.03)
+
+
+def test_a_0_or_1_response_is_planned_as_a_proportion_in_any_family():
+    linear, logistic = (
+        robustlm.fit("y ~ 1", {"y": [1] * 9500 + [0] * 500}, family=f) for f in ("gaussian", "binomial")
+    )
+    assert_allclose(linear.power(lift=-0.04, power=0.8), logistic.power(lift=-0.04, power=0.8), rtol=2e-3)
+    with pytest.raises(robustlm.RobustlmError, match="out of its range"):
+        linear.power(lift=0.2, power=0.8)

@@ -13,17 +13,16 @@ import pandas as pd
 import scipy
 
 from robustlm.errors import OptionError, check_flag, check_number, warn
-from robustlm.families import Family, Poisson
-from robustlm.fitting.ratios import tangent
+from robustlm.families import Binomial, Family, Poisson
+from robustlm.families.residuals import evaluate
+from robustlm.fitting.fit import Fit
 from robustlm.inference.bounds import quantile
 from robustlm.inference.covariance import UnitScores
+from robustlm.inference.rule import Tangent
 from robustlm.methods import LeastSquares
-from robustlm.numerics.matrix import Array
-from robustlm.numerics.rows import filled
+from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.rows import Chunk, filled, times, total
 from robustlm.results.effects.cautions import check_independent_units, check_ratio, has_ratios
-from robustlm.results.effects.grid import mean_grid
-from robustlm.results.effects.population import Population
-from robustlm.results.effects.settings import Settings
 from robustlm.results.record import Record
 
 FEW_UNITS = 5  # There is a warning when this many hold over half of the variance.
@@ -51,16 +50,14 @@ class Plan:
                 "'revenue ~ before'."
             )
         plain = record.refitted(LeastSquares())
-        mean = mean_grid(Population(plain), Settings.of(None), None).estimands.flat()
-        variance = float(plain.bounds_of(tangent(mean)).se[0] ** 2)
+        mean = _overall_mean(plain.fit)
+        variance = float(plain.bounds_of(mean).se[0] ** 2)
         if not variance > 0:
             raise OptionError("These rows cannot show how much the mean varies. Fit more clusters, or fewer terms.")
-        _warn_of_few_units(plain, mean.gradient, variance)
+        _warn_of_few_units(plain, mean.gradient.dense.T, variance)
         alpha = alpha / 2 if check_flag("looks", looks) else alpha
-        family = record.spec.family
-        if family.linear and has_ratios(record.spec) and plain.fit.problem.overview.range[0] >= 0:
-            family = Poisson()  # More orders bring more variance, so equal variances would overstate the power.
-        return Plan(family, float(mean.value[0]), variance * plain.rule_with_rows.units, share, alpha)
+        units = plain.rule_with_rows.units
+        return Plan(_variance_family(plain), float(mean.value[0]), variance * units, share, alpha)
 
     def power(self, difference: float, n: float) -> float:
         """That of Welch's two-sided test."""
@@ -82,6 +79,31 @@ class Plan:
     def least_n(self) -> int:
         """Each arm needs two units to have a variance."""
         return math.ceil(2 / min(self.share, 1 - self.share))
+
+
+def _overall_mean(fit: Fit) -> Tangent:
+    """The mean, with the gradient that gives it the variance of an arm's effect.
+
+    An arm's coefficient weights the rows by their information. Only a canonical link makes that the mean's own weights.
+    """
+    family = fit.sample.family
+
+    def sums(chunk: Chunk) -> tuple[Array, Array]:
+        mean = evaluate(chunk, family, fit.params).mean
+        slope, information = (filled(each, len(mean)) for each in (family.link.slope(mean), family.information(mean)))
+        totals = total(np.array([np.ones(len(mean)), mean, slope, information]), chunk.case_weights)
+        return totals, chunk.X.tdot(times(information, chunk.case_weights))
+
+    (weight, mean, slope, information), centre = fit.sample.rows.reduce(sums)
+    return Tangent(np.array([mean / weight]), Matrix((slope / weight * centre / information)[:, None]))
+
+
+def _variance_family(plain: Record) -> Family:
+    """Under the Gaussian family, equal variances would overstate the power for an amount or a 0/1 response."""
+    family, overview = plain.spec.family, plain.fit.problem.overview
+    if not family.linear or not has_ratios(plain.spec) or overview.range[0] < 0:
+        return family
+    return Binomial() if overview.tally[0.0] + overview.tally.get(1.0, 0) == overview.n else Poisson()
 
 
 def solve(
