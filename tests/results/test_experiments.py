@@ -324,3 +324,13 @@ def test_a_0_or_1_response_is_planned_as_a_proportion_in_any_family():
     assert_allclose(linear.power(lift=-0.04, power=0.8), logistic.power(lift=-0.04, power=0.8), rtol=2e-3)
     with pytest.raises(robustlm.RobustlmError, match="out of its range"):
         linear.power(lift=0.2, power=0.8)
+
+
+def test_the_plan_for_a_holdout_allows_for_the_defaults_lean():
+    rng = np.random.default_rng(0)
+    past = robustlm.fit("y ~ 1", {"y": rng.negative_binomial(0.5, 1 / 3, 100_000)})
+    n, welchs = (int(each.power(lift=0.3, power=0.8, share=0.95)["n"]) for each in (past, past.update(method="ols")))
+    arm = np.arange(n) % 20 > 0
+    X, orders = np.column_stack([np.ones(n), arm]), rng.negative_binomial(0.5 + 0.15 * arm, 1 / 3, (400, n))
+    assert 0.73 < np.mean([robustlm.fit_matrix(X, y).pvalues["x1"] < 0.05 for y in orders]) < 0.87
+    assert n > 1.2 * welchs

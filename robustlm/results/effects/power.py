@@ -23,6 +23,7 @@ from robustlm.methods import LeastSquares
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, filled, times, total
 from robustlm.results.effects.cautions import check_independent_units, check_ratio, has_ratios
+from robustlm.results.effects.lean import Lean
 from robustlm.results.record import Record
 
 FEW_UNITS = 5  # There is a warning when this many hold over half of the variance.
@@ -37,6 +38,7 @@ class Plan:
     variance: float  # of one unit, after the covariates
     share: float  # of the units that are treated
     alpha: float  # of the last look
+    lean: Lean | None
 
     @staticmethod
     def of(record: Record, share: float, looks: bool, alpha: float | None) -> Plan:
@@ -57,15 +59,17 @@ class Plan:
         _warn_of_few_units(plain, mean.gradient.dense.T, variance)
         alpha = alpha / 2 if check_flag("looks", looks) else alpha
         units = plain.rule_with_rows.units
-        return Plan(_variance_family(plain), float(mean.value[0]), variance * units, share, alpha)
+        lean = None if share == 0.5 else Lean.of(record)  # between equal arms it cancels
+        return Plan(_variance_family(plain), float(mean.value[0]), variance * units, share, alpha, lean)
 
     def power(self, difference: float, n: float) -> float:
-        """That of Welch's two-sided test."""
+        """That of Welch's two-sided test, with any lean of the default's bounds."""
         before, after = filled(self.family.variance(self.mean + np.array([0, difference])), 2)
         sizes = n * np.array([1 - self.share, self.share])
         variances = self.variance * np.array([1, after / before]) / sizes
         df = 1 / np.sum((variances / variances.sum()) ** 2 / (sizes - 1))
-        shift, t = abs(difference) / math.sqrt(variances.sum()), quantile(df, self.alpha)
+        se, lean = math.sqrt(variances.sum()), self.lean.against(difference, sizes) if self.lean else 0.0
+        shift, t = abs(difference) / se, quantile(df, self.alpha) * (1 + lean / se)
         return float(scipy.special.stdtr(df, shift - t) + scipy.special.stdtr(df, -shift - t))
 
     def size(self, difference: float, power: float) -> int:
