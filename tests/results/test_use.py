@@ -142,3 +142,14 @@ def test_a_whole_report_on_the_rand_data(randhie):
     assert_allclose(res.update(method=robustlm.Catoni(threshold=1e6)).bse, plain.bse, rtol=0.05)
     assert randhie.meddol.idxmax() in res.influence().query("kept < 0.9").index
     assert r"\toprule" in robustlm.table(res.compare(["catoni", "ols", "lad"]).results).as_latex()
+
+
+@pytest.mark.parametrize(("row", "explained"), [(0, True), (1, False)])
+def test_the_summary_says_why_more_was_shared_than_cut(row, explained):
+    group = np.arange(2000) % 2
+    y = 100.0**group * np.random.default_rng(0).exponential(size=2000)
+    y[row] = 40 * 100.0**row
+    res = robustlm.fit("y ~ group", {"y": y, "group": group}, family="gamma")
+    rows = res.influence()
+    assert (rows.adjusted.sum() > y.sum()) == explained
+    assert any("More was shared than was cut" in note for note in res.summary().notes) == explained

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from robustlm.errors import counted, listing
+from robustlm.families.base import Canonical
 from robustlm.fitting.totals import Burden
 from robustlm.inference.usual import WHY_CANCELLED, UsualRule
 from robustlm.methods import Adaptive
@@ -39,6 +40,11 @@ def notes(record: Record) -> Iterator[str]:
     if totals.burdens:
         can_balance = not record.spec.absorbed and facts.noise_sd is None
         yield _burdens(totals.burdens) + (" balance= makes the two equal." if can_balance else "")
+    if totals.trimmed and totals.shared > totals.cut > 0 and not isinstance(record.spec.family, Canonical):
+        yield (
+            "More was shared than was cut, because this family weighs a residual by its row's mean, and the capped "
+            "rows have low means."
+        )
     if not facts.penalised:
         yield from _on_bounds(record)
     if 0 < facts.clusters < FEW_CLUSTERS:

@@ -93,11 +93,11 @@ def _amount(value: float) -> str:
 
 
 def _capped_line(totals: Totals) -> str:
-    """The cap is smooth. The rows that lose over a tenth are counted, and the amounts are those of all rows."""
+    """The cap is smooth. The rows that lose over a tenth are counted, and the amounts are net sums over all rows."""
     rows = counted(totals.trimmed, "row")
     if not totals.trimmed or math.isnan(totals.cut):
         return f"{rows} by more than a tenth"
-    return f"{rows}; {_amount(totals.cut)} was cut in all, and {_amount(totals.shared)} shared among all rows"
+    return f"{rows}; a net {_amount(totals.cut)} was cut in all, and {_amount(totals.shared)} shared among all rows"
 
 
 def _strengths(name: str, given: float | dict[str, float]) -> list[str]:
