@@ -28,6 +28,7 @@ def rising_root(function: Callable[[Array], Array], count: int) -> Array:
             step = value * (x - last) / (at_last - value)
         # A secant through a huge value is short wherever it starts, so the value must be small too.
         found = np.maximum(np.abs(step), 1e-3 * np.abs(value)) <= 1e-9 * x
+        x = np.where(moving & found, x + step, x)
         moving &= (low < FURTHEST) & (high - low > 1e-9 * x) & ~found
         if not moving.any():
             break
