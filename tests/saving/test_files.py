@@ -219,3 +219,12 @@ def test_a_path_that_cannot_be_written_gets_our_own_error(tmp_path, path):
     with pytest.raises(robustlm.errors.SavedModelError, match="Cannot save to"):
         robustlm.fit("y ~ 1", {"y": [1, 2, 4]}, method="ols").save(tmp_path / path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["kept"]
+
+
+@pytest.mark.parametrize("variable", ["g", "x", "f", "yes"])
+def test_a_loaded_model_gives_effects_on_new_rows(variable, tmp_path):
+    df = mixed(3000)
+    res = robustlm.fit("cost ~ relevel(g, 'b') + x + C(f) + yes", df, family="poisson")
+    res.save(tmp_path / "model.json")
+    ours, expected = (each.effect(variable, new=df) for each in (robustlm.load(tmp_path / "model.json"), res))
+    pd.testing.assert_frame_equal(ours, expected, rtol=0.02)

@@ -127,7 +127,7 @@ def _tests(question: Question, settings: Settings, by: Values, population: Popul
     if question.relative:
         check_ratio(record.spec, question.scale)
     if question.values is None:
-        variable = Variable.of(record, question.variable)
+        variable = Variable.of(population, question.variable)
     else:
         variable = Variable(question.variable, _given_values(question))
     compare = partial(_slopes if variable.levels is None else _comparisons, question, variable, settings, by)

@@ -36,7 +36,7 @@ class Axis(NamedTuple):
 
     @staticmethod
     def of(rows: Population, name: str) -> Axis:
-        exposure, variable = rows.sizes([name]), Variable.of(rows.record, name)
+        exposure, variable = rows.sizes([name]), Variable.of(rows, name)
         seen, known = exposure.index, exposure[exposure.index.notna()]
         shares = known.cumsum().to_numpy() / known.sum()
         shown = np.arange(len(seen))

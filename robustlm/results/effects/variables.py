@@ -31,10 +31,13 @@ class Variable(NamedTuple):
     no_slope: str | None = None  # why a column without levels has no slope either
 
     @staticmethod
-    def of(record: Record, name: str) -> Variable:
+    def of(rows: Population, name: str) -> Variable:
+        """A loaded model has no training rows, so the new `rows` stand in for them."""
+        record = rows.record
+        rows = rows if record.training is None else Population(record)
         check_variables(record.spec, [name])
         factors = _factors_using(record.spec, name)
-        found = pd.concat(Population(record).portions([name])[0].reduce(partial(_examples, name, factors)))
+        found = pd.concat(rows.portions([name])[0].reduce(partial(_examples, name, factors)))
         codes, values = group([Coded.of(found["value"])], [name])
         kind, firsts = found["value"].dtype.kind, np.unique(codes, return_index=True)[1]
         for factor in factors:

@@ -105,7 +105,8 @@ def calibration_figure(rows: Population, ax: Axes | Sequence[Axes] | None) -> Fi
 
 def effect_figure(record: Record, name: str, by: Values, ax: Axes | None) -> Figure:
     record.without_absorbed("plot_effect()")
-    levels, population = Variable.of(record, name).levels, Population(record)
+    population = Population(record)
+    levels = Variable.of(population, name).levels
     at, by = _series(population, name, by)
     x = levels or curve_values(record, name)
     table = average(population, by, {name: x, **at}, None)
