@@ -17,8 +17,8 @@ from robustlm.numerics.rows import Rows, times, total
 from robustlm.problems.penalty import Penalty
 from robustlm.problems.plain import Problem
 
-WHOLE = 0.995  # a row that keeps this share is as good as whole in the Hessian
-FEW_OPERATIONS = 1e5  # below this, a Hessian is computed sooner than its trimmed rows are found
+NEAR = 5e-3  # after a step that moves η by less than this, in root mean square, a link's curvature has hardly changed
+CONVERGING = 0.1  # the last Hessian still serves while each decrement is below this share of the one before
 
 
 class Step(NamedTuple):
@@ -38,23 +38,32 @@ class Stepper(ABC):
 
 
 class Newton(Stepper):
-    """The step for all columns at once, with any penalty."""
+    """The step for all columns at once, with any penalty. A Hessian is kept for as long as it serves.
+
+    Under squared loss the first is XᵀWX, from which the shares usually take little.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.hessian = problem.gram if problem.family.linear and problem.has_gram else None
+        self.decrement = math.inf
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
-        problem, family, leftover = self.problem, self.problem.family, math.inf
-        if family.linear and problem.has_gram and problem.n * problem.width**2 > FEW_OPERATIONS:
-            # Under squared loss it is far cheaper to take the few down-weighted rows off XᵀWX than to sum all the rows.
-            score, lost, leverage = residuals.reduce(partial(_trimmed_sums, share=share))
-            hessian = problem.gram - lost + np.diag(1e-13 * problem.gram.diagonal())  # the ridge covers the rounding
-            leftover = abs(problem.width - leverage)  # the steps shrink by about the leverage that the shares take away
-        else:
+        problem, family, hessian, leverage = self.problem, self.problem.family, self.hessian, math.inf
+        if hessian is None:
             score, hessian = residuals.reduce(lambda part: newton_sums(part, family, share(part)))
+        else:
+            score, leverage = residuals.reduce(partial(_score_and_leverage, family=family, share=share))
         if problem.penalty is None:
             move, pull = linalg.solve(linalg.cholesky(hessian), score), score
         else:
             move = problem.penalty.step(hessian, score, coef, problem.n)
             pull = hessian @ move + problem.n * problem.ridge * move
-        return Step(move, float(move @ pull), pull=pull, leftover=leftover)
+        before, self.decrement = self.decrement, float(move @ pull)
+        near = family.linear or np.linalg.norm(problem.whiten(move)) < NEAR
+        self.hessian = hessian if near and self.decrement < CONVERGING * before else None
+        # The steps shrink by about the leverage that the shares take away.
+        return Step(move, self.decrement, pull=pull, leftover=abs(problem.width - leverage))
 
 
 class WorkingSet(Stepper):
@@ -87,16 +96,11 @@ def stepper_for(problem: Problem, start: Array) -> Stepper:
     return Newton(problem)
 
 
-def _trimmed_sums(part: Residuals, share: Share) -> tuple[Array, Array | float, float]:
-    """The score, what trimming takes from XᵀWX, and the leverage that it leaves, if that is known."""
-    chunk, kept = part.chunk, share(part)
-    weights = times(chunk.case_weights, kept)
-    score = chunk.X.tdot(times(part.score, weights))
+def _score_and_leverage(part: Residuals, family: Family, share: Share) -> tuple[Array, float]:
+    """The score, and the leverage that the shares leave, if that is known."""
+    chunk, weights = part.chunk, times(part.chunk.case_weights, share(part))
     leverage = math.inf if chunk.leverage is None else total(chunk.leverage, weights)
-    if kept is None or not (trimmed := (kept < WHOLE).nonzero()[0]).size:
-        return score, 0.0, leverage
-    some = chunk.take(trimmed)
-    return score, some.X.gram(times(1 - kept[trimmed], some.case_weights)), leverage
+    return family.gradient(chunk.X, times(part.score, weights)), leverage
 
 
 def _column_sums(part: Residuals, family: Family, share: Share, columns: Array) -> tuple[Array, Array]:
