@@ -12,9 +12,7 @@ import numpy as np
 from robustlm.data.values import Numbers
 from robustlm.formula.layout import Coding, Piece, dense_columns
 from robustlm.formula.limits import allocate
-from robustlm.numerics import threads
 from robustlm.numerics.matrix import Array, Matrix
-from robustlm.numerics.rows import CHUNK_ROWS
 
 Entry = tuple[Any, Array]  # a column of the design, or a column for each row, with each row's value there
 
@@ -25,28 +23,21 @@ def fill(pieces: Sequence[Piece], values: Sequence[Any], rows: int) -> Matrix:
     widest = max(pieces, key=lambda piece: 0 if piece.sparse else piece.width, default=None)
     dense = allocate(len(dense_at), rows, widest.term if widest else "")
     *starts, width = itertools.accumulate((piece.width for piece in pieces), initial=0)
-
-    def write(position: int) -> list[Entry]:
-        """Write a dense piece into its place, or return the entries of a sparse one."""
-        piece, start = pieces[position], starts[position]
+    entries = []
+    for piece, start in zip(pieces, starts, strict=True):
         out = dense[dense_at.searchsorted(start) :][: piece.width]
         if len(piece.codings) == 1 and isinstance(numbers := values[piece.codings[0].factor], Numbers):
             numbers.write(out)  # straight from the table, without a copy between
-            return []
+            continue
         strides = np.cumprod([1, *(len(coding.suffixes) for coding in piece.codings)]).tolist()
-        entries = []
-        for factors in itertools.product(
-            *(_entries(each, values[each.factor], piece.sparse) for each in piece.codings)
-        ):
+        by_factor = [_entries(each, values[each.factor], piece.sparse) for each in piece.codings]
+        for factors in itertools.product(*by_factor):
             column = sum(stride * own for stride, (own, _) in zip(strides, factors, strict=False))
             product = reduce(np.multiply, [value for _, value in factors] or [np.ones(1)])
             if piece.sparse:
                 entries.append((start + column, product.astype(float)))
             else:
                 out[column] = product
-        return entries
-
-    entries = itertools.chain(*threads.mapped(write, range(len(pieces)), rows > CHUNK_ROWS))
     return Matrix(dense, width, dense_at, *map(np.column_stack, zip(*entries, strict=True)))
 
 

@@ -49,11 +49,9 @@ def borrow_cores() -> Iterator[int]:
         _borrowed.release()
 
 
-def mapped(
-    work: Callable[[T], U], items: Sequence[T], worthwhile: bool = True, gather: Callable[[Iterable[U]], Any] = list
-) -> Any:
+def mapped(work: Callable[[T], U], items: Sequence[T], gather: Callable[[Iterable[U]], Any] = list) -> Any:
     """`gather(map(work, items))`, with the work on threads. The order is fixed, so sums do not depend on the cores."""
-    if len(items) < 2 or not worthwhile:
+    if len(items) < 2:
         return gather(map(work, items))
     with borrow_cores() as cores:
         try:

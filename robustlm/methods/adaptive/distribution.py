@@ -7,9 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from robustlm.numerics import threads
 from robustlm.numerics.matrix import Array
-from robustlm.numerics.rows import CHUNK_ROWS, Chunk, collect
+from robustlm.numerics.rows import Chunk, collect
 from robustlm.problems.plain import Problem
 
 POINTS = 4096  # more rows are replaced by so many quantiles
@@ -34,7 +33,7 @@ class Distribution:
             order, mass = np.argsort(values), collect(problem.rows, lambda chunk: chunk.case_weights)
             whole = Distribution(values[order], mass[order] / mass.sum())
             return whole if problem.n <= POINTS else _even(whole.quantiles(LEVELS))
-        values = _sorted(values)
+        values = np.sort(values)
         if count <= POINTS:
             return _even(values)
         lower, upper = values[np.ceil(np.add.outer([-NUDGE, NUDGE], LEVELS) * count).astype(np.intp) - 1]
@@ -56,13 +55,3 @@ class Distribution:
 
 def _even(values: Array) -> Distribution:
     return Distribution(values, np.full(len(values), 1 / len(values)))
-
-
-def _sorted(values: Array) -> Array:
-    """Of many, the lower and the upper half are sorted side by side."""
-    if len(values) <= CHUNK_ROWS:
-        return np.sort(values)
-    half = len(values) // 2
-    values = np.partition(values, half)
-    threads.mapped(np.ndarray.sort, [values[:half], values[half:]])
-    return values
