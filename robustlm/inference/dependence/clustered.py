@@ -21,6 +21,7 @@ from robustlm.numerics.rows import Chunk, MemoryRows, Rows, Streamed, collect, g
 from robustlm.problems.plain import Problem
 
 BATCH_ROWS = 2**14  # the width has no say, so that two fits to the same rows make the same batches
+PADDING = 1.9  # the most that one cluster of a batch is larger than another
 
 
 class Clustered(Dependence):
@@ -104,11 +105,19 @@ def _unit_scores(factor: float, scores: Array) -> UnitScores:
 
 
 class _Batch(NamedTuple):
-    """Clusters of one size, which can be solved together."""
+    """Clusters of about one size, which can be solved together. The smaller are padded with rows that count for 0."""
 
     whole: Chunk
-    positions: Array  # cluster by cluster
-    size: int
+    order: Array  # the rows' positions, cluster by cluster
+    starts: Array  # in that order
+    sizes: Array
+
+    @property
+    def rows(self) -> Chunk:
+        place, sizes = np.arange(self.sizes.max()), self.sizes[:, None]
+        chunk = self.whole.take(self.order[self.starts[:, None] + np.minimum(place, sizes - 1)].ravel())
+        real = place < sizes
+        return chunk if real.all() else replace(chunk, counts=times(1.0 * real.ravel(), chunk.counts))
 
 
 def cluster_units(sandwich: Sandwich, codes: Array | None) -> Rows:
@@ -126,20 +135,20 @@ def cluster_units(sandwich: Sandwich, codes: Array | None) -> Rows:
 
 
 def _units(loss: Loss, coef: Array, leave_out: LeaveOut, restore: Callable | None, batch: _Batch) -> Units:
-    terms = loss.terms(coef, batch.whole.take(batch.positions))
-    return leave_out.clusters(terms if restore is None else restore(terms, batch.size), batch.size)
+    terms, size = loss.terms(coef, batch.rows), int(batch.sizes.max())
+    return leave_out.clusters(terms if restore is None else restore(terms, size), size)
 
 
 def _batches(rows: int, whole: Chunk) -> list[_Batch]:
-    """About so many `rows` at a time."""
+    """About so many `rows` at a time. A batch for every size would cost more than the padding does."""
     codes = whole.clusters - whole.clusters.min()
     sizes, n = np.bincount(codes), len(codes)
-    ranks = np.empty(len(sizes), np.int64)
-    ranks[np.argsort(sizes, kind="stable")] = np.arange(len(sizes))
-    order = np.sort(ranks[codes] * n + np.arange(n)) % n  # several times as fast as argsort
-    start, batches = 0, []
-    for size, count in zip(*np.unique(sizes[sizes > 0], return_counts=True), strict=True):
-        positions, step = order[start : start + size * count], size * max(rows // size, 1)
-        batches += [_Batch(whole, positions[at : at + step], int(size)) for at in range(0, len(positions), step)]
-        start += len(positions)
+    order = np.sort(codes * np.int64(n) + np.arange(n)) % n  # several times as fast as argsort
+    starts, sizes = (np.cumsum(sizes) - sizes)[sizes > 0], sizes[sizes > 0]
+    bands, batches = np.floor(np.log(sizes) / math.log(PADDING)), []
+    for band in np.unique(bands):
+        members = np.flatnonzero(bands == band)
+        members = members[np.argsort(sizes[members], kind="stable")]
+        for some in np.array_split(members, min(sizes[members].sum() // rows + 1, len(members))):
+            batches.append(_Batch(whole, order, starts[some], sizes[some]))
     return batches
