@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from robustlm.numerics.matrix import Array
-from robustlm.numerics.rows import Rows
+from robustlm.numerics.rows import Rows, filled
 
-DIGITS = (16, 8, 8, 8, 8, 8, 8)  # bits of a float that each pass settles; few of the first 16 occur
-FEW = 256  # so many candidates for a rank may leave the workers
+FIRST_DIGIT, DIGIT = 16, 8  # bits of a float that each pass settles; few of the first 16 occur
+FEW = 256  # so many candidates for a rank may leave the workers, so that one more pass settles all their bits
 _SIGN = np.uint64(1 << 63)
 
 Weighted = tuple[Array, Any]  # values, and their counts or None
@@ -34,31 +34,21 @@ def order_statistics(source: Rows, ranks: Array) -> Array:
     """
     if source.in_memory:
         return _pick(source.reduce(lambda part: [part]), ranks)
-    prefixes, settled = np.zeros(len(ranks), np.uint64), 0
-    for digit in DIGITS:
+    prefixes, settled, digit = np.zeros(len(ranks), np.uint64), 0, FIRST_DIGIT
+    while settled < 64:
         found = source.reduce(partial(_Histogram.of, prefixes=prefixes, settled=settled, digit=digit))
-        parents = found.keys >> np.uint64(digit)
-        chosen, ranks = _locate(found.counts, np.searchsorted(parents, prefixes), ranks)
+        chosen, ranks = _locate(found.counts, np.searchsorted(found.keys >> np.uint64(digit), prefixes), ranks)
         prefixes, settled = found.keys[chosen], settled + digit
-        if found.counts[chosen].max() <= FEW:
-            break
-    if settled == 64:
-        return np.where(prefixes & _SIGN, prefixes ^ _SIGN, ~prefixes).view(float)
-    values, counts = _sorted(source.reduce(lambda part: [_within(part, prefixes, settled)]))
-    return values[_locate(counts, np.searchsorted(_leading(values, settled), prefixes), ranks)[0]]
+        digit = DIGIT if found.counts[chosen].max() > FEW else 64 - settled
+    return np.where(prefixes & _SIGN, prefixes ^ _SIGN, ~prefixes).view(float)
 
 
 def _pick(parts: list[Weighted], ranks: Array) -> Array:
-    if parts[0][1] is None:
-        return np.sort(np.concatenate([values for values, _ in parts]))[ranks.astype(np.intp)]
-    values, counts = _sorted(parts)
-    return values[_locate(counts, np.zeros(len(ranks), np.intp), ranks)[0]]
-
-
-def _sorted(parts: list[Weighted]) -> Weighted:
     values = np.concatenate([values for values, _ in parts])
-    order = np.argsort(values)
-    return values[order], np.concatenate([counts for _, counts in parts])[order]
+    if parts[0][1] is None:
+        return np.sort(values)[ranks.astype(np.intp)]
+    order, counts = np.argsort(values), np.concatenate([counts for _, counts in parts])
+    return values[order[_locate(counts[order], np.zeros(len(ranks), np.intp), ranks)[0]]]
 
 
 def _locate(counts: Array, starts: Array, ranks: Array) -> tuple[Array, Array]:
@@ -75,12 +65,6 @@ def _leading(values: Array, bits: int) -> Array:
     return np.where(raw & _SIGN, ~raw, raw | _SIGN) >> np.uint64(64 - bits)
 
 
-def _within(part: Weighted, prefixes: Array, settled: int) -> Weighted:
-    values, counts = part
-    inside = np.isin(_leading(values, settled), prefixes) if settled else slice(None)
-    return values[inside], np.ones(len(values))[inside] if counts is None else counts[inside]
-
-
 class _Histogram:
     """The count of each key that occurs."""
 
@@ -90,8 +74,10 @@ class _Histogram:
 
     @staticmethod
     def of(part: Weighted, prefixes: Array, settled: int, digit: int) -> _Histogram:
-        values, counts = _within(part, prefixes, settled)
-        return _Histogram(_leading(values, settled + digit), counts)
+        """Of the next `digit` bits, among the values whose `settled` bits are one of the `prefixes`."""
+        keys, counts = _leading(part[0], settled + digit), filled(part[1], len(part[0]))
+        inside = np.isin(keys >> np.uint64(digit), prefixes)
+        return _Histogram(keys[inside], counts[inside])
 
     def __add__(self, other: _Histogram) -> _Histogram:
         return _Histogram(np.concatenate([self.keys, other.keys]), np.concatenate([self.counts, other.counts]))
