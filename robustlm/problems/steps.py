@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial, singledispatch
 from typing import NamedTuple
 
@@ -29,24 +29,18 @@ class Step(NamedTuple):
     leftover: float = math.inf  # about what share of this move the later ones would add
 
 
-class Stepper(ABC):
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-
-    @abstractmethod
-    def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step: ...
+Stepper = Callable[[Rows, Share, Array], Step]  # from the residuals, their shares and the coefficients
 
 
-class Newton(Stepper):
+class Newton:
     """The step for all columns at once, with any penalty. A Hessian is kept for as long as it serves.
 
     Under squared loss the first is XᵀWX, from which the shares usually take little.
     """
 
     def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
+        self.problem, self.decrement = problem, math.inf
         self.hessian = problem.gram if problem.family.linear and problem.has_gram else None
-        self.decrement = math.inf
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
         problem, family, hessian, leverage = self.problem, self.problem.family, self.hessian, math.inf
@@ -66,12 +60,12 @@ class Newton(Stepper):
         return Step(move, self.decrement, pull=pull, leftover=abs(problem.width - leverage))
 
 
-class WorkingSet(Stepper):
+class WorkingSet:
     """The step of a lasso with many columns. It forms the Hessian of only those whose score has passed the penalty."""
 
     def __init__(self, problem: Problem, penalty: Penalty, start: Array) -> None:
-        super().__init__(problem)
-        self.penalty, self.columns = penalty, np.flatnonzero((start != 0) | (penalty.lasso == 0))
+        self.problem, self.penalty = problem, penalty
+        self.columns = np.flatnonzero((start != 0) | (penalty.lasso == 0))
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
         problem, columns = self.problem, self.columns

@@ -25,11 +25,9 @@ VANISHED, REVIVED = 1e-8, 1e-5  # of a row's lightest group's weight. With one l
 UNRESISTED = 1e6  # a zero's mean falls for ever if a step lowers it by so many times what any row resists
 
 
-class AbsorbedNewton(Stepper):
-    problem: AbsorbedProblem
-
+class AbsorbedNewton:
     def __init__(self, problem: AbsorbedProblem) -> None:
-        super().__init__(problem)
+        self.problem = problem
         self.equations, self.swept_at = problem.equations, problem.equations.weights
         self.columns = problem.columns_within
         self.loadings = np.zeros((problem.equations.factors.levels, problem.slopes))
