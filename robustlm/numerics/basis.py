@@ -6,7 +6,7 @@ chunked QR, which sees near-collinearity that XᵀX has already lost.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -52,11 +52,15 @@ class ChangeOfBasis:
         """Turn contrasts of the design's coefficients, along the last axis, into contrasts of the working ones."""
         return contrasts if self.transform is None else contrasts @ self.transform
 
-    def then(self, inner: ChangeOfBasis) -> ChangeOfBasis:
-        """This change of coordinates followed by another."""
-        assert self.null is not None and inner.null is not None and inner.transform is not None
-        null = np.concatenate([self.null, self.to_design(inner.null)])
-        return ChangeOfBasis(self.width, self.kept[inner.kept], self.to_design(inner.transform.T).T, null)
+    def positions(self, columns: Sequence[int] | Array) -> Array:
+        """Where those of the design's `columns` that are kept stand among the working ones."""
+        return np.flatnonzero(np.isin(self.kept, columns))
+
+    def keeping(self, kept: Array, null: Array) -> ChangeOfBasis:
+        """With only some of the working columns. `null` has a combination of them for each of the others."""
+        assert self.transform is not None and self.null is not None
+        null = np.concatenate([self.null, self.to_design(null)])
+        return ChangeOfBasis(self.width, self.kept[kept], self.transform[:, kept], null)
 
 
 def outside_span(X: Matrix, null: Array, floor: float = 0.0) -> Array:
@@ -80,8 +84,7 @@ def condition(rows: Rows, gram: Array, dense_at: Array, constant: Array | None) 
     if len(dense_at) == d or not len(gram) or linalg.well_conditioned(gram):
         return rows, gram, basis
     kept, null = independent_columns(gram, ALIASED_BY_GRAM * np.sqrt(gram.diagonal()))
-    inner = ChangeOfBasis(len(gram), kept, np.eye(len(gram))[:, kept], null)
-    return _with_matrix(rows, lambda X: X.columns(kept)), gram[np.ix_(kept, kept)], basis.then(inner)
+    return _with_matrix(rows, lambda X: X.columns(kept)), gram[np.ix_(kept, kept)], basis.keeping(kept, null)
 
 
 def independent_columns(gram: Array, floors: Array) -> tuple[Array, Array]:
@@ -120,18 +123,18 @@ def standardise(
         null[:, j] = -means[flat] / means[j]
     if flat.size:
         rows = _with_matrix(rows, lambda X: X.columns(kept))
-    return rows, ChangeOfBasis(d, kept, transform, null), spread[kept]
+    return rows, ChangeOfBasis(d, kept, transform, null), spread
 
 
-def drop_aliased(rows: Rows, among: Array, width: int, dense_at: Array) -> tuple[Rows, ChangeOfBasis]:
-    """Leave out each of these columns that is a combination of earlier ones among them."""
+def drop_aliased(rows: Rows, basis: ChangeOfBasis, among: Array, dense_at: Array) -> tuple[Rows, ChangeOfBasis]:
+    """Leave out each of these working columns that is a combination of earlier ones among them."""
     some = _with_matrix(rows, lambda X: X.columns(among))
-    found = condition(some, some.reduce(gram_of), np.flatnonzero(np.isin(among, dense_at)), None)[2]
-    kept = np.setdiff1d(np.arange(width), np.delete(among, found.kept))
-    null = np.zeros((width - len(kept), width))
-    if null.size:
-        null[:, among], rows = found.null, _with_matrix(rows, lambda X: X.columns(kept))
-    return rows, ChangeOfBasis(width, kept, np.eye(width)[:, kept], null)
+    found = condition(some, some.reduce(gram_of), np.flatnonzero(np.isin(basis.kept[among], dense_at)), None)[2]
+    if not (aliased := np.delete(among, found.kept)).size:
+        return rows, basis
+    kept, null = np.delete(np.arange(len(basis.kept)), aliased), np.zeros((len(aliased), len(basis.kept)))
+    null[:, among] = found.null
+    return _with_matrix(rows, lambda X: X.columns(kept)), basis.keeping(kept, null)
 
 
 def _with_matrix(rows: Rows, change: Callable[[Matrix], Matrix]) -> Rows:

@@ -15,7 +15,7 @@ import numpy as np
 
 from robustlm.numerics.basis import ChangeOfBasis
 from robustlm.numerics.matrix import Array, Matrix
-from robustlm.numerics.rows import Chunk, Rows
+from robustlm.numerics.rows import Chunk
 from robustlm.problems.plain import Sample
 from robustlm.problems.terms import Term
 
@@ -64,26 +64,27 @@ class Recoding:
         return len(self.passing) + len(self.margins)
 
     @property
+    def unnamed(self) -> Array:
+        """The new columns that belong to none of the terms."""
+        return np.setdiff1d(np.arange(self.first_cell), [column for own in self.members for column in own])
+
+    @property
     def longest_run(self) -> range:
         return max((range(run.first, run.first + math.prod(run.sizes)) for run in self.runs), key=len, default=range(0))
 
-    def dense_at(self, sample: Sample) -> Array:
-        passing = np.flatnonzero(np.isin(self.passing, sample.dense_at))
-        return np.concatenate([passing, np.arange(len(self.passing), self.first_cell)])
-
-    def constant(self, sample: Sample) -> Array | None:
-        """The coefficients of the constant, which is among the unchanged columns or is a margin."""
-        if sample.constant is None:
-            return None
-        constant = np.zeros(self.transform.shape[1])
-        constant[: len(self.passing)] = sample.constant[self.passing]
-        constant[len(self.passing) : self.first_cell] = np.isclose(self.margins, sample.constant).all(axis=1)
-        return constant
-
-    def rows(self, rows: Rows, dense_at: Array) -> Rows:
+    def recoded(self, sample: Sample) -> Sample:
+        """The sample in the new columns. Its constant is among the unchanged ones, or is a margin."""
         if not self.runs:
-            return rows
-        return rows.map(partial(_recoded, self.passing, self.margins, self.runs, self.transform.shape[1], dense_at))
+            return sample
+        passing, margins, width = self.passing, self.margins, self.transform.shape[1]
+        dense_at = np.append(
+            np.flatnonzero(np.isin(passing, sample.dense_at)), np.arange(len(passing), self.first_cell)
+        )
+        if (constant := sample.constant) is not None:
+            is_constant = np.isclose(margins, constant).all(axis=1)
+            constant = np.concatenate([constant[passing], is_constant, np.zeros(width - self.first_cell)])
+        rows = sample.rows.map(partial(_recoded, passing, margins, self.runs, width, dense_at))
+        return replace(sample, rows=rows, dense_at=dense_at, constant=constant)
 
     def then(self, inner: ChangeOfBasis) -> ChangeOfBasis:
         """The change of basis to the design from coordinates that follow these. An unused margin aliases nothing."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -105,9 +105,13 @@ def prepare_penalised(
     """The strengths are 0 until `at` sets them. `names` are the terms that get their own."""
     rows, overview = checked_rows(sample, 2)
     n, family = overview.n, sample.family.under_penalty()
-    rows, basis, spread, level, named, disjoint = _coordinates(sample, rows, n, names, others_free)
+    recoding = Recoding.of(sample, sample.terms.named(names) if sample.terms else [])
+    recoded = recoding.recoded(replace(sample, rows=rows))
+    rows, inner, spread = _standardised(recoded, recoding, n, others_free)
+    basis = recoding.then(inner)
     check_width(sample, basis)
-    free = _others(len(spread), list(named.values())) if others_free else np.flatnonzero(spread == 0)
+    named = dict(zip(names, map(inner.positions, recoding.members), strict=True))
+    free = inner.positions(recoding.unnamed) if others_free else np.flatnonzero(spread == 0)
     kind = PenalisedProblem if len(spread) <= min(WIDE, n / 2) else WideProblem
     if kind is WideProblem:
         squares = n * np.where(spread > 0, spread, 1.0) ** 2
@@ -119,40 +123,20 @@ def prepare_penalised(
         light[free] = 0  # or the leverage would depend on how the free terms are coded
         root = linalg.cholesky(gram + np.diag(light))
         rows = with_leverage(rows, linalg.invert_root(root))
+    level = np.zeros(len(spread)) if recoded.constant is None else recoded.constant[inner.kept] * (spread == 0)
     start, constant = constant_start(family, overview, level), level if level.any() else None
     shared = (sample, rows, family, basis, overview, gram, root, start, constant, delta, seed)
-    penalty = Penalty(0 * start, 0 * start, np.isin(np.arange(len(start)), disjoint))
+    penalty = Penalty(0 * start, 0 * start, np.isin(np.arange(len(start)), inner.positions(recoding.longest_run)))
     return kind(*shared, spread, named, free, others_free, penalty=penalty)
 
 
-class _Coordinates(NamedTuple):
-    rows: Rows
-    basis: ChangeOfBasis
-    spread: Array
-    level: Array  # coefficients that give 1 on every row, or zeros if there is no intercept
-    named: dict[str, Array]
-    disjoint: Array  # the longest run of cells
-
-
-def _coordinates(sample: Sample, rows: Rows, n: float, names: Sequence[str], others_free: bool) -> _Coordinates:
-    """Recode the named factors, centre the dense columns, and drop those that no penalty would tell apart."""
-    recoding = Recoding.of(sample, sample.terms.named(names) if sample.terms else [])
-    dense_at, constant = recoding.dense_at(sample), recoding.constant(sample)
-    rows = recoding.rows(rows, dense_at)
-    sums, squares = rows.reduce(column_moments)
-    rows, basis, spread = standardise(rows, sums / n, dense_at, constant, n, recoding.first_cell)
+def _standardised(sample: Sample, recoding: Recoding, n: float, others_free: bool) -> tuple[Rows, ChangeOfBasis, Array]:
+    """Centre a recoded sample's dense columns, drop those that no penalty would tell apart, and give their spread."""
+    sums, squares = sample.rows.reduce(column_moments)
+    rows, basis, spread = standardise(sample.rows, sums / n, sample.dense_at, sample.constant, n, recoding.first_cell)
     for cells in recoding.members:
         if cells.size and cells[0] >= recoding.first_cell:  # one scale, so that a small level is shrunk the most
-            spread[np.isin(basis.kept, cells)] = np.sqrt(squares[cells].mean() / n) or 1.0
-    level = np.divide(n, sums[basis.kept], out=np.zeros(len(spread)), where=spread == 0)
-    if others_free and (free := np.flatnonzero(np.isin(basis.kept, _others(basis.width, recoding.members)))).size:
-        rows, inner = drop_aliased(rows, free, len(spread), np.flatnonzero(np.isin(basis.kept, dense_at)))
-        if len(inner.kept) < len(spread):
-            basis, spread, level = basis.then(inner), spread[inner.kept], level[inner.kept]
-    named = {name: np.flatnonzero(np.isin(basis.kept, own)) for name, own in zip(names, recoding.members, strict=True)}
-    disjoint = np.flatnonzero(np.isin(basis.kept, recoding.longest_run))
-    return _Coordinates(rows, recoding.then(basis), spread, level, named, disjoint)
-
-
-def _others(width: int, members: Sequence[Array]) -> Array:
-    return np.setdiff1d(np.arange(width), [column for columns in members for column in columns])
+            spread[cells] = np.sqrt(squares[cells].mean() / n) or 1.0
+    if others_free and (free := basis.positions(recoding.unnamed)).size:
+        rows, basis = drop_aliased(rows, basis, free, sample.dense_at)
+    return rows, basis, spread[basis.kept]
