@@ -9,7 +9,7 @@ import numpy as np
 
 from robustlm.errors import DataError, check_count
 from robustlm.methods.base import DefaultFit, Method
-from robustlm.methods.blockwise.events import Events, RareShares
+from robustlm.methods.blockwise.events import Events
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Rows
 from robustlm.problems.blocks import BlockFits, Dealer, block_count, variance_inflation
@@ -50,7 +50,7 @@ class Blocks(NamedTuple):
         if (events := Events.of(problem)) is None:
             return Blocks(dealer, problem.rows)
         fit = default()
-        common = RareShares(events, k, problem.family, fit.coef, fit.counted)
+        common = events.rare_shares(k, problem.family, fit)
         blocks = Blocks(replace(dealer, usual=events.usual, common=common), fit.rows or problem.rows)
         if problem.overview.clusters:
             seen = blocks.split().reduce(lambda parts: np.array([(part.y != events.usual).any() for part in parts]))

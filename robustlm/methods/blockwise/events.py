@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from robustlm.families.base import Family
-from robustlm.families.residuals import Share, evaluate
+from robustlm.families.residuals import evaluate
 from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, filled, times
 from robustlm.problems.plain import Problem
+from robustlm.problems.solver import Estimate
 
 EVENTS_EACH = 3  # with fewer for each block, one more or less would move a block's fit by too much
 MINORITY = 3  # events are rare only where fewer than one row in so many is one
@@ -49,18 +51,13 @@ class Events:
         # Whole numbers of rows sit exactly on these limits, and rounding must not decide them.
         return at[among_events * (1 - 1e-6) > np.maximum(1 / (EVENTS_EACH * blocks), MINORITY * overall)]
 
+    def rare_shares(self, blocks: int, family: Family, default: Estimate) -> Callable[[Chunk], tuple[Array, Array]]:
+        """Finds a chunk's rare events, and the share of each that the default fit counts. It holds no rows."""
+        coef, share = default.coef, default.counted
 
-@dataclass(frozen=True)
-class RareShares:
-    """Finds a chunk's rare events, and the share of each that the default fit counts. It holds no rows."""
+        def find(chunk: Chunk) -> tuple[Array, Array]:
+            at = self.rare(blocks, chunk)
+            kept = share(evaluate(chunk, family, coef)) if at.size else None
+            return at, filled(None if kept is None else kept[at], len(at))
 
-    events: Events
-    blocks: int
-    family: Family
-    coef: Array
-    share: Share
-
-    def __call__(self, chunk: Chunk) -> tuple[Array, Array]:
-        at = self.events.rare(self.blocks, chunk)
-        kept = self.share(evaluate(chunk, self.family, self.coef)) if at.size else None
-        return at, filled(None if kept is None else kept[at], len(at))
+        return find

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from robustlm.errors import OptionError, counted, listing
 from robustlm.families.residuals import evaluate
 from robustlm.methods.base import DefaultFit, Method
-from robustlm.methods.blockwise.events import Events, RareShares
+from robustlm.methods.blockwise.events import Events
 from robustlm.methods.rgd.descent import DescentOptions, Objective, descend, row_shares
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, MemoryRows, collect, gather, times
@@ -129,7 +129,7 @@ def _floor(problem: Problem, default: DefaultFit) -> Array | None:
     if (events := Events.of(problem)) is None:
         return None
     fit = default()
-    rare = RareShares(events, default_count(problem.delta), problem.family, fit.coef, fit.counted)
+    rare = events.rare_shares(default_count(problem.delta), problem.family, fit)
 
     def floor(chunk: Chunk) -> Array:
         at, kept = rare(chunk)
