@@ -85,7 +85,7 @@ class RobustDescent(DescentOptions, Method):
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
         rows = gather(problem.rows)
         start = plain_fit(problem).coef if self.start is None else _working_start(problem, self.start)
-        objective, back = _objective(problem, rows), None
+        objective, back = _objective(problem, rows), np.eye(len(start))
         if not self.scheduled and self.variance is None:  # given steps or bounds ask for the published algorithm
             objective = replace(objective, floor=_floor(problem, default))
         if not self.whitened and problem.basis.transform is not None:
@@ -97,17 +97,13 @@ class RobustDescent(DescentOptions, Method):
             back = np.linalg.inv(forth)
             objective, start = _in_design_coordinates(objective, back), forth @ start
         run = descend(objective, start, self, problem.delta, problem.seed)
-
-        def working(coef: Array) -> Array:
-            return coef if back is None else back @ coef
-
         return Estimate(
-            working(run.params),
+            back @ run.params,
             run.converged,
             run.n_iter,
             share=lambda part: row_shares(objective, start, run.params, self, problem.delta),
             rows=MemoryRows([rows]),
-            path=None if run.path is None else np.array([problem.to_design(working(w)) for w in run.path]),
+            path=None if run.path is None else np.array([problem.to_design(back @ w) for w in run.path]),
         )
 
 

@@ -180,19 +180,17 @@ def _principal_axes(rows: Array, counts: Array | None) -> Array:
     return np.linalg.eigh((rows * weights) @ rows.T)[1]
 
 
-class _Flat(NamedTuple):
-    """The directions in which a loss is flat, as columns. The two matrices are dual: movesᵀ gradients = I."""
+def _without_flat_part(hessian: Array) -> Array:
+    """The matrix that takes out a gradient's part along the directions in which the loss is flat.
 
-    moves: Array
-    gradients: Array
-
-
-def _flat_directions(hessian: Array) -> _Flat:
-    """A penalty allows collinear columns, such as the intercept beside a column for every level of a factor."""
+    A penalty allows collinear columns, such as the intercept beside a column for every level of a factor. No row's
+    gradient points along a direction that changes no fitted value, but their coordinatewise robust mean can. A lasso
+    would follow it without end.
+    """
     units = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))[:, None]
     values, vectors = np.linalg.eigh(hessian / units / units.T)
     flat = vectors[:, values < FLAT * values[-1]]
-    return _Flat(flat / units, flat * units)
+    return np.eye(len(hessian)) - (flat * units) @ (flat / units).T
 
 
 def _check_finite(sizes: Array) -> None:
@@ -214,7 +212,7 @@ class _RobustSteps:
 
     def __init__(self, objective: Objective, options: DescentOptions, start: Array, random: bool) -> None:
         self.objective, self.options, self.random = objective, options, random
-        self.whitener, self.flat = None, None
+        self.whitener, self.back = None, np.eye(len(start))  # into the coordinates of the truncation, and out again
         if options.scheduled:
             return
         self._measure(start)
@@ -222,9 +220,9 @@ class _RobustSteps:
             # Truncation is by coordinate, so the coordinates are chosen once; steps follow the curvature.
             whitener = linalg.invert_root(self.root).T
             axes = _principal_axes(whitener @ objective.gradients(start, None), objective.counts)
-            self.whitener, self.unwhitener = axes.T @ whitener, self.root.T @ axes
+            self.whitener, self.back = axes.T @ whitener, self.root.T @ axes
         elif options.whitened:
-            self.flat = _flat_directions(self.hessian)
+            self.back = _without_flat_part(self.hessian)
 
     def _measure(self, coef: Array) -> None:
         self.hessian, penalty = self.objective.hessian(coef), self.objective.penalty
@@ -253,13 +251,9 @@ class _RobustSteps:
         # A few coordinates at a time keep the temporaries small.
         for some in np.array_split(np.asarray(chosen), min(len(chosen), 1 + rows.size // 2**16)):
             mean[some] = smoothed_mean(rows[some], bounds[some], delta, counts, floor)
-        if self.flat is not None:
-            # No row's gradient points along a direction that changes no fitted value, but their coordinatewise robust
-            # mean can. A lasso would follow it without end, so that part is taken out.
-            mean -= self.flat.gradients @ (mean @ self.flat.moves)
-        if self.whitener is not None:
-            return self.unwhitener @ mean, math.sqrt(second.mean())
-        return mean, 0.0 if options.scheduled else math.sqrt(np.mean(second / (self.root**2).sum(axis=0)))
+        if self.whitener is None and not options.scheduled:
+            second = second / (self.root**2).sum(axis=0)
+        return self.back @ mean, math.sqrt(second.mean())
 
     def step(self, coef: Array, gradient: Array, count: int) -> Array:
         options, penalty = self.options, self.objective.penalty
