@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property
 from itertools import permutations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -35,11 +35,6 @@ ROUNDED = 1e-14  # of the scores, below which what is left of them is noise
 FLAT = 1e-13  # of the diagonal: a direction with less curvature is not followed
 
 
-class Solution(NamedTuple):
-    effects: Array
-    sums: Array
-
-
 class Equations:
     def __init__(self, factors: Factors, weights: Array, slow: bool = False) -> None:
         """`slow` says that conjugate gradients were already found to be slow at other weights."""
@@ -53,7 +48,7 @@ class Equations:
     def reweighted(self, weights: Array) -> Equations:
         return Equations(self.factors, weights, self.slow)
 
-    def solve(self, scores: Array, tolerance: float) -> Solution:
+    def solve(self, scores: Array, tolerance: float) -> Array:
         """One solution of the many, for each column of `scores`."""
         swept, others, inverse = self._swept, self._others, self.inverse[:, None]
         sums = self.factors.sums(scores)
@@ -62,7 +57,11 @@ class Equations:
             floor = ROUNDED**2 * np.einsum("ij,ij->j", scores, scores) * len(scores) / self.totals[swept].sum()
             effects[others] = self._solve_reduced(sums[others] - self._crossed @ effects[swept], tolerance, floor)
             effects[swept] -= inverse[swept] * (self._crossing @ effects[others])
-        return Solution(effects, sums)
+        return effects
+
+    def regress(self, columns: Array, tolerance: float) -> Array:
+        """The effects of each of the (columns, rows), as (levels, columns)."""
+        return self.solve(np.multiply(columns.T, self.weights[:, None], order="C"), tolerance)
 
     def _solve_reduced(self, right: Array, tolerance: float, floor: Array) -> Array:
         inverse = self.inverse[self._others]

@@ -14,7 +14,7 @@ from robustlm.families.residuals import Curvature, residuals_at
 from robustlm.numerics import linalg
 from robustlm.numerics.basis import ChangeOfBasis, gram_of, independent_columns
 from robustlm.numerics.matrix import Array, Matrix
-from robustlm.numerics.rows import Chunk, MemoryRows, Rows, add, collect, filled, times
+from robustlm.numerics.rows import Chunk, Rows, add, collect, filled, times
 from robustlm.problems.absorbed.equations import Equations
 from robustlm.problems.absorbed.factors import Factors, row_effects
 from robustlm.problems.absorbed.within import ABSORBED, WithinProblem, effects_leverage, within
@@ -70,7 +70,7 @@ class AbsorbedProblem(Problem):
     def regression(self, values: Rows) -> Array:
         weighted = collect(values, lambda pair: pair[1]) * self.equations.weights
         slopes = linalg.solve(self.root, self.columns_within @ weighted)
-        return np.append(slopes, self.equations.solve(weighted[:, None], 1e-6).effects)
+        return np.append(slopes, self.equations.solve(weighted[:, None], 1e-6))
 
     @cached_property
     def columns_within(self) -> Array:
@@ -98,12 +98,12 @@ class AbsorbedProblem(Problem):
             weights = equations.weights * collect(residuals, lambda part: filled(curvature(part), len(part.mean)))
             equations = equations.reweighted(weights)
             # Under the identity link only capping changes the weights, and the columns are already nearly swept.
-            change = equations.solve((self.columns_within * weights).T, 1e-4 if self.family.linear else EXACT).effects
+            change = equations.regress(self.columns_within, 1e-4 if self.family.linear else EXACT)
             loadings, offsets = loadings + self.basis.to_design(change), offsets + change @ slopes
 
         def ordinary(chunk: Chunk) -> Chunk:
             chunk = replace(chunk, X=Matrix(chunk.X.dense), leverage=None)
-            X = chunk.X if change is None else within(chunk, change)
+            X = chunk.X if change is None else within(chunk.X, change, chunk.groups)
             return replace(chunk, X=X, offset=add(row_effects(offsets, chunk.groups), chunk.offset))
 
         rows = rows.map(ordinary)
@@ -129,7 +129,7 @@ def prepare_absorbed(sample: Sample, delta: float, seed: int) -> AbsorbedProblem
     equations = Equations(factors, collect(rows, lambda chunk: filled(chunk.case_weights, len(chunk.y))))
     means = sums / overview.n
     loadings, response_effects = _regressed(rows, equations, means, family)
-    rows = rows.map(lambda chunk: replace(chunk, X=within(chunk, loadings)))
+    rows = rows.map(lambda chunk: replace(chunk, X=within(chunk.X, loadings, chunk.groups)))
     gram = rows.reduce(gram_of)
     basis = _estimable(sample, gram, squares, overview.n * means**2)
     rows = rows.map(partial(_with_indicators, kept=basis.kept, levels=factors.levels))
@@ -152,14 +152,11 @@ def prepare_absorbed(sample: Sample, delta: float, seed: int) -> AbsorbedProblem
 def _regressed(rows: Rows, equations: Equations, means: Array, family: Family) -> tuple[Array, Array]:
     """The effects of each column and, under squared loss, of the response. Centring first saves their digits."""
 
-    def weighted(chunk: Chunk) -> Array:
-        columns = np.empty((len(chunk.y), len(means) + family.linear))
-        columns[:, -1] = chunk.y_less_offset
-        np.subtract(chunk.X.to_dense().T, means, out=columns[:, : len(means)])
-        return columns if chunk.case_weights is None else columns * chunk.case_weights[:, None]
+    def centred(chunk: Chunk) -> Array:
+        columns = chunk.X.to_dense() - means[:, None]
+        return np.vstack([columns, chunk.y_less_offset]) if family.linear else columns
 
-    assert isinstance(rows, MemoryRows)
-    effects = equations.solve(np.concatenate(rows.map(weighted).chunks), EXACT).effects
+    effects = equations.regress(collect(rows, centred), EXACT)
     loadings = effects[:, : len(means)].copy()
     loadings[equations.factors.span(0)] += means
     return loadings, effects[:, -1].copy()

@@ -15,7 +15,7 @@ from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Rows, collect, filled, times
 from robustlm.problems.absorbed.factors import row_effects
 from robustlm.problems.absorbed.problem import EXACT, AbsorbedProblem
-from robustlm.problems.absorbed.within import ABSORBED
+from robustlm.problems.absorbed.within import ABSORBED, within
 from robustlm.problems.steps import Step, Stepper, stepper_for
 
 ROUGH = 1e-3  # the tolerance of a step, which the next one refines
@@ -29,7 +29,7 @@ class AbsorbedNewton:
     def __init__(self, problem: AbsorbedProblem) -> None:
         self.problem = problem
         self.equations, self.swept_at = problem.equations, problem.equations.weights
-        self.columns = problem.columns_within
+        self.X = Matrix(problem.columns_within)
         self.loadings = np.zeros((problem.equations.factors.levels, problem.slopes))
         self.y = np.empty(0) if problem.family.linear else collect(problem.rows, lambda chunk: chunk.y)
         self.zeros = np.flatnonzero(self.y == 0)
@@ -39,14 +39,13 @@ class AbsorbedNewton:
         problem, factors = self.problem, self.equations.factors
         weights, scores = collect(residuals, partial(_weights_and_scores, family=problem.family, share=share))
         vanished = self._reweight(weights, scores)
-        X = Matrix(self.columns)
-        hessian, score = X.gram(weights), X.tdot(scores)
+        hessian, score = self.X.gram(weights), self.X.tdot(scores)
         slopes = linalg.solve(linalg.cholesky(hessian), score)
-        effects, sums = (each[:, 0] for each in self.equations.solve(scores[:, None], ROUGH))
+        effects, sums = self.equations.solve(scores[:, None], ROUGH)[:, 0], factors.sums(scores)
         step = Step(np.append(slopes, effects - self.loadings @ slopes), float(slopes @ score + effects @ sums))
         if problem.family.linear:
             return step
-        change = X.dot(slopes) + row_effects(effects, factors.groups)
+        change = self.X.dot(slopes) + row_effects(effects, factors.groups)
         unresisted = change[self.zeros] < -UNRESISTED * problem.family.resistance(self.y, change)
         if (falling := np.union1d(vanished, self.zeros[unresisted])).size > self.most_falling:
             self.most_falling = falling.size
@@ -61,17 +60,13 @@ class AbsorbedNewton:
             weights[vanished] = scores[vanished] = 0
             self.equations = self.equations.reweighted(weights)
         # Every combination of the columns is checked, since two together can pick out rows whose weights are falling.
-        X, whitener = Matrix(self.columns), self.problem.whitener
+        X, whitener = self.X, self.problem.whitener
         margin = STALE * X.gram(weights) - X.gram(np.abs(weights - self.swept_at))
         if np.linalg.eigvalsh(whitener.T @ margin @ whitener)[0] < 0:
-            self._sweep(weights)
+            change = self.equations.regress(X.dense, ROUGH)
+            self.X = within(X, change, self.equations.factors.groups)
+            self.loadings, self.swept_at = self.loadings + change, weights
         return vanished
-
-    def _sweep(self, weights: Array) -> None:
-        factors = self.equations.factors
-        change = self.equations.solve(np.multiply(self.columns.T, weights[:, None], order="C"), ROUGH).effects
-        self.columns = np.subtract(self.columns, row_effects(change, factors.groups).T, order="C")
-        self.loadings, self.swept_at = self.loadings + change, weights
 
     def _vanished(self, weights: Array) -> Array:
         """Zeros that the effects can fit exactly. Their means would fall for ever, and no longer matter."""
@@ -97,8 +92,8 @@ def _refuse_separation(problem: AbsorbedProblem, falling: Array) -> None:
     """A slope is infinite if the effects explain its column in all the other rows."""
     weights, columns, factors = problem.equations.weights.copy(), problem.columns_within, problem.equations.factors
     weights[falling] = 0
-    loadings = problem.equations.reweighted(weights).solve((columns * weights).T, EXACT).effects
-    gram = Matrix(columns - row_effects(loadings, factors.groups).T).gram(weights)
+    loadings = problem.equations.reweighted(weights).regress(columns, EXACT)
+    gram = within(Matrix(columns), loadings, factors.groups).gram(weights)
     kept, _ = independent_columns(gram, ABSORBED * np.sqrt(problem.gram.diagonal()))
     if len(kept) < problem.slopes:
         names = [problem.sample.names[j] for j in np.delete(problem.basis.kept, kept)]

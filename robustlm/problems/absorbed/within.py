@@ -28,7 +28,7 @@ class WithinProblem(Problem):
         return super().rounding(coef) + self.offset_rounding
 
     def within(self, chunk: Chunk) -> Chunk:
-        X = within(chunk, self.loadings)
+        X = within(chunk.X, self.loadings, chunk.groups)
         for j in np.delete(np.arange(X.width), self.basis.kept):  # what is left of an absorbed column is rounding
             X.dense[j] *= np.abs(X.dense[j]) > ABSORBED * np.abs(self.loadings[:, j]).max()
         offset = row_effects(self.effects, chunk.groups) + chunk.X.dot(self.params) - X.dot(self.params)
@@ -43,9 +43,9 @@ class WithinProblem(Problem):
         return self.equations.inverse
 
 
-def within(chunk: Chunk, loadings: Array) -> Matrix:
+def within(X: Matrix, loadings: Array, groups: Array) -> Matrix:
     """The design's columns, less what the effects explain of them."""
-    return Matrix(np.subtract(chunk.X.to_dense(), row_effects(loadings, chunk.groups).T, order="C"))
+    return Matrix(np.subtract(X.to_dense(), row_effects(loadings, groups).T, order="C"))
 
 
 def effects_leverage(per_weight: Array, groups: Array, weights: Array | None) -> Array:
