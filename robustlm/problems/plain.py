@@ -88,6 +88,10 @@ class Problem:
         """A problem of the same kind for other rows."""
         return prepare(sample, self.delta, self.seed)
 
+    def with_rows(self, rows: Rows, family: Family) -> Self:
+        """Changed rows, in the same working coordinates."""
+        return replace(self, rows=rows, family=family, overview=rows.reduce(partial(_overview, family)))
+
     def at(self, ridge: Strength, lasso: Strength) -> Self:
         """The problem with these strengths for its penalty, if it has one."""
         return self
@@ -200,12 +204,12 @@ def prepare(sample: Sample, delta: float, seed: int) -> Problem:
     """Check the rows, choose working coordinates, and find a start."""
     family, constant = sample.family, sample.constant
     rows, overview = checked_rows(sample, len(sample.names) + 1)
-    gram, with_y = rows.reduce(lambda chunk: (gram_of(chunk), _with_response(chunk) if family.linear else None))
+    gram, with_y = rows.reduce(lambda chunk: (gram_of(chunk), with_response(chunk) if family.linear else None))
     rows, gram, basis = condition(rows, gram, sample.dense_at, constant)
     check_width(sample, basis)
     root, level = linalg.cholesky(gram), constant
     if level is None or basis.transform is not None:
-        sums, with_y = rows.reduce(lambda chunk: (column_sums(chunk), _with_response(chunk)))
+        sums, with_y = rows.reduce(lambda chunk: (column_sums(chunk), with_response(chunk)))
         level = linalg.solve(root, sums)
     # The start is least squares or, under another link, as near as can be to a constant mean.
     start = linalg.solve(root, with_y) if family.linear else constant_start(family, overview, level)
@@ -227,7 +231,7 @@ def column_moments(chunk: Chunk) -> tuple[Array, Array]:
     return column_sums(chunk), chunk.X.squares(chunk.case_weights)
 
 
-def _with_response(chunk: Chunk) -> Array:
+def with_response(chunk: Chunk) -> Array:
     """XᵀWy."""
     return chunk.X.tdot(times(chunk.y_less_offset, chunk.case_weights))
 

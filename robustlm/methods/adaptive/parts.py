@@ -21,8 +21,7 @@ from robustlm.numerics import linalg
 from robustlm.numerics.basis import ChangeOfBasis, gram_of
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, MemoryRows, times
-from robustlm.problems.overview import Overview
-from robustlm.problems.plain import Problem
+from robustlm.problems.plain import Problem, with_response
 from robustlm.problems.solver import plain_fit
 
 PerRow = Callable[[Chunk], Array]
@@ -94,9 +93,7 @@ class Scaled(Shifted):
 
     def start(self, default: DefaultFit) -> Array:
         """Logarithms have light tails, so least squares will do."""
-        zero = np.zeros(self.whole.width)
-        moment = self.shifted.rows.reduce(lambda chunk: chunk.X.tdot(times(residuals(chunk, zero), chunk.case_weights)))
-        return linalg.solve(self.shifted.root, moment)
+        return linalg.solve(self.shifted.root, self.shifted.rows.reduce(with_response))
 
     def remainder(self, chunk: Chunk, coef: Array) -> Array:
         means = np.maximum(LOG.inverse(self.whole.family.predictor(chunk, coef)), 1e-200)
@@ -126,10 +123,9 @@ class ScaledWithZeros(Scaled):
 
     @cached_property
     def _chance_coef(self) -> Array:
-        rows = self.whole.rows.map(self._indicators)
-        overview = rows.reduce(lambda chunk: Overview.of(chunk, Poisson()))
-        start = self.whole.constant * np.log(overview.y_sum / overview.exposure)
-        return plain_fit(replace(self.whole, rows=rows, family=Poisson(), overview=overview, start=start)).coef
+        chance = self.whole.with_rows(self.whole.rows.map(self._indicators), Poisson())
+        start = chance.constant * np.log(chance.overview.y_sum / chance.overview.exposure)
+        return plain_fit(replace(chance, start=start)).coef
 
     def _chance(self, chunk: Chunk) -> Array:
         return np.exp(self.whole.family.predictor(self._indicators(chunk), self._chance_coef))
@@ -172,16 +168,13 @@ def _linear(problem: Problem, change: Callable[[Chunk], Chunk], gram: Array | No
     """Changed rows under squared loss, in the same working coordinates."""
     rows = MemoryRows(problem.rows.map(change).reduce(lambda chunk: [chunk] if len(chunk.y) else []))
     gram = rows.reduce(gram_of) if gram is None else gram
-    overview = rows.reduce(lambda chunk: Overview.of(chunk, Gaussian()))
     basis, root = ChangeOfBasis(len(gram), np.arange(len(gram))), linalg.cholesky(gram)
-    return replace(problem, rows=rows, family=Gaussian(), basis=basis, overview=overview, gram=gram, root=root)
+    return replace(problem.with_rows(rows, Gaussian()), basis=basis, gram=gram, root=root)
 
 
 def _with_constant(problem: Problem) -> Problem:
     def widened(chunk: Chunk) -> Chunk:
-        X = chunk.X
-        dense = np.vstack([X.dense, np.ones(X.length)])
-        return replace(chunk, X=Matrix(dense, X.width + 1, np.append(X.dense_at, X.width), X.codes, X.values))
+        return replace(chunk, X=Matrix.side_by_side([chunk.X, Matrix(np.ones((1, len(chunk.y))))]))
 
     wider = _linear(problem, widened)
     return replace(wider, family=problem.family, constant=np.eye(wider.width)[-1])

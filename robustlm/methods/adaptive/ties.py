@@ -9,7 +9,6 @@ import numpy as np
 
 from robustlm.methods.adaptive.distribution import NUDGE, Distribution
 from robustlm.numerics.rows import Chunk, collect
-from robustlm.problems.overview import Overview
 from robustlm.problems.plain import Problem
 
 HEAP, HEAP_ROWS = 0.005, 3.5  # a heap is a value with more than this share of the rows, and this many
@@ -60,5 +59,4 @@ def with_exact_ties(problem: Problem) -> Problem:
         nearest = heaps[np.searchsorted((heaps[1:] + heaps[:-1]) / 2, chunk.y)]
         return replace(chunk, y=np.where(np.abs(chunk.y - nearest) < close, nearest, chunk.y))
 
-    rows = problem.rows.map(joined)
-    return replace(problem, rows=rows, overview=rows.reduce(lambda chunk: Overview.of(chunk, problem.family)))
+    return problem.with_rows(problem.rows.map(joined), problem.family)
