@@ -250,20 +250,14 @@ def _check(sample: Sample, overview: Overview, fewest_rows: int) -> None:
             f"{counted(d, 'coefficient')}; a fit needs more rows than coefficients. "
             "Add rows, drop terms, or set ridge= or lasso=."
         )
-    sizes = [max(-least, greatest), *np.maximum(-overview.least, overview.greatest).tolist()]
-    extreme = [
-        sample.names[sample.dense_at[j - 1]] if j else sample.response
-        for j, size in enumerate(sizes[:-1])
-        if size and not 1e-100 <= size <= 1e100
-    ]
-    if extreme:
+    response_size = max(-least, greatest)
+    sizes = np.maximum(-overview.least, overview.greatest)[:-1].tolist()
+    columns = [(sample.names[j], size) for j, size in zip(sample.dense_at, sizes, strict=True)]
+    variables = [(sample.response, response_size), *columns]
+    if extreme := [name for name, size in variables if size and not 1e-100 <= size <= 1e100]:
         raise DataError(f"The values of {listing(extreme)} are beyond 1e±100, where sums overflow. Rescale them.")
-    unit = sizes[0] if family.linear and sizes[0] else 1.0
-    if apart := [
-        sample.names[j]
-        for j, size in zip(sample.dense_at, sizes[1:-1], strict=True)
-        if size and not 1e-140 < unit / size < 1e140
-    ]:
+    unit = response_size if family.linear and response_size else 1.0
+    if apart := [name for name, size in columns if size and not 1e-140 < unit / size < 1e140]:
         raise DataError(
             f"The values of {sample.response!r} and of {listing(apart)} are over 1e140 apart, so the variance of "
             "a coefficient would leave the range of floats. Rescale them."
