@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -137,25 +136,19 @@ def _deal_copies(positions: Array, counts: Array, k: int, first: int) -> tuple[A
     return positions[row], np.ceil((counts[row] - turn) / k), (dealt_before[row] + turn) % k
 
 
-class BlockSums(NamedTuple):
-    scores: Array
-    hessians: Array
-    sizes: Array
-
-
-def block_sums(blocks: Rows, family: Family, coefs: Array) -> BlockSums:
+def block_sums(blocks: Rows, family: Family, coefs: Array) -> tuple[Array, Array, Array]:
     """The score, the Hessian and the total weight of each block, at its own coefficients."""
-    return blocks.reduce(partial(_block_sums, family=family, coefs=coefs))
-
-
-def _block_sums(parts: list[Chunk], family: Family, coefs: Array) -> BlockSums:
     k, p = coefs.shape
-    scores, hessians, sizes = np.zeros((k, p)), np.zeros((k, p, p)), np.zeros(k)
-    for j, part in enumerate(parts):
-        if len(part.y):
-            scores[j], hessians[j] = newton_sums(evaluate(part, family, coefs[j]), family)
-            sizes[j] = len(part.y) if part.case_weights is None else part.case_weights.sum()
-    return BlockSums(scores, hessians, sizes)
+
+    def sums(parts: list[Chunk]) -> tuple[Array, Array, Array]:
+        scores, hessians, sizes = np.zeros((k, p)), np.zeros((k, p, p)), np.zeros(k)
+        for j, part in enumerate(parts):
+            if len(part.y):
+                scores[j], hessians[j] = newton_sums(evaluate(part, family, coefs[j]), family)
+                sizes[j] = len(part.y) if part.case_weights is None else part.case_weights.sum()
+        return scores, hessians, sizes
+
+    return blocks.reduce(sums)
 
 
 class BlockFits(NamedTuple):
