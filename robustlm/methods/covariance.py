@@ -8,6 +8,7 @@ import numpy as np
 
 from robustlm.errors import DataError, listing
 from robustlm.methods.blockwise.medians import generalized_median
+from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk
 from robustlm.problems.blocks import Dealer, block_count
@@ -36,9 +37,8 @@ def median_covariance(columns: Array, names: list[str], delta: float, shrink: fl
         )
     if not shrink:
         return chosen
-    values, vectors = np.linalg.eigh(chosen)
-    root = vectors * np.sqrt(np.maximum(values - shrink, 0))
-    return root @ root.T
+    root = linalg.square_root(chosen - shrink * np.eye(d))  # it counts negative eigenvalues as 0
+    return root.T @ root
 
 
 def _is_flat(columns: Array) -> Array:
