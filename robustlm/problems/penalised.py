@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -87,10 +86,6 @@ class WideProblem(PenalisedProblem):
     """A problem too wide for XᵀWX. Its `gram` is a diagonal that stands in for that, to measure steps and leverage."""
 
     has_gram = False
-
-    @cached_property
-    def whitener(self) -> Array:
-        return np.diag(1 / self.root.diagonal())
 
     def whiten(self, coef: Array) -> Array:
         return (self.family.shape(coef) * self.lengths).ravel()
