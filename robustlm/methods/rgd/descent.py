@@ -212,10 +212,11 @@ class _RobustSteps:
 
     def __init__(self, objective: Objective, options: DescentOptions, start: Array, random: bool) -> None:
         self.objective, self.options, self.random = objective, options, random
-        self.whitener, self.back = None, np.eye(len(start))  # into the coordinates of the truncation, and out again
+        self.whitener = None
         if options.scheduled:
             return
         self._measure(start)
+        self.back = np.eye(len(start))  # from the truncated mean to the gradient that is followed
         if options.whitened and objective.penalty is None:
             # Truncation is by coordinate, so the coordinates are chosen once; steps follow the curvature.
             whitener = linalg.invert_root(self.root).T
@@ -251,7 +252,9 @@ class _RobustSteps:
         # A few coordinates at a time keep the temporaries small.
         for some in np.array_split(np.asarray(chosen), min(len(chosen), 1 + rows.size // 2**16)):
             mean[some] = smoothed_mean(rows[some], bounds[some], delta, counts, floor)
-        if self.whitener is None and not options.scheduled:
+        if options.scheduled:
+            return mean, 0.0
+        if self.whitener is None:
             second = second / (self.root**2).sum(axis=0)
         return self.back @ mean, math.sqrt(second.mean())
 
