@@ -77,9 +77,8 @@ class Recoding:
         if not self.runs:
             return sample
         passing, margins, width = self.passing, self.margins, self.transform.shape[1]
-        dense_at = np.append(
-            np.flatnonzero(np.isin(passing, sample.dense_at)), np.arange(len(passing), self.first_cell)
-        )
+        still_dense = np.flatnonzero(np.isin(passing, sample.dense_at))
+        dense_at = np.append(still_dense, np.arange(len(passing), self.first_cell))
         if (constant := sample.constant) is not None:
             is_constant = np.isclose(margins, constant).all(axis=1)
             constant = np.concatenate([constant[passing], is_constant, np.zeros(width - self.first_cell)])
