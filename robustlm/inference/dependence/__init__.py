@@ -10,8 +10,15 @@ from robustlm.inference.dependence.stratified import Stratified
 from robustlm.inference.dependence.two_way import TwoWay
 from robustlm.problems.plain import Problem
 
-KINDS: tuple[type[Dependence], ...] = (Stratified, TwoWay, Serial, Clustered, Independent)  # the first that applies
+KINDS: dict[str, type[Dependence]] = {"strata": Stratified, "serial": Serial}  # by their names in `Sample.groupings`
 
 
 def dependence_of(problem: Problem) -> Dependence:
-    return next(kind(problem) for kind in KINDS if kind.applies(problem))
+    """Clusters come last, since a survey has them too."""
+    groupings = problem.sample.groupings
+    for name, kind in KINDS.items():
+        if name in groupings:
+            return kind(problem)
+    if len(groupings.get("cluster", ())) == 2:
+        return TwoWay(problem)
+    return Clustered(problem) if problem.overview.clusters else Independent(problem)

@@ -30,10 +30,6 @@ class Dependence(ABC):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
-    @staticmethod
-    @abstractmethod
-    def applies(problem: Problem) -> bool: ...
-
     @abstractmethod
     def describe(self, columns: list[str | None]) -> str:
         """In words, given the names of the columns behind it."""

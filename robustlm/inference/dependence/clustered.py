@@ -31,10 +31,6 @@ class Clustered(Dependence):
         super().__init__(problem)
         self.count = problem.overview.clusters
 
-    @staticmethod
-    def applies(problem: Problem) -> bool:
-        return problem.overview.clusters > 0
-
     @property
     def codes(self) -> Array | None:
         """None over partitions, where each chunk holds whole clusters and their codes."""

@@ -27,10 +27,6 @@ class Independent(Dependence):
         super().__init__(problem)
         self.count = problem.sample.rows_of_trials or problem.n
 
-    @staticmethod
-    def applies(problem: Problem) -> bool:
-        return True
-
     def describe(self, columns: list[str | None]) -> str:
         return ""
 

@@ -29,10 +29,6 @@ class Serial(Dependence):
         self.periods = int(self.times.max()) + 1
         self.count = min(FIRST_RUNS + round(self.periods**GROWTH), self.periods)
 
-    @staticmethod
-    def applies(problem: Problem) -> bool:
-        return "serial" in problem.sample.groupings
-
     def describe(self, columns: list[str | None]) -> str:
         return "serial over " + counted(self.periods, "time") + by(columns[0])
 

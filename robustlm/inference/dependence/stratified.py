@@ -25,10 +25,6 @@ class Stratified(Dependence):
         self.stratum[self.codes] = strata
         (self.drawn,) = problem.sample.groupings["drawn"]  # the units in each stratum, with those that have no row left
 
-    @staticmethod
-    def applies(problem: Problem) -> bool:
-        return "strata" in problem.sample.groupings
-
     def describe(self, columns: list[str | None]) -> str:
         strata = ("1 stratum" if len(self.drawn) == 1 else f"{len(self.drawn):,} strata") + by(columns[-1])
         return f"{counted(self.count, 'cluster')}{by(columns[0])} in {strata}" if len(columns) > 1 else strata

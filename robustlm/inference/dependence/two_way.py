@@ -26,10 +26,6 @@ class TwoWay(Dependence):
         self.first, self.second = problem.sample.groupings["cluster"]
         self.count = min(self.sizes)
 
-    @staticmethod
-    def applies(problem: Problem) -> bool:
-        return len(problem.sample.groupings.get("cluster", ())) == 2
-
     @property
     def sizes(self) -> tuple[int, ...]:
         return int(self.first.max()) + 1, int(self.second.max()) + 1
