@@ -26,6 +26,7 @@ class Dependence(ABC):
     label: ClassVar[str]  # of the δ-bounds' errors
     dependent: ClassVar[bool] = True
     count: float  # the independent units; with two groupings, the fewer
+    sizes: tuple[int, ...] = ()  # how many clusters or times each of the columns behind it has
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -33,11 +34,6 @@ class Dependence(ABC):
     @abstractmethod
     def describe(self, columns: list[str | None]) -> str:
         """In words, given the names of the columns behind it."""
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        """How many clusters or times each of those columns has."""
-        return (int(self.count),)
 
     @property
     def df(self) -> float:

@@ -30,6 +30,7 @@ class Clustered(Dependence):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.count = problem.overview.clusters
+        self.sizes = (self.count,)
 
     @property
     def codes(self) -> Array | None:

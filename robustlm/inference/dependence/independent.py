@@ -31,10 +31,6 @@ class Independent(Dependence):
         return ""
 
     @property
-    def sizes(self) -> tuple[int, ...]:
-        return ()
-
-    @property
     def df(self) -> float:
         return float(max(self.count - len(self.problem.gram) - spent(self.problem), 1))
 

@@ -28,13 +28,10 @@ class Serial(Dependence):
         (self.times,) = problem.sample.groupings["serial"]
         self.periods = int(self.times.max()) + 1
         self.count = min(FIRST_RUNS + round(self.periods**GROWTH), self.periods)
+        self.sizes = (self.periods,)
 
     def describe(self, columns: list[str | None]) -> str:
         return "serial over " + counted(self.periods, "time") + by(columns[0])
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return (self.periods,)
 
     def units(self, sandwich: Sandwich) -> list[Rows]:
         """Runs of consecutive times are nearly independent."""

@@ -24,14 +24,11 @@ class Stratified(Dependence):
         self.stratum = np.empty(self.count, np.intp)  # of each unit
         self.stratum[self.codes] = strata
         (self.drawn,) = problem.sample.groupings["drawn"]  # the units in each stratum, with those that have no row left
+        self.sizes = (self.count, len(self.drawn)) if problem.overview.clusters else (len(self.drawn),)
 
     def describe(self, columns: list[str | None]) -> str:
         strata = ("1 stratum" if len(self.drawn) == 1 else f"{len(self.drawn):,} strata") + by(columns[-1])
         return f"{counted(self.count, 'cluster')}{by(columns[0])} in {strata}" if len(columns) > 1 else strata
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return (int(self.count), len(self.drawn)) if self.problem.overview.clusters else (len(self.drawn),)
 
     @property
     def df(self) -> float:

@@ -24,11 +24,8 @@ class TwoWay(Dependence):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.first, self.second = problem.sample.groupings["cluster"]
+        self.sizes = int(self.first.max()) + 1, int(self.second.max()) + 1
         self.count = min(self.sizes)
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return int(self.first.max()) + 1, int(self.second.max()) + 1
 
     @cached_property
     def groupings(self) -> list[Array]:
