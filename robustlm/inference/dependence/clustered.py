@@ -17,7 +17,7 @@ from robustlm.inference.dependence.base import Dependence, UsualErrors, by
 from robustlm.inference.sandwich import CELLS, Loss, Sandwich
 from robustlm.inference.units import LeaveOut, Units
 from robustlm.numerics.matrix import Array, Matrix
-from robustlm.numerics.rows import Chunk, MemoryRows, Rows, Streamed, collect, gather, times
+from robustlm.numerics.rows import ArrayWhereKnown, Chunk, MemoryRows, Rows, Streamed, collect, gather, times
 from robustlm.problems.plain import Problem
 
 BATCH_ROWS = 2**14  # the width has no say, so that two fits to the same rows make the same batches
@@ -26,6 +26,7 @@ PADDING = 1.9  # the most that one cluster of a batch is larger than another
 
 class Clustered(Dependence):
     label = "CR3"
+    usual_label = "CR1"
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -33,22 +34,24 @@ class Clustered(Dependence):
         self.sizes = (self.count,)
 
     @property
-    def codes(self) -> Array | None:
-        """None over partitions, where each chunk holds whole clusters and their codes."""
+    def groupings(self) -> list[ArrayWhereKnown]:
+        """Each grouping's codes. They are None over partitions, where each chunk holds whole clusters and its codes."""
         rows = self.problem.rows
-        return collect(rows, lambda chunk: chunk.clusters) if rows.in_memory else None
+        return [collect(rows, lambda chunk: chunk.clusters) if rows.in_memory else None]
 
     def describe(self, columns: list[str | None]) -> str:
-        return counted(self.count, "cluster") + by(columns[0])
+        named = zip(self.sizes, columns, strict=False)
+        return " and ".join(counted(count, "cluster") + by(name) for count, name in named)
 
     def units(self, sandwich: Sandwich) -> list[Rows]:
-        return [cluster_units(sandwich, self.codes)]
+        return [cluster_units(sandwich, codes) for codes in self.groupings]
 
     def usual(self, sandwich: Sandwich) -> UsualErrors:
-        codes = self.codes
-        factor = small_sample_factor(sandwich, self.count, *([] if codes is None else [codes]))
-        scores = _whole_clusters(sandwich, codes).map(partial(_group_scores, sandwich.loss, sandwich.coef))
-        return UsualErrors("CR1", [scores.map(partial(_unit_scores, factor))], usual_df(self))
+        """With two-way clusters, all three sums take the small-sample factor of the fewer clusters, as in fixest."""
+        groupings, sums = self.groupings, partial(_group_scores, sandwich.loss, sandwich.coef)
+        scaled = partial(_unit_scores, small_sample_factor(sandwich, self.count, *groupings[:2]))
+        scores = [_whole_clusters(sandwich, codes).map(sums).map(scaled) for codes in groupings]
+        return UsualErrors(self.usual_label, scores, usual_df(self))
 
 
 def usual_df(dependence: Dependence) -> float:
@@ -117,10 +120,10 @@ class _Batch(NamedTuple):
         return chunk if real.all() else replace(chunk, counts=times(1.0 * real.ravel(), chunk.counts))
 
 
-def cluster_units(sandwich: Sandwich, codes: Array | None) -> Rows:
+def cluster_units(sandwich: Sandwich, codes: ArrayWhereKnown) -> Rows:
     """Units from batches of whole clusters."""
     problem, family = sandwich.problem, sandwich.problem.family
-    crossing = [] if codes is None else problem.crossing_factors([codes])
+    crossing = problem.crossing_factors([codes])
     restore = partial(restored_clusters, per_weight=problem.per_level_weight, factors=crossing) if crossing else None
     units = partial(_units, sandwich.loss, sandwich.coef, LeaveOut(sandwich.root, sandwich.whitener), restore)
     whole = _whole_clusters(sandwich, codes, with_groups=bool(crossing))
