@@ -11,7 +11,7 @@ import scipy
 from robustlm.families.base import Family
 from robustlm.families.residuals import Residuals, residuals_at
 from robustlm.numerics.matrix import Array
-from robustlm.numerics.quantiles import order_statistics
+from robustlm.numerics.quantiles import quantiles
 from robustlm.numerics.rows import times, total
 from robustlm.problems.plain import Problem
 
@@ -43,10 +43,9 @@ class NoiseRule:
         # Among n + 1 exchangeable values, the new one is below the r-th of the others r/(n + 1) of the time.
         # Each quantile is the mean of three neighbouring ranks, so that a saved model holds no one row's residual.
         position = np.clip(np.clip(LEVELS * (n + 1) - 1, 1, n - 2) + np.array([[-1], [0], [1]]), 0, n - 1).ravel()
-        low, high = np.split(order_statistics(scaled, np.concatenate([np.floor(position), np.ceil(position)])), 2)
-        quantiles = (low + (high - low) * (position % 1)).reshape(3, -1).mean(axis=0)
+        smoothed = quantiles(scaled, position / (n - 1), n).reshape(3, -1).mean(axis=0)
         rounding = problem.noise(coef) * np.sign(LEVELS - 0.5)  # so that an exact fit holds its own rows
-        return NoiseRule(quantiles + rounding, power, n)
+        return NoiseRule(smoothed + rounding, power, n)
 
     def interval(self, family: Family, mean: Array, alpha: float) -> tuple[Array, Array]:
         """Past the last quantile that the rows can tell, a tail is taken to be as heavy as a finite variance allows."""
