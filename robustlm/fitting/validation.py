@@ -58,13 +58,6 @@ class Lorenz(NamedTuple):
     exposure: Array
     response: Array
 
-    @staticmethod
-    def of(rank: Array, y: Array, weights: Array | None) -> Lorenz:
-        order = np.argsort(rank)
-        ends = np.flatnonzero(np.diff(rank[order], append=np.inf))  # tied rows make one straight piece
-        sums = (np.append(0, np.cumsum(each[order])[ends]) for each in (filled(weights, len(y)), times(y, weights)))
-        return Lorenz(*(each / (each[-1] if each[-1] > 0 else np.nan) for each in sums))
-
     @property
     def gini(self) -> float:
         """Twice the area between the curve and the diagonal."""
@@ -73,7 +66,11 @@ class Lorenz(NamedTuple):
 
 def lorenz(chunk: Chunk, mean: MeanFunction, exposure: Array | None) -> Lorenz:
     outcomes = Outcomes.of(Grouped(chunk, np.zeros(0, np.intp), 1), mean, exposure)
-    return Lorenz.of(outcomes.rank, outcomes.rows.chunk.y, outcomes.rows.chunk.case_weights)
+    rank, y, weights = outcomes.rank, outcomes.rows.chunk.y, outcomes.rows.chunk.case_weights
+    order = np.argsort(rank)
+    ends = np.flatnonzero(np.diff(rank[order], append=np.inf))  # tied rows make one straight piece
+    sums = (np.append(0, np.cumsum(each[order])[ends]) for each in (filled(weights, len(y)), times(y, weights)))
+    return Lorenz(*(each / (each[-1] if each[-1] > 0 else np.nan) for each in sums))
 
 
 class Accuracy(NamedTuple):
