@@ -16,6 +16,7 @@ from robustlm.families.links import LOG
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.means import Grouped, MeanFunction
 from robustlm.fitting.options import Options
+from robustlm.inference.dependence.independent import as_trials
 from robustlm.methods import Catoni
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, collect, filled, times, total
@@ -157,14 +158,11 @@ def _mean_bounds(gaps: Rows, count: int, groupings: Groupings, alpha: float) -> 
 def _gaps(spread: Array, are_shares: bool, outcomes: Outcomes) -> Chunk:
     """Observed less fitted, as a regression on the groups' indicators."""
     (chunk, groups, count), fitted = outcomes
-    X, y, counts = Matrix.indicators(groups, count), chunk.y, chunk.counts
-    gaps = Chunk(X, y, None, chunk.weights, counts, labels=chunk.labels, number=chunk.number)
-    if are_shares and counts is not None:  # a row of trials is a row of successes and a row of failures
-        repeats = np.column_stack([y * counts, (1 - y) * counts]).ravel().round(6)
-        kept = np.flatnonzero(repeats)
-        gaps = replace(gaps.take(kept // 2), y=1.0 - kept % 2, counts=repeats[kept])
-        fitted, groups = fitted[kept // 2], groups[kept // 2]
-    return replace(gaps, y=(gaps.y - fitted) / spread[groups])
+    X = Matrix.indicators(groups, count)
+    gaps = Chunk(X, chunk.y, fitted, chunk.weights, chunk.counts, labels=chunk.labels, number=chunk.number)
+    if are_shares:
+        gaps = as_trials(gaps)
+    return replace(gaps, y=gaps.y_less_offset / gaps.X.dot(spread), offset=None)
 
 
 def _within(groups: Array, count: int, gaps: Chunk) -> list[Chunk]:

@@ -86,7 +86,7 @@ def _terms(sandwich: Sandwich, rows: Rows) -> Rows:
     if loss.family.per_class:
         rows = Streamed(rows, loss.pieces)
     elif loss.family.bounded:
-        rows = rows.map(_as_whole_rows if sandwich.problem.sample.rows_of_trials else _as_trials)
+        rows = rows.map(_as_whole_rows if sandwich.problem.sample.rows_of_trials else as_trials)
     return rows.map(partial(loss.terms, sandwich.coef))
 
 
@@ -97,7 +97,7 @@ def _as_whole_rows(chunk: Chunk) -> Chunk:
     return replace(chunk, weights=times(chunk.weights, chunk.trials), counts=chunk.counts / chunk.trials)
 
 
-def _as_trials(chunk: Chunk) -> Chunk:
+def as_trials(chunk: Chunk) -> Chunk:
     """A proportion with a count is so many successes and failures, which vary more than its own residual shows."""
     if chunk.counts is None or not (mixed := np.flatnonzero(chunk.y % 1)).size:
         return chunk
