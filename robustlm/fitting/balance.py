@@ -61,13 +61,11 @@ class Balance:
 
     def indicators(self, chunk: Chunk) -> Matrix:
         """Z, from a chunk of the design."""
-        dense = np.ascontiguousarray(chunk.X.dot(self.dense.T))
-        if not self.factors:
-            return Matrix(dense)
-        levels = np.column_stack([chunk.levels[each.factor or 0] for each in self.factors])
-        firsts = np.cumsum([len(dense), *(len(each.levels) - 1 for each in self.factors[:-1])])
-        codes = (firsts + levels - 1).astype(np.int32) * (levels > 0)
-        return Matrix(dense, self.directions.shape[1], np.arange(len(dense)), codes, 1.0 * (levels > 0))
+        parts = [Matrix(chunk.X.dot(self.dense.T))]
+        for each in self.factors:
+            levels = Matrix.indicators(chunk.levels[each.factor or 0], len(each.levels))
+            parts.append(levels.columns(np.arange(1, levels.width)))
+        return Matrix.side_by_side(parts)
 
     def without_loadings(self, problem: Problem) -> Problem:
         """The user's own model. The added columns are emptied, so that the others keep their places."""
