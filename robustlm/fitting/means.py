@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from robustlm.families.base import Family
 from robustlm.families.links import IDENTITY, LOG
 from robustlm.numerics.matrix import Array, Matrix
-from robustlm.numerics.rows import Chunk, add, filled, times
+from robustlm.numerics.rows import Chunk, add_all, filled, times
 
 CELLS = 2**20  # of the Jacobians that are held at a time
 
@@ -66,13 +65,14 @@ class Grouped(NamedTuple):
         return np.bincount(self.groups, counted, self.n_groups).astype(float)
 
     def column_sums(self, X: Matrix, values: Array) -> Array:
-        """Each group's Σ weight · value · x for several values of each row, as (groups, values, columns)."""
+        """Each group's Σ weight · value · x, as (groups, the leading axes of the values, columns)."""
         from scipy.sparse import csc_array
 
-        values, (k, m) = times(values, self.chunk.case_weights), values.shape
-        entries = values.T.ravel(), (k * self.groups[:, None] + np.arange(k)).ravel(), k * np.arange(m + 1)
+        weighted = times(values, self.chunk.case_weights).reshape(-1, X.length)
+        k, m = weighted.shape
+        entries = weighted.T.ravel(), (k * self.groups[:, None] + np.arange(k)).ravel(), k * np.arange(m + 1)
         member = csc_array(entries, shape=(self.n_groups * k, m))
-        return X.group_sums(member).toarray().reshape(self.n_groups, k, X.width)
+        return X.group_sums(member).toarray().reshape(self.n_groups, *values.shape[:-1], X.width)
 
 
 @dataclass(frozen=True)
@@ -99,19 +99,16 @@ class MeanFunction:
 
     def sums(self, rows: Grouped) -> Estimands:
         """Σ weight · μ."""
-        return reduce(add, (self._sums(rows.take(some)) for some in self._slices(rows)))
+        return add_all(self._sums(rows.take(some)) for some in rows.chunk.X.slices(self.family.outputs**2, CELLS))
 
     def slope_sums(self, rows: Grouped, rate: Chunk, positions: Array) -> Estimands:
         """Σ weight · dμ/dt, where the columns at `positions` and the offset change with t at this `rate`."""
-        return reduce(add, (self._slopes(rows.take(some), rate.take(some), positions) for some in self._slices(rows)))
-
-    def _slices(self, rows: Grouped) -> list[slice]:
-        step = max(CELLS // self.family.outputs**2, 1)
-        return [slice(start, start + step) for start in range(0, len(rows.groups), step)]
+        slices = rate.X.slices(self.family.outputs**2, CELLS)
+        return add_all(self._slopes(rows.take(some), rate.take(some), positions) for some in slices)
 
     def _sums(self, rows: Grouped) -> Estimands:
         mean = np.atleast_2d(self(rows.chunk))
-        gradient = _chain_rule(rows, rows.chunk.X, self.jacobian(mean))
+        gradient = rows.column_sums(rows.chunk.X, self.jacobian(mean))
         return _estimands(rows, mean, gradient)
 
     def _slopes(self, rows: Grouped, rate: Chunk, positions: Array) -> Estimands:
@@ -120,8 +117,8 @@ class MeanFunction:
         jacobian = self.jacobian(mean)
         slope, step = np.einsum("kji,ji->ki", jacobian, eta_rate), 1e-4 / np.maximum(np.abs(eta_rate).max(0), 1e-200)
         bending = (self.jacobian(mean + step * slope) - self.jacobian(mean - step * slope)) / (2 * step)
-        gradient = _chain_rule(rows, rows.chunk.X, bending)
-        gradient[..., positions] += _chain_rule(rows, rate.X, jacobian)
+        gradient = rows.column_sums(rows.chunk.X, bending)
+        gradient[..., positions] += rows.column_sums(rate.X, jacobian)
         return _estimands(rows, slope, gradient)
 
     @property
@@ -139,14 +136,8 @@ class MeanFunction:
             level = top + np.log(tilted / weights)
         else:
             tilt, tilted, level = np.ones(len(eta)), weights, rows.total(eta) / weights
-        X = Matrix(rows.column_sums(rows.chunk.X, tilt[None])[:, 0].T / tilted)
+        X = Matrix(rows.column_sums(rows.chunk.X, tilt).T / tilted)
         return Chunk(X, np.empty(rows.n_groups), level - X.dot(self.params), sizes)
-
-
-def _chain_rule(rows: Grouped, X: Matrix, jacobian: Array) -> Array:
-    """Σ weight · J ⊗ x, as (groups, components, linear predictors, columns)."""
-    sums = rows.column_sums(X, jacobian.reshape(-1, X.length))
-    return sums.reshape(rows.n_groups, *jacobian.shape[:2], X.width)
 
 
 def _estimands(rows: Grouped, values: Array, gradient: Array) -> Estimands:
