@@ -133,9 +133,10 @@ def _tests(question: Question, settings: Settings, by: Values, population: Popul
     compare = partial(_slopes if variable.levels is None else _comparisons, question, variable, settings, by)
     compared = compare(population)
     groups, known = compared.grid.labels, ~unknowable(record, compared.difference)
-    found = _effects(record, question, compared, at_plain(population, compare))
+    bounds = _bounds(record, question, compared, at_plain(population, compare))
+    null = bounds.null if isinstance(bounds, RatioBounds) else 0.0
     if share is not None:
-        found = found._replace(bounds=PlannedBounds(found.bounds.estimate, found.bounds.se, found.bounds, share))
+        bounds = PlannedBounds(bounds.estimate, bounds.se, bounds, share)
     names, most = compared.names, np.inf
     if variable.levels is not None and record.spec.family.bounded and not question.relative:
         most = 2 if question.between else 1
@@ -145,7 +146,7 @@ def _tests(question: Question, settings: Settings, by: Values, population: Popul
     labels = row_labels(record, settings.crossed(CONTRAST, names), None if by is None else groups)
     warn_of_no_interaction(record.spec, question.variable, settings, compared.grid.labels)
     contrast = labels.pop(len(settings.columns)).rename("contrast")
-    return _Tests(question, [contrast, *labels], found, known, most, record.facts.noise_sd is not None)
+    return _Tests(question, [contrast, *labels], bounds, null, known, most, record.facts.noise_sd is not None)
 
 
 def _given_values(question: Question) -> list[object]:
@@ -226,15 +227,7 @@ def _slopes(
     return _Compared(names, grid, Quotient(grid.estimands.flat(), means.flat()), True)
 
 
-class _Effects(NamedTuple):
-    """A ratio is tested against 1, or is bounded as a logarithm and tested against 0."""
-
-    bounds: Bounds
-    null: float = 0.0
-    logged: bool = False
-
-
-def _effects(record: Record, question: Question, compared: _Compared, plain: _Compared | None) -> _Effects:
+def _bounds(record: Record, question: Question, compared: _Compared, plain: _Compared | None) -> Bounds:
     """Ratios invert the test of the difference. A baseline takes the delta method instead, as other packages do.
 
     So does a ratio of two groups' ratios, for which no difference of means gives a test.
@@ -250,8 +243,7 @@ def _effects(record: Record, question: Question, compared: _Compared, plain: _Co
         if not (question.between or record.facts.penalised) and isinstance(rule := record.rule_with_rows, DeltaRule):
             null = 0.0 if compared.is_slope else 1.0  # a slope over its mean is already the logarithm of a ratio
             level = level_error(record.fit) if record.spec.absorbed and record.spec.family.linear else None
-            ratios = RatioBounds.of(rule, compared.means, plain and plain.means, null, level)
-            return _Effects(ratios, null, compared.is_slope)
+            return RatioBounds.of(rule, compared.means, plain and plain.means, null, level)
     estimands = compared.estimands(question)
     bounds = record.bounds_of(estimands, plain and plain.estimands(question))
     absorbed_level = record.spec.absorbed and record.spec.family.link is LOG
@@ -259,7 +251,7 @@ def _effects(record: Record, question: Question, compared: _Compared, plain: _Co
         # A difference is a lift times a mean, so it changes in proportion to itself with that mean's logarithm.
         error, covariance = level_error(record.fit)
         bounds = bounds.with_uncertain_level(error, estimands.gradient.dot(covariance), lambda value: value)
-    return _Effects(bounds, logged=question.relative)
+    return bounds
 
 
 @dataclass(frozen=True)
@@ -268,7 +260,8 @@ class _Tests:
 
     question: Question
     labels: list[pd.Index]
-    effects: _Effects
+    bounds: Bounds
+    null: float  # a ratio is tested against 1, or is bounded as a logarithm and tested against 0
     known: Array
     most: float  # that a bound can be from 0, as for a difference of probabilities
     certified: bool
@@ -279,7 +272,7 @@ class _Tests:
         return 1 if self.question.alternative == "two-sided" or self.certified else 2
 
     def pvalues(self) -> Array:
-        (found, null, _), alternative = self.effects, self.question.alternative
+        found, null, alternative = self.bounds, self.null, self.question.alternative
         p = found.pvalues(null) / self.one_sided_gain
         if alternative != "two-sided":
             favoured = found.estimate > null if alternative == "greater" else found.estimate < null
@@ -287,13 +280,13 @@ class _Tests:
         return np.where(self.known, p, np.nan)
 
     def table(self, p: Array, alpha: float) -> pd.DataFrame:
-        (found, _, logged), question = self.effects, self.question
+        found, question = self.bounds, self.question
         value, se, (lower, upper) = found.estimate, found.se, found.interval(self.one_sided_gain * alpha)
         if question.alternative == "greater":
             upper = upper + np.inf
         elif question.alternative == "less":
             lower = lower - np.inf
-        if logged:
+        if question.relative and self.null == 0:
             with np.errstate(over="ignore"):
                 se, (value, lower, upper) = se * np.exp(value), np.exp([value, lower, upper])
         if question.relative:
