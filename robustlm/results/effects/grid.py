@@ -53,8 +53,8 @@ def mean_grid(population: Population, settings: Settings, by: Values, variable: 
     """The mean prediction for each setting and group. With a `variable`, the mean slope in it instead."""
     record = population.record
     predictor, changed = Predictor.of(record), [*settings.columns, *([variable] if variable else [])]
-    editor = _Editor(subdesign(record.spec, changed)) if changed else None
-    portions, labels = population.portions(editor.part.reads if editor else (), by)
+    editor = _Editor(subdesign(record.spec, changed))
+    portions, labels = population.portions(editor.part.reads, by)
     if settings.count * len(labels) * (record.spec.family.outputs + 1) * len(predictor.params) > 2 * MOST_CELLS:
         raise LimitError(f"{settings.count:,} settings in {len(labels):,} groups are too many at once. Ask for fewer.")
     sums: _GridTotals | None = portions.reduce(partial(_totals, predictor.function, editor, settings, variable))
@@ -167,12 +167,10 @@ class _GridTotals(NamedTuple):
 
 
 def _totals(
-    mean: MeanFunction, editor: _Editor | None, settings: Settings, variable: str | None, portion: Portion
+    mean: MeanFunction, editor: _Editor, settings: Settings, variable: str | None, portion: Portion
 ) -> _GridTotals:
     rows, table = portion.rows, portion.table
     sizes = rows.sizes(), rows.total()
-    if editor is None:
-        return _GridTotals(*sizes, Estimands(*(each[None] for each in mean.sums(rows))))
     if settings.columns:
         rows = rows._replace(chunk=editor.without(rows.chunk, table))
         rows, table = _pooled(mean, rows, table, [name for name in editor.part.reads if name not in settings.columns])
