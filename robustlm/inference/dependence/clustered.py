@@ -48,9 +48,9 @@ class Clustered(Dependence):
 
     def usual(self, sandwich: Sandwich) -> UsualErrors:
         """With two-way clusters, all three sums take the small-sample factor of the fewer clusters, as in fixest."""
-        groupings, sums = self.groupings, partial(_group_scores, sandwich.loss, sandwich.coef)
-        scaled = partial(_unit_scores, small_sample_factor(sandwich, self.count, *groupings[:2]))
-        scores = [_whole_clusters(sandwich, codes).map(sums).map(scaled) for codes in groupings]
+        groupings = self.groupings
+        factor = small_sample_factor(sandwich, self.count, *groupings[:2])
+        scores = [as_units(group_scores(sandwich, codes), factor) for codes in groupings]
         return UsualErrors(self.usual_label, scores, usual_df(self))
 
 
@@ -75,9 +75,9 @@ def _needed(chunk: Chunk, with_groups: bool) -> Chunk:
     return replace(chunk, leverage=None, levels=(), groups=chunk.groups if with_groups else None)
 
 
-def group_scores(sandwich: Sandwich, codes: Array) -> Array:
-    """Σ score · x in each group, as (coefficients, groups)."""
-    return _whole_clusters(sandwich, codes).reduce(partial(_group_scores, sandwich.loss, sandwich.coef))
+def group_scores(sandwich: Sandwich, codes: Array | None) -> Rows:
+    """Σ score · x in each group, as (coefficients, groups). In memory one array holds all the groups."""
+    return _whole_clusters(sandwich, codes).map(partial(_group_scores, sandwich.loss, sandwich.coef))
 
 
 def _group_scores(loss: Loss, coef: Array, whole: Chunk) -> Array:
@@ -95,13 +95,10 @@ def _group_scores(loss: Loss, coef: Array, whole: Chunk) -> Array:
     return Streamed(MemoryRows([whole]), loss.pieces).reduce(sums).toarray().T
 
 
-def as_units(scores: Array, factor: float) -> Rows:
+def as_units(scores: Rows, factor: float) -> Rows:
     """Groups' total scores, whose squares are to be multiplied by `factor`."""
-    return MemoryRows([_unit_scores(factor, scores)])
-
-
-def _unit_scores(factor: float, scores: Array) -> UnitScores:
-    return UnitScores(Matrix(np.ascontiguousarray(scores)), np.full(scores.shape[1], math.sqrt(factor)))
+    root = math.sqrt(factor)
+    return scores.map(lambda each: UnitScores(Matrix(np.ascontiguousarray(each)), np.full(each.shape[1], root)))
 
 
 class _Batch(NamedTuple):

@@ -50,7 +50,7 @@ class Serial(Dependence):
             lag, factor = math.floor(self.periods**0.25), small_sample_factor(sandwich, self.periods, self.times)
             df = math.inf if math.isinf(usual_df(self)) else self.periods - 1.0
         # Bartlett's weights are those of the squares of a moving sum.
-        scores = np.pad(group_scores(sandwich, self.times), ((0, 0), (lag, lag)))
-        moving = convolve1d(scores, np.ones(lag + 1), mode="constant")
+        padded = group_scores(sandwich, self.times).map(lambda scores: np.pad(scores, ((0, 0), (lag, lag))))
+        moving = padded.map(lambda scores: convolve1d(scores, np.ones(lag + 1), mode="constant"))
         name = "Driscoll-Kraay" if panel else "Newey-West"
         return UsualErrors(f"{name} (lag {lag})", [as_units(moving, factor / (lag + 1))], df)

@@ -48,7 +48,8 @@ class Stratified(Dependence):
     def usual(self, sandwich: Sandwich) -> UsualErrors:
         """Taylor linearisation with replacement, as in R's survey package."""
         scores, codes = group_scores(sandwich, self.codes), np.arange(self.count)
-        return UsualErrors("survey", [as_units(self._centred(scores, codes, self._totals(scores, codes)), 1)], self.df)
+        centred = scores.map(lambda each: self._centred(each, codes, self._totals(each, codes)))
+        return UsualErrors("survey", [as_units(centred, 1)], self.df)
 
     def _totals(self, values: Array, codes: Array) -> Array:
         return np.array([np.bincount(self.stratum[codes], line, len(self.drawn)) for line in values])
