@@ -20,7 +20,7 @@ from robustlm.numerics.rows import filled, times
 from robustlm.report.cells import percent
 from robustlm.results.effects.grid import mean_grid
 from robustlm.results.effects.population import Population, Values
-from robustlm.results.effects.settings import Settings, combinations
+from robustlm.results.effects.settings import Settings
 from robustlm.results.prediction import MEAN_COLUMNS, Predictor
 from robustlm.results.record import Record
 from robustlm.results.rowwise import class_columns
@@ -103,5 +103,5 @@ def row_labels(record: Record, settings: Settings, groups: pd.Index | None) -> l
     axes = [*map(pd.Index, settings.columns.values()), *([] if groups is None else [groups])]
     if classes := class_columns(record):
         axes.append(pd.Index(classes, name=record.spec.response))
-    spread = (axis.take(at) for axis, at in zip(axes, combinations(list(map(len, axes))), strict=True))
+    spread = (axis.take(at.ravel()) for axis, at in zip(axes, np.indices(list(map(len, axes))), strict=True))
     return [axis.get_level_values(level) for axis in spread for level in range(axis.nlevels)]

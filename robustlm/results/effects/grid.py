@@ -21,7 +21,7 @@ from robustlm.fitting.means import Estimands, Grouped, MeanFunction
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import CHUNK_ROWS, Chunk, add
 from robustlm.results.effects.population import Population, Portion, Values, nothing_left
-from robustlm.results.effects.settings import Settings, combinations
+from robustlm.results.effects.settings import Settings
 from robustlm.results.effects.subdesign import Subdesign, subdesign
 from robustlm.results.prediction import Predictor
 
@@ -174,9 +174,9 @@ def _totals(
     if settings.columns:
         rows = rows._replace(chunk=editor.without(rows.chunk, table))
         rows, table = _pooled(mean, rows, table, [name for name in editor.part.reads if name not in settings.columns])
-    parts, step, places = [], max(CHUNK_ROWS // len(table), 1), combinations(settings.shape)
+    parts, step = [], max(CHUNK_ROWS // len(table), 1)
     for start in range(0, settings.count, step):
-        grid, values = _crossed(rows, table, settings, places[:, start : start + step])
+        grid, values = _crossed(rows, table, settings, np.arange(start, min(start + step, settings.count)))
         if settings.columns:
             grid = grid._replace(chunk=editor.added(grid.chunk, editor.build(values)))
         parts.append(mean.sums(grid) if variable is None else _slope_sums(mean, editor, grid, values, variable))
@@ -208,16 +208,16 @@ def _pooled(
     return Grouped(pooled, rows.groups[example], rows.n_groups), table.take(example)
 
 
-def _crossed(rows: Grouped, table: pd.DataFrame, settings: Settings, places: Array) -> tuple[Grouped, pd.DataFrame]:
-    """Every row under each of the settings at these `places`, with a group for each setting and group."""
+def _crossed(rows: Grouped, table: pd.DataFrame, settings: Settings, chosen: Array) -> tuple[Grouped, pd.DataFrame]:
+    """Every row under each of the `chosen` settings, with a group for each setting and group."""
     if not settings.columns:
         return rows, table
-    length, count = len(table), places.shape[1]
+    length, count = len(table), len(chosen)
     setting, again = np.arange(count).repeat(length), np.tile(np.arange(length), count)
     if count > 1:
         rows = Grouped(rows.chunk.take(again), setting * rows.n_groups + rows.groups[again], count * rows.n_groups)
     columns = {name: table[name].array.take(again) for name in table if name not in settings.columns}
-    for (name, values), place in zip(settings.columns.items(), places, strict=True):
+    for (name, values), place in zip(settings.columns.items(), np.unravel_index(chosen, settings.shape), strict=True):
         columns[name] = _like(table[name], values).array.take(place[setting])
     return rows, pd.DataFrame(columns, copy=False)
 

@@ -6,12 +6,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_scalar
 
 from robustlm.errors import OptionError
-from robustlm.numerics.matrix import Array
 
 
 @dataclass(frozen=True)
@@ -43,8 +41,3 @@ def values_for(name: str, given: object) -> pd.Series:
     if values.empty or values.hasnans or not all(map(is_scalar, values)):
         raise OptionError(f"The values for {name!r} must be one or more, none of them missing, not {given!r}.")
     return values
-
-
-def combinations(shape: Sequence[int]) -> Array:
-    """Each combination's place along each axis, as (axes, combinations)."""
-    return np.indices(shape).reshape(len(shape), math.prod(shape))
