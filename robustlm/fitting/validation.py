@@ -128,8 +128,8 @@ def gap_bounds(outcomes: Rows, family: Family, fitted: Array, groupings: Groupin
     labels = collect(outcomes, lambda part: part.rows.chunk.labels) if groupings else np.zeros(0)
     bounds, order = np.full((2, count), np.nan), np.lexsort([fitted, outcomes.reduce(lambda part: part.rows.sizes())])
     for first in range(batches):
-        groups = order[first::batches]  # dealt out by size, so that each batch is like the whole
-        chunk = Chunk.stack(gaps.reduce(partial(_within, groups, count)))
+        groups = np.sort(order[first::batches])  # dealt out by size, so that each batch is like the whole
+        chunk = Chunk.stack(gaps.reduce(partial(_within, groups)))
         own = _at_rows(groupings, np.searchsorted(labels, chunk.labels))
         units = chain(own.get("cluster", ()), own.get("serial", ()))
         if filled(chunk.counts, len(chunk.y)).sum() <= len(groups) or not all(map(np.any, units)):
@@ -165,10 +165,8 @@ def _gaps(spread: Array, are_shares: bool, outcomes: Outcomes) -> Chunk:
     return replace(gaps, y=gaps.y_less_offset / gaps.X.dot(spread), offset=None)
 
 
-def _within(groups: Array, count: int, gaps: Chunk) -> list[Chunk]:
+def _within(groups: Array, gaps: Chunk) -> list[Chunk]:
     """The rows of some of the groups, with indicators for those alone."""
-    places = np.full(count, -1)
-    places[groups] = np.arange(len(groups))
-    places = places[gaps.X.codes[:, 0]]
-    rows = np.flatnonzero((places >= 0) & (filled(gaps.case_weights, len(places)) > 0))
-    return [replace(gaps.take(rows), X=Matrix.indicators(places[rows], len(groups)))]
+    counting = filled(gaps.case_weights, len(gaps.y)) > 0
+    own = gaps.take(np.flatnonzero(np.isin(gaps.X.codes[:, 0], groups) & counting))
+    return [replace(own, X=own.X.columns(groups))]
