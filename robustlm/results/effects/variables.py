@@ -65,12 +65,11 @@ def band_starts(record: Record, name: str) -> list[object]:
     """Where the model cuts a number into levels, the least value in each of them."""
     positions = [factor.position for factor in _factors_using(record.spec, name)]
 
-    def least(portion: Portion) -> list[pd.Series]:
-        return [portion.table[name].groupby(portion.rows.chunk.levels[at]).min() for at in positions]
+    def least(portion: Portion) -> tuple[list[pd.Series], ...]:
+        return tuple([portion.table[name].groupby(portion.rows.chunk.levels[at]).min()] for at in positions)
 
-    found = Population(record).portions([name])[0].reduce(least)
-    by_factor = (pd.concat(found[first :: len(positions)]) for first in range(len(positions)))
-    return [value for each in by_factor for value in each.groupby(level=0).min()]
+    by_factor = Population(record).portions([name])[0].reduce(least)
+    return [value for found in by_factor for value in pd.concat(found).groupby(level=0).min()]
 
 
 class _FactorUse(NamedTuple):
