@@ -162,7 +162,7 @@ def _gaps(spread: Array, are_shares: bool, outcomes: Outcomes) -> Chunk:
     gaps = Chunk(X, chunk.y, fitted, chunk.weights, chunk.counts, labels=chunk.labels, number=chunk.number)
     if are_shares:
         gaps = as_trials(gaps)
-    return replace(gaps, y=gaps.y_less_offset / gaps.X.dot(spread), offset=None)
+    return replace(gaps, y=gaps.y_less_offset / spread[gaps.X.codes[:, 0]], offset=None)
 
 
 def _within(groups: Array, gaps: Chunk) -> list[Chunk]:
