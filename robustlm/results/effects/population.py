@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -69,8 +69,7 @@ class Population:
             return self._partitioned(columns, by)
         sourced = self.in_memory()
         groups = _groups(sourced.frame, by)
-        portions = _portions(sourced, self.record.spec, columns, groups, self.roles)
-        return MemoryRows(portions), ALL if groups is None else groups.labels
+        return MemoryRows(_portions(sourced, self.record.spec, columns, groups, self.roles)), groups.labels
 
     def sizes(self, by: Values) -> pd.Series:
         """Σ weight · exposure in each group that has a row in use."""
@@ -118,14 +117,15 @@ class Population:
         labels = ALL
         if keys:
             distinct = PartitionedRows(data, lambda partition, _: [_plain(partition, keys).drop_duplicates()])
-            labels = _grouped(dict(pd.concat(distinct.reduce(lambda table: [table])).items())).labels
+            labels = _groups(Frame(pd.concat(distinct.reduce(lambda table: [table]))), keys).labels
 
         def load(partition: pd.DataFrame, number: int) -> list[Portion]:
             """This runs on the workers, so it must not refer to the record, which holds the whole fit."""
             sourced = read(_plain(partition, needed), number)
-            own = _groups(sourced.frame, keys) if sourced.chunks else None
-            groups = None if own is None else Groups(labels.get_indexer(own.labels)[own.codes], labels)
-            return _portions(sourced, spec, columns, groups, roles)
+            if not sourced.chunks:
+                return []
+            own = _groups(sourced.frame, keys)
+            return _portions(sourced, spec, columns, Groups(labels.get_indexer(own.labels)[own.codes], labels), roles)
 
         return PartitionedRows(data, load), labels
 
@@ -175,12 +175,10 @@ def _plain(partition: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({name: frame[name].array for name in names}, pd.RangeIndex(frame.length), copy=False)
 
 
-def _portions(
-    sourced: SourcedRows, spec: Spec, columns: Sequence[str], groups: Groups | None, roles: Roles
-) -> list[Portion]:
+def _portions(sourced: SourcedRows, spec: Spec, columns: Sequence[str], groups: Groups, roles: Roles) -> list[Portion]:
     frame, portions = sourced.frame, []
     weights = roles.read_weights(frame)
-    if weights and sourced.chunks:
+    if weights:
         used = np.concatenate([chunk.labels for chunk in sourced.chunks])
         _warn_of_missing(int(np.isnan(np.sum(list(weights.values()), axis=0))[used].sum()))
     values = {} if isinstance(spec, MatrixSpec) else {name: normalise(frame[name]).array for name in columns}
@@ -192,9 +190,9 @@ def _portions(
         if "freq_weights" in weights:
             chunk = replace(chunk, counts=times(np.nan_to_num(weights["freq_weights"][at]), chunk.counts))
         table = {name: values[name][at] if values else chunk.X.dense[spec.names.index(name)] for name in columns}
-        codes, count = (np.zeros(length, np.intp), 1) if groups is None else (groups.codes[at], len(groups.labels))
+        rows = Grouped(chunk, groups.codes[at], len(groups.labels))
         exposure = roles.read_exposure(frame, at, chunk.offset)
-        portions.append(Portion(Grouped(chunk, codes, count), pd.DataFrame(table, range(length), copy=False), exposure))
+        portions.append(Portion(rows, pd.DataFrame(table, range(length), copy=False), exposure))
     return portions
 
 
@@ -208,13 +206,9 @@ def _names(frame: Frame, by: Values) -> list[str] | None:
     return list(dict.fromkeys(by)) if known or len(by) != frame.length else None
 
 
-def _groups(frame: Frame, by: Values) -> Groups | None:
+def _groups(frame: Frame, by: Values) -> Groups:
     if by is None:
-        return None
+        return Groups(np.zeros(frame.length, np.intp), ALL)
     if names := _names(frame, by):
-        return _grouped({name: frame[name] for name in names})
-    return _grouped({getattr(by, "name", None) or UNNAMED: frame.one_column(by, "by=")})
-
-
-def _grouped(keys: Mapping[str, pd.Series]) -> Groups:
-    return group([Coded.of(column) for column in keys.values()], list(keys))
+        return group([Coded.of(frame[name]) for name in names], names)
+    return group([Coded.of(frame.one_column(by, "by="))], [getattr(by, "name", None) or UNNAMED])
