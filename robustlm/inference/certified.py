@@ -43,16 +43,16 @@ class CertifiedBounds(Bounds):
         """It is judged from the design alone, as if all blocks agreed. Using the responses would void the theorem."""
         return self._evidence(1 / np.sqrt(alpha)[:, None], alpha) <= 1
 
-    def _excess(self, side: Array | int, place: Array, alpha: Array) -> Array:
-        """It is above 0 where a `place` on this side of the estimate lies outside the interval."""
-        by_blocks = side * self._evidence(place[:, None] - self.offsets, alpha) - 1
-        return np.where(self._chebyshev_is_narrower(alpha), side * place - 1 / np.sqrt(alpha), by_blocks)
-
     def _edge(self, side: int, alpha: Array) -> Array:
         """The end of the interval on one side. It is sought outward from the estimate, so it always holds that."""
-        start = (self.estimate - self.plain) / self.sd
-        distance = rising_root(lambda distance: self._excess(side, start + side * distance, alpha), len(start))
-        return self.estimate + side * self.sd * distance
+        start, narrower = side * (self.estimate - self.plain) / self.sd, self._chebyshev_is_narrower(alpha)
+
+        def excess(distance: Array) -> Array:
+            reach = start + distance
+            by_blocks = self._evidence(reach[:, None] - side * self.offsets, alpha) - 1
+            return np.where(narrower, reach - 1 / np.sqrt(alpha), by_blocks)
+
+        return self.estimate + side * self.sd * rising_root(excess, len(start))
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
         alphas = np.full(len(self.plain), alpha)
@@ -64,7 +64,9 @@ class CertifiedBounds(Bounds):
         low, high = np.full(len(side), -690.0), np.zeros(len(side))
         for _ in range(48):
             middle = (low + high) / 2
-            excluded = self._excess(side, place, np.exp(middle)) > 0
+            alpha = np.exp(middle)
+            by_blocks = side * self._evidence(place[:, None] - self.offsets, alpha) > 1
+            excluded = np.where(self._chebyshev_is_narrower(alpha), side * place > 1 / np.sqrt(alpha), by_blocks)
             low, high = np.where(excluded, low, middle), np.where(excluded, middle, high)
         return np.exp(high)
 
