@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,25 +37,15 @@ class Training(NamedTuple):
     fit: Callable[[], Fit]
 
 
-class Saved(NamedTuple):
-    """The parts of a record that were read from a file or a pickle, and so are not computed again."""
-
-    bounds: Bounds
-    rule: Rule | None  # a penalised fit has none
-    covariance: Array | None  # only a model that an earlier release saved has one
-    totals: Totals
-    contradicted: bool
-    fixed_effects: FixedEffects | None
-    excess_risk: float
-    noise_rule: NoiseRule | None
-
-
 @dataclass(frozen=True, eq=False)
 class Record:
     spec: Spec
     facts: Facts
     training: Training | None  # a model loaded from a file has no rows
-    saved: Saved | None = None
+    saved: Mapping[str, Any] = field(default_factory=dict)  # the values of cached properties, from a file or a pickle
+
+    def __post_init__(self) -> None:
+        vars(self).update(self.saved)  # a cached property looks here first, and so does not compute them again
 
     @staticmethod
     def of(design: Design, fit: Fit) -> Record:
@@ -86,14 +76,14 @@ class Record:
         """The bounds of the estimable coefficients."""
         if self.facts.penalised:
             return NormalBounds(self.facts.params[self.facts.estimable], np.full(len(self.facts.estimable), np.nan))
-        return self.saved.bounds if self.saved else self.fit.coefficient_bounds()
+        return self.fit.coefficient_bounds()
 
     @cached_property
     def rule(self) -> Rule:
         """The rule without the rows. It gives the same bounds in any batch, and after loading."""
         if self.facts.penalised:
             raise OptionError(NO_BOUNDS)
-        return self.saved.rule if self.saved and self.saved.rule else self.fit.rule.without_rows()
+        return self.fit.rule.without_rows()
 
     @property
     def rule_with_rows(self) -> Rule:
@@ -120,13 +110,11 @@ class Record:
     def covariance(self) -> Array:
         if self.facts.penalised:
             return np.full((len(self.facts.estimable),) * 2, np.nan)
-        if self.saved and self.saved.covariance is not None:
-            return self.saved.covariance
         return self.rule.covariance_of(np.eye(len(self.facts.params))[self.facts.estimable], self.bounds.se)
 
     @cached_property
     def totals(self) -> Totals:
-        return self.saved.totals if self.saved else totals(self.fit)
+        return totals(self.fit)
 
     @cached_property
     def data_warnings(self) -> tuple[str, ...]:
@@ -145,16 +133,12 @@ class Record:
     @cached_property
     def contradicted(self) -> bool:
         """Whether the residuals are plainly too large for the `noise_sd` that was given."""
-        if self.saved:
-            return self.saved.contradicted
         noise_sd = self.facts.noise_sd
         return noise_sd is not None and contradicts(self.fit.problem, self.fit.default().coef, noise_sd)
 
     @cached_property
     def fixed_effects(self) -> FixedEffects | None:
-        if not self.spec.absorbed:
-            return None
-        return self.saved.fixed_effects if self.saved else FixedEffects.of(self.fit)
+        return FixedEffects.of(self.fit) if self.spec.absorbed else None
 
     @property
     def df_resid(self) -> int:
@@ -167,15 +151,13 @@ class Record:
 
     @cached_property
     def excess_risk(self) -> float:
-        if self.saved:
-            return self.saved.excess_risk
         return self.fit.excess_risk_bound() if self.bounds_its_means else math.nan
 
     @cached_property
     def noise_rule(self) -> NoiseRule | None:
         if not self.bounds_its_means or self.spec.family.classes:
             return None
-        return self.saved.noise_rule if self.saved else NoiseRule.of(self.fit.problem, self.fit.estimate.coef)
+        return NoiseRule.of(self.fit.problem, self.fit.estimate.coef)
 
     @cached_property
     def names(self) -> list[str]:

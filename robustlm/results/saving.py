@@ -25,7 +25,7 @@ from robustlm.methods.default.bounds import DeltaBounds
 from robustlm.methods.default.rule import DeltaRule
 from robustlm.problems.absorbed.factors import Connection
 from robustlm.results.facts import Facts
-from robustlm.results.record import Record, Saved, Training
+from robustlm.results.record import Record, Training
 from robustlm.saving import files, schema
 from robustlm.saving import spec as storage
 from robustlm.saving.migrations import format1, format2
@@ -105,7 +105,7 @@ def to_state(record: Record) -> dict[str, Any]:
         "burdens": [_saved(each, schema.BURDEN) for each in totals.burdens],
         "contradicted": record.contradicted,
         "bounds": _of_kind(record.bounds, parts["bounds"]),
-        "covariance": record.saved.covariance if record.saved else None,
+        "covariance": record.saved.get("covariance"),  # only a model that an earlier release saved has one
         "excess_risk_bound": record.excess_risk,
         "rule": rule and _of_kind(rule, parts["rule"].schema),
         "observations": record.noise_rule and _saved(record.noise_rule, schema.OBSERVATIONS),
@@ -115,25 +115,24 @@ def to_state(record: Record) -> dict[str, Any]:
 
 
 def _record(state: State, spec: Spec, rows: State | None = None) -> Record:
-    bounds, rule = state["bounds"], state["rule"]
+    facts, bounds, rule = _built(Facts, state["fit"]), state["bounds"], state["rule"]
     observations, effects = state["observations"], state["absorbed"]
     connections = [_built(Connection, each) for each in state["connections"]]
-    saved = Saved(
-        bounds=_built(BOUNDS[bounds["kind"]], bounds),
-        rule=rule and _built(RULES[rule["kind"]], rule),
-        covariance=state["covariance"],
-        totals=_built(Totals, state["totals"], burdens=tuple(_built(Burden, each) for each in state["burdens"])),
-        contradicted=state["contradicted"],
-        fixed_effects=effects and _built(FixedEffects, effects, connections=connections),
-        excess_risk=state["excess_risk_bound"],
-        noise_rule=observations and _built(NoiseRule, observations),
-    )
-    facts = _built(Facts, state["fit"])
+    parts = {
+        "bounds": None if facts.penalised else _built(BOUNDS[bounds["kind"]], bounds),
+        "rule": rule and _built(RULES[rule["kind"]], rule),
+        "covariance": state["covariance"],
+        "totals": _built(Totals, state["totals"], burdens=tuple(_built(Burden, each) for each in state["burdens"])),
+        "contradicted": state["contradicted"],
+        "fixed_effects": effects and _built(FixedEffects, effects, connections=connections),
+        "excess_risk": state["excess_risk_bound"],
+        "noise_rule": observations and _built(NoiseRule, observations),
+    }
+    saved = {name: part for name, part in parts.items() if part is not None}
     if rows is None:
         return Record(spec, facts, None, saved)
     design, options = storage.rows_from_state(rows["design"], spec), Options(**rows["options"])
-    values = saved.fixed_effects.values if saved.fixed_effects else None
-    refit = cache(lambda: Fit.restored(design.sample, options, facts.params, values))
+    refit = cache(lambda: Fit.restored(design.sample, options, facts.params, effects and effects["values"]))
     return Record(spec, facts, Training(design, options, refit), saved)
 
 
