@@ -21,13 +21,13 @@ class Facts:
     lasso: float | dict[str, float]
     noise_sd: float | None
     nobs: int
-    dropped: int
-    unweighted: int
+    rows_incomplete: int
+    rows_weightless: int
     clusters: int
     extra_columns: dict[str, str]
     has_constant: bool
     converged: bool
-    n_iter: int
+    iterations: int
     blocks: int | None
     params: Array  # flat, with 0 where aliased
     estimable: Array
@@ -37,8 +37,8 @@ class Facts:
     remarks: tuple[str, ...]
     grouping_sizes: tuple[int, ...]  # how many clusters or times each column behind `dependence` has
     balanced_by: tuple[str, ...] | None = None  # empty for the overall total
-    singletons: int = 0  # rows dropped for being alone in an absorbed group
-    zero_groups: int = 0  # and for being in one whose responses are all 0
+    rows_singleton: int = 0  # rows dropped for being alone in an absorbed group
+    rows_in_zero_groups: int = 0  # and for being in one whose responses are all 0
 
     @staticmethod
     def of(design: Design, fit: Fit) -> Facts:
@@ -51,13 +51,13 @@ class Facts:
             lasso=options.lasso,
             noise_sd=options.noise_sd,
             nobs=design.rows_of_trials or int(problem.n),
-            dropped=design.dropped,
-            unweighted=design.unweighted,
+            rows_incomplete=design.dropped,
+            rows_weightless=design.unweighted,
             clusters=problem.overview.clusters,
             extra_columns=design.extra_columns,
             has_constant=problem.sample.constant is not None or bool(problem.sample.absorbed),
             converged=bool(estimate.converged),
-            n_iter=int(estimate.n_iter),
+            iterations=int(estimate.n_iter),
             blocks=estimate.blocks,
             params=fit.params,
             estimable=fit.estimable,
@@ -67,8 +67,8 @@ class Facts:
             remarks=estimate.remarks,
             grouping_sizes=dependence.sizes,
             balanced_by=options.balanced_by if options.balance else None,
-            singletons=design.singletons,
-            zero_groups=design.zero_groups,
+            rows_singleton=design.singletons,
+            rows_in_zero_groups=design.zero_groups,
         )
 
     @property

@@ -192,7 +192,7 @@ class Results:
     @property
     def n_iter(self) -> int:
         """The iterations taken."""
-        return self._record.facts.n_iter
+        return self._record.facts.iterations
 
     @property
     def delta(self) -> float:

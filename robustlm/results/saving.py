@@ -41,12 +41,7 @@ RULES: dict[str, type] = {kind.kind: kind for kind in (UsualRule, DeltaRule)}
 ATTRIBUTES: dict[type, dict[str, str]] = {
     Facts: {
         "rows": "nobs",
-        "rows_incomplete": "dropped",
-        "rows_weightless": "unweighted",
-        "rows_singleton": "singletons",
-        "rows_in_zero_groups": "zero_groups",
         "roles": "extra_columns",
-        "iterations": "n_iter",
         "coefficients": "params",
         "null_space": "null",
     },

@@ -108,8 +108,8 @@ def _on_bounds(record: Record) -> Iterator[str]:
 
 def not_converged(record: Record) -> str:
     return (
-        f"The fit did not converge in {counted(record.facts.n_iter, 'iteration')}. Raise max_iter, "
-        f"as in robustlm.{type(record.method).__name__}(max_iter={max(2000, 4 * record.facts.n_iter)})."
+        f"The fit did not converge in {counted(record.facts.iterations, 'iteration')}. Raise max_iter, "
+        f"as in robustlm.{type(record.method).__name__}(max_iter={max(2000, 4 * record.facts.iterations)})."
     )
 
 

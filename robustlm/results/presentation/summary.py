@@ -108,13 +108,14 @@ def _strengths(name: str, given: float | dict[str, float]) -> list[str]:
 
 def rows_line(record: Record) -> str:
     facts = record.facts
-    parts = [f"{facts.nobs:,} used", f"{facts.dropped:,} dropped for missing values" if facts.dropped else "0 dropped"]
-    if facts.unweighted:
-        parts.append(f"{facts.unweighted:,} dropped for weight 0")
-    if facts.singletons:
-        parts.append(f"{counted(facts.singletons, 'singleton')} dropped")
-    if facts.zero_groups:
-        parts.append(f"{facts.zero_groups:,} dropped in groups of zeros")
+    dropped = f"{facts.rows_incomplete:,} dropped for missing values" if facts.rows_incomplete else "0 dropped"
+    parts = [f"{facts.nobs:,} used", dropped]
+    if facts.rows_weightless:
+        parts.append(f"{facts.rows_weightless:,} dropped for weight 0")
+    if facts.rows_singleton:
+        parts.append(f"{counted(facts.rows_singleton, 'singleton')} dropped")
+    if facts.rows_in_zero_groups:
+        parts.append(f"{facts.rows_in_zero_groups:,} dropped in groups of zeros")
     for role, phrase in {"weights": "weighted", "freq_weights": "repeats counted"}.items():
         if column := facts.extra_columns.get(role):
             parts.append(phrase + ("" if column.endswith("=") else f" by {column}"))
