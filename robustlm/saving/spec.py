@@ -38,7 +38,7 @@ from robustlm.saving.migrations import format1, format1_spec
 from robustlm.saving.migrations.format1_spec import OLD_MEANINGS
 from robustlm.saving.shapes import check, listed
 from robustlm.saving.spec_checks import check_parts
-from robustlm.saving.spec_schema import COLUMN_TYPE, LABEL, LEARNED, SPEC
+from robustlm.saving.spec_schema import CODING, COLUMN_TYPE, LABEL, LEARNED, SPEC
 
 Plain = Mapping[str, Any]
 
@@ -136,15 +136,7 @@ def _learned_to_state(state: State) -> Plain:
 
 
 def _block(piece: Piece, term: int | None) -> Plain:
-    codings = [
-        {
-            "factor": c.factor,
-            "suffixes": c.suffixes,
-            "indicators": listed(c.indicators),
-            "contrasts": listed(c.contrasts),
-        }
-        for c in piece.codings
-    ]
+    codings = [{name: listed(getattr(coding, name)) for name in CODING} for coding in piece.codings]
     return {"term": term, "sparse": bool(piece.sparse), "codings": codings}
 
 

@@ -76,7 +76,7 @@ _FACTOR: dict[str, object] = {
     "makes_gaps": bool,
     "row_by_row": bool,
 }
-_CODING = {"factor": WHOLE, "suffixes": [str], "indicators": Maybe([WHOLE]), "contrasts": Maybe([[NUMBER]])}
+CODING = {"factor": WHOLE, "suffixes": [str], "indicators": Maybe([WHOLE]), "contrasts": Maybe([[NUMBER]])}
 ROLE_COLUMNS = Such(
     "the columns of the weights and groups",
     lambda roles: isinstance(roles, dict) and all(r in ROLES and isinstance(roles[r], str) for r in roles),
@@ -94,7 +94,7 @@ SPEC = Kinds(
             "absorbed": [[{**_FACTOR, "levels": [LABEL]}]],
             "intercept": bool,
             "terms": [[WHOLE]],
-            "blocks": [{"term": Maybe(WHOLE), "sparse": bool, "codings": [_CODING]}],
+            "blocks": [{"term": Maybe(WHOLE), "sparse": bool, "codings": [CODING]}],
             "roles": ROLE_COLUMNS,
             "constants": Named(object),
             "functions": [str],
