@@ -40,21 +40,25 @@ def statsmodels_column(result: Any, alpha: float) -> Column:
         raise OptionError("table() needs a statsmodels result with its rows, and remove_data() was called on this one.")
     family, link = _family(model)
     errors = f" with {result.cov_type} errors" if hasattr(result, "cov_type") else ""
+    rsquared = None if _kinds(model) & NOT_MEANS else getattr(result, "rsquared", None)
+    rows = getattr(model, "wnobs", None) or getattr(result, "nobs", None) or len(model.endog)
     return Column(
         estimates=_estimates(result, alpha, has_bounds),
         bounds=f"{cells.percent(1 - alpha)}, from statsmodels{errors}" if has_bounds else "none",
         has_bounds=has_bounds,
-        response=model.endog_names if isinstance(model.endog_names, str) else ", ".join(model.endog_names),
-        method=f"{type(model).__name__} (statsmodels)",
-        family=family,
+        described={
+            "Response": model.endog_names if isinstance(model.endog_names, str) else ", ".join(model.endog_names),
+            "Method": f"{type(model).__name__} (statsmodels)",
+            "Family": family,
+            "Weights": "yes" if np.any(_weights(model) != 1) else "",
+            "Clusters": _clusters(result),
+            "Rows": cells.Number(str(round(rows))),
+            "R-squared": "" if rsquared is None else cells.fixed(rsquared, 3),
+        },
         link=link,
-        rows=round(getattr(model, "wnobs", None) or getattr(result, "nobs", None) or len(model.endog)),
         total_error=_total_error(result),
-        rsquared=None if _kinds(model) & NOT_MEANS else getattr(result, "rsquared", None),
         aims_at_mean=not _kinds(model) & NOT_MEANS,
         converged=getattr(result, "converged", (getattr(result, "mle_retvals", None) or {}).get("converged", True)),
-        weights="yes" if np.any(_weights(model) != 1) else "",
-        clusters=_clusters(result),
     )
 
 

@@ -149,7 +149,7 @@ def _lacks_bounds(column: Column) -> bool:
 
 def _notes(columns: Mapping[str, Column], style: Style, shown: Sequence[str]) -> Iterator[str]:
     if style.exponentiate:
-        meanings = _by_kind(columns, lambda column: meaning_of_exp(column.link, column.response))
+        meanings = _by_kind(columns, lambda column: meaning_of_exp(column.link, str(column.described["Response"])))
         parts = [f"{kind} for {names}" if len(meanings) > 1 else kind for kind, names in meanings.items()]
         yield exp_note(" and ".join(parts), shown)
         if extra := dict.fromkeys(name for each in columns.values() for name in sorted(each.estimates.auxiliary)):
