@@ -63,7 +63,7 @@ class Facts:
             estimable=fit.estimable,
             null=problem.basis.null,
             path=estimate.path,
-            dependence=dependence.describe(_grouping_columns(design.extra_columns)),
+            dependence=dependence.describe(grouping_columns(design.extra_columns)),
             remarks=estimate.remarks,
             grouping_sizes=dependence.sizes,
             balanced_by=options.balanced_by if options.balance else None,
@@ -75,16 +75,8 @@ class Facts:
     def penalised(self) -> bool:
         return any_strength(self.ridge, self.lasso)
 
-    @property
-    def groupings(self) -> list[tuple[str, str | None]]:
-        """The count of clusters or times in each grouping, and the column's name."""
-        return [
-            (f"{size:,}", name)
-            for size, name in zip(self.grouping_sizes, _grouping_columns(self.extra_columns), strict=False)
-        ]
 
-
-def _grouping_columns(extra_columns: dict[str, str]) -> list[str | None]:
+def grouping_columns(extra_columns: dict[str, str]) -> list[str | None]:
     """The names behind cluster=, serial= and strata=, or None for one that came as an array."""
     names = [extra_columns[role] for role in (*CLUSTER_ROLES, "serial", "strata") if role in extra_columns]
     return [None if name.endswith("=") else name for name in names]

@@ -171,10 +171,6 @@ class Record:
         """An index of the design's columns. It is a fresh view, since some table packages rename what they get."""
         return _index(tuple(self.spec.names)).view()
 
-    @property
-    def aliased(self) -> list[str]:
-        return [self.spec.names[j] for j in np.setdiff1d(np.arange(len(self.spec.names)), self.facts.estimable)]
-
     def spread_out(self, values: Array) -> Array:
         """Values for the estimable coefficients, along the last axis, with NaN put in for the aliased ones."""
         full = np.full((*np.shape(values)[:-1], len(self.facts.params)), np.nan)

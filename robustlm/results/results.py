@@ -758,7 +758,7 @@ def unpickle(*state: Any) -> Results:
 def wrap(design: Design, fit: Fit, first: bool = True) -> Results:
     """Label a fit, and warn of what the user should know at once."""
     record = Record.of(design, fit)
-    if first and len(fit.estimable) < len(fit.params) and notes.aliased(record):
+    if first and notes.aliased(record):
         warn(notes.aliasing(record))
     for remark in (*record.facts.remarks, *(record.data_warnings if first else ())):
         warn(remark)

@@ -9,6 +9,7 @@ from robustlm.families.base import Family
 from robustlm.report import cells
 from robustlm.report.cells import Cell
 from robustlm.results.estimates import Estimates
+from robustlm.results.facts import grouping_columns
 from robustlm.results.presentation.summary import bounds_line, total_error
 from robustlm.results.record import Record
 
@@ -57,7 +58,8 @@ def _described(record: Record) -> dict[str, Cell]:
         for role, column in facts.extra_columns.items()
         if role in WEIGHTS
     )
-    groups = [f"{count} ({name})" if name else count for count, name in facts.groupings]
+    sizes = zip(facts.grouping_sizes, grouping_columns(facts.extra_columns), strict=False)
+    groups = [f"{size:,} ({name})" if name else f"{size:,}" for size, name in sizes]
     strata, times = (groups.pop() if role in facts.extra_columns else "" for role in ("strata", "serial"))
     return {
         "Response": record.spec.response,

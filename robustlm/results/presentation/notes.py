@@ -115,7 +115,8 @@ def not_converged(record: Record) -> str:
 
 def aliased(record: Record) -> list[str]:
     """Not the columns that balance= adds, which may repeat the user's own at no harm."""
-    return [name for name in record.aliased if not name.startswith("balanced(")]
+    names, estimable = record.spec.names, set(record.facts.estimable.tolist())
+    return [name for j, name in enumerate(names) if j not in estimable and not name.startswith("balanced(")]
 
 
 def aliasing(record: Record) -> str:
