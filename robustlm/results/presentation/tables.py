@@ -16,7 +16,7 @@ from robustlm.report.cells import Cell
 from robustlm.report.listing import Listing
 from robustlm.report.names import Name
 from robustlm.report.table import Table
-from robustlm.results.estimates import meaning_of_exp
+from robustlm.results.estimates import Estimates, meaning_of_exp
 from robustlm.results.presentation.columns import Column
 from robustlm.results.presentation.summary import exp_note
 
@@ -77,12 +77,13 @@ def own_rows(rows: object, names: Sequence[str], style: Style) -> list[list[Cell
 
 def tabulate(columns: Mapping[str, Column], frame: Table, style: Style, shown: Listing) -> Table:
     """Fill `frame` with the coefficients, and put the fits' own foot and notes before those that it has."""
-    spelled = _common_names([_spelled(column, style) for column in columns.values()])
-    terms = {name: entry.term for column in spelled for name, entry in column.items()}
+    estimates = _common_names([column.estimates for column in columns.values()])
+    spelled = [_spelled(found, each.has_bounds, style) for found, each in zip(estimates, columns.values(), strict=True)]
+    terms = {name: term for found in estimates for name, term in zip(found.names, found.terms, strict=True)}
     notes = list(_notes(columns, style, shown.chosen(terms)))
     lines = {}
     for name in terms:
-        above, below = zip(*(column[name].cells if name in column else ("", "") for column in spelled), strict=True)
+        above, below = zip(*(column.get(name, ("", "")) for column in spelled), strict=True)
         lines[name] = [above, below] if any(below) else [above]
     foot: list[list[Cell]] = []
     if left_out := terms.keys() - shown.chosen(terms):
@@ -94,43 +95,37 @@ def tabulate(columns: Mapping[str, Column], frame: Table, style: Style, shown: L
     return shown.fill(replace(frame, foot=[*foot, *frame.foot], notes=[*notes, *frame.notes]), terms, lines)
 
 
-@dataclass(frozen=True)
-class _Entry:
-    term: str
-    cells: tuple[Cell, Cell]  # the estimate, and what goes under it
-
-
-def _spelled(column: Column, style: Style) -> dict[str, _Entry]:
-    found, entries = column.estimates.exponentiated() if style.exponentiate else column.estimates, {}
+def _spelled(estimates: Estimates, has_bounds: bool, style: Style) -> dict[str, tuple[Cell, Cell]]:
+    """Each estimate, and what goes under it."""
+    found, entries = estimates.exponentiated() if style.exponentiate else estimates, {}
     for j, name in enumerate(found.names):
         digits = cells.telling_apart(found.lower[j], found.upper[j], style.digits)
         stars = "*" * sum(found.p[j] < level for level in style.stars)
         below: Cell
-        if not column.has_bounds or math.isnan(found.value[j]):
+        if not has_bounds or math.isnan(found.value[j]):
             below = ""
         elif style.show == "errors":
             below = cells.aligned(f"({style.spell(found.se[j])})")
         else:
             below = cells.Number(f"[{style.spell(found.lower[j], digits)}, {style.spell(found.upper[j], digits)}]")
-        entries[name] = _Entry(found.terms[j], (cells.aligned(style.spell(found.value[j], digits) + stars), below))
+        entries[name] = cells.aligned(style.spell(found.value[j], digits) + stars), below
     return entries
 
 
-def _common_names(columns: list[dict[str, _Entry]]) -> list[dict[str, _Entry]]:
+def _common_names(fits: list[Estimates]) -> list[Estimates]:
     """Give a coefficient one name in all the fits: b:a is an earlier fit's a:b, and 'const' is 'Intercept'."""
     first: dict[Name | str, tuple[str, str]] = {}  # the name and the term under which each first appeared
-    if any("Intercept" in column for column in columns):
+    if any("Intercept" in found.names for found in fits):
         first["const"] = ("Intercept", "Intercept")
     renamed = []
-    for column in columns:
-        entries = {}
-        for name, entry in column.items():
-            key = name if name == "const" else Name.of(name, entry.term).unordered
-            earlier, term = first.setdefault(key, (name, entry.term))
-            if earlier not in column:
-                name, entry = earlier, replace(entry, term=term)
-            entries[name] = entry
-        renamed.append(entries)
+    for found in fits:
+        names, terms, own = list(found.names), list(found.terms), set(found.names)
+        for j, (name, term) in enumerate(zip(found.names, found.terms, strict=True)):
+            key = name if name == "const" else Name.of(name, term).unordered
+            earlier, earlier_term = first.setdefault(key, (name, term))
+            if earlier not in own:
+                names[j], terms[j] = earlier, earlier_term
+        renamed.append(replace(found, names=names, terms=terms))
     return renamed
 
 
