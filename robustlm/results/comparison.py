@@ -25,7 +25,7 @@ from robustlm.report.listing import Listing
 from robustlm.report.table import Table
 from robustlm.results.facts import row_text
 from robustlm.results.presentation.columns import Column
-from robustlm.results.presentation.figures import chosen_terms, forest_label, forest_series
+from robustlm.results.presentation.figures import chosen_terms, forest
 from robustlm.results.presentation.summary import rows_line
 from robustlm.results.presentation.tables import Style, tabulate
 from robustlm.results.record import Record
@@ -179,8 +179,7 @@ class Comparison:
         """A forest plot of the given terms (by default all but the intercept). Returns the figure."""
         shown = chosen_terms(self._first, terms)
         (panel,) = plots.axes(ax, 1, (7.5, 1.3 + len(shown) * (0.12 + 0.11 * len(self._records))))
-        series = {name: forest_series(record, shown) for name, record in self._records.items()}
-        plots.forest(panel, [self._first.names[j] for j in shown], series, forest_label(self._first))
+        forest(panel, self._records, shown)
         return panel.figure
 
     def __reduce__(self) -> tuple[object, ...]:

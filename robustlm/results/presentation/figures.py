@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +14,6 @@ from robustlm.fitting import refits
 from robustlm.fitting.totals import TRIMMED
 from robustlm.fitting.validation import lorenz
 from robustlm.methods import Catoni
-from robustlm.numerics.matrix import Array
 from robustlm.report import cells, plots
 from robustlm.results import rowwise
 from robustlm.results.diagnostics.calibration import calibration, observed_rows
@@ -43,12 +42,12 @@ def chosen_terms(record: Record, terms: Sequence[str] | None, most: int = MOST_T
     return ([j for j in estimable if record.spec.names[j % width] not in ("Intercept", "const")] or estimable)[:most]
 
 
-def forest_series(record: Record, shown: list[int]) -> Array:
-    return np.array([record.params, *record.interval()])[:, shown]
-
-
-def forest_label(record: Record) -> str:
-    return "Estimate" if record.facts.penalised else f"Estimate with {cells.percent(1 - record.facts.delta)} bounds"
+def forest(ax: Axes, records: Mapping[str, Record], shown: list[int]) -> None:
+    """The coefficients at `shown`, with a series for each of some fits to one design."""
+    first = next(iter(records.values()))
+    series = {name: np.array([record.params, *record.interval()])[:, shown] for name, record in records.items()}
+    label = "Estimate" if first.facts.penalised else f"Estimate with {cells.percent(1 - first.facts.delta)} bounds"
+    plots.forest(ax, [first.names[j] for j in shown], series, label)
 
 
 def diagnostic_figure(
@@ -73,9 +72,7 @@ def diagnostic_figure(
         "residuals": lambda ax: plots.residuals(ax, fitted, residual, trimmed),
         "tail": lambda ax: plots.tail(ax, residual),
         "leverage": lambda ax: plots.kept_share(ax, leverage, kept, trimmed),
-        "coefficients": lambda ax: plots.forest(
-            ax, [record.names[j] for j in shown], {"": forest_series(record, shown)}, forest_label(record)
-        ),
+        "coefficients": lambda ax: forest(ax, {"": record}, shown),
     }
     for panel, each in zip(panels, axes, strict=True):
         draw[panel](each)
