@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 
 from robustlm.api.guard import public
 from robustlm.design.design import from_matrix
+from robustlm.design.reading import read_with_loadings
 from robustlm.design.request import Request
 from robustlm.families import as_family
 from robustlm.families.base import Family
 from robustlm.fitting.fit import Fit
 from robustlm.fitting.options import Options
 from robustlm.methods import METHODS, Method, as_method
-from robustlm.results.calls import fit_formula, read, setting_of
+from robustlm.results.calls import fit_formula, setting_of, setting_of_design
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.results import Results, compare_fits, wrap
 
@@ -150,9 +151,8 @@ def fit_matrix(
     {'const': 2.0, 'x1': 3.0}
     """
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset, strata)
-    setting = setting_of(request, None)
     options = Options(as_method(method), delta, ridge, lasso, noise_sd, seed, balance)
-    options.check(setting)
+    options.check(setting_of(request, None))
     design = from_matrix(X, y, request)
     return wrap(design, Fit.of(design.sample, options))
 
@@ -202,6 +202,6 @@ def compare(
     request = Request(as_family(family), missing, weights, freq_weights, cluster, serial, subset, strata)
     options = Options(METHODS["catoni"], delta, ridge, lasso, noise_sd, seed, balance)
     compared_options(methods, options, setting_of(request, data), cv)  # a refusal comes before the rows are read
-    design, setting = read(formula, data, request, options)
-    chosen = compared_options(methods, options, setting, cv)
+    design = read_with_loadings(formula, data, request, options.balanced_by)
+    chosen = compared_options(methods, options, setting_of_design(design), cv)
     return compare_fits(design, Fit.of(design.sample, next(iter(chosen.values()))), chosen, cv)

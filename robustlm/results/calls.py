@@ -34,15 +34,10 @@ def setting_of_design(design: Design) -> Setting:
     return known._replace(partitioned=not design.rows.in_memory, absorbed=bool(design.spec.absorbed))
 
 
-def read(formula: str, data: object, request: Request, options: Options) -> tuple[Design, Setting]:
-    design = read_with_loadings(formula, data, request, options.balanced_by)
-    return design, setting_of_design(design)
-
-
 def fit_formula(formula: str, data: object, request: Request, options: Options) -> tuple[Design, Fit]:
     options.check(setting_of(request, data))  # before the rows are read
-    design, setting = read(formula, data, request, options)
-    options.check(setting)
+    design = read_with_loadings(formula, data, request, options.balanced_by)
+    options.check(setting_of_design(design))
     return design, Fit.of(design.sample, options)
 
 
