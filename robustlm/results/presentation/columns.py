@@ -10,7 +10,7 @@ from robustlm.report import cells
 from robustlm.report.cells import Cell
 from robustlm.results.estimates import Estimates
 from robustlm.results.facts import grouping_columns
-from robustlm.results.presentation.summary import bounds_line, total_error
+from robustlm.results.presentation.summary import bounds_line
 from robustlm.results.record import Record
 
 WEIGHTS = {"weights": "", "freq_weights": " (repeats)"}
@@ -39,13 +39,14 @@ class Column:
 
     @staticmethod
     def of(record: Record) -> Column:
+        family, totals = record.spec.family, record.totals
         return Column(
             estimates=Estimates.of(record),
             bounds=bounds_line(record, record.facts.delta),
             has_bounds=not record.facts.penalised,
             described=_described(record),
-            link=record.spec.family.link.name,
-            total_error="" if record.spec.family.per_class else total_error(record.totals.fitted, record),
+            link=family.link.name,
+            total_error="" if family.per_class else cells.total_error(totals.fitted, totals.observed, totals.magnitude),
             aims_at_mean=record.method.aim == "mean",
             converged=record.facts.converged,
         )

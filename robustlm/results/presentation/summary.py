@@ -77,7 +77,7 @@ def _facts(record: Record, alpha: float) -> Iterator[tuple[str, str]]:
     yield "Rows", rows_line(record)
     yield "Bounds", bounds_line(record, alpha)
     if not family.per_class:
-        error = total_error(totals.fitted, record)
+        error = cells.total_error(totals.fitted, totals.observed, totals.magnitude)
         both = f"{_amount(totals.fitted)} fitted, {_amount(totals.observed)} observed"
         yield "Total", f"{both} ({error})" if error.endswith("%") else both
     if facts.method == "catoni" and not family.bounded:
@@ -132,7 +132,3 @@ def bounds_line(record: Record, alpha: float) -> str:
         "estimated": f"{level} estimated delta-bounds, with the variance from the sample",
         "certified": f"{level} certified, given noise_sd = {record.facts.noise_sd or 0:g}",
     }[record.bounds.kind]
-
-
-def total_error(fitted: float, record: Record) -> str:
-    return cells.total_error(fitted, record.totals.observed, record.totals.magnitude)
