@@ -77,7 +77,8 @@ def own_rows(rows: object, names: Sequence[str], style: Style) -> list[list[Cell
 
 def tabulate(columns: Mapping[str, Column], frame: Table, style: Style, shown: Listing) -> Table:
     """Fill `frame` with the coefficients, and put the fits' own foot and notes before those that it has."""
-    estimates = _common_names([column.estimates for column in columns.values()])
+    given = [column.estimates for column in columns.values()]
+    estimates = _common_names([found.exponentiated() for found in given] if style.exponentiate else given)
     spelled = [_spelled(found, each.has_bounds, style) for found, each in zip(estimates, columns.values(), strict=True)]
     terms = {name: term for found in estimates for name, term in zip(found.names, found.terms, strict=True)}
     notes = list(_notes(columns, style, shown.chosen(terms)))
@@ -95,9 +96,9 @@ def tabulate(columns: Mapping[str, Column], frame: Table, style: Style, shown: L
     return shown.fill(replace(frame, foot=[*foot, *frame.foot], notes=[*notes, *frame.notes]), terms, lines)
 
 
-def _spelled(estimates: Estimates, has_bounds: bool, style: Style) -> dict[str, tuple[Cell, Cell]]:
+def _spelled(found: Estimates, has_bounds: bool, style: Style) -> dict[str, tuple[Cell, Cell]]:
     """Each estimate, and what goes under it."""
-    found, entries = estimates.exponentiated() if style.exponentiate else estimates, {}
+    entries: dict[str, tuple[Cell, Cell]] = {}
     for j, name in enumerate(found.names):
         digits = cells.telling_apart(found.lower[j], found.upper[j], style.digits)
         stars = "*" * sum(found.p[j] < level for level in style.stars)
