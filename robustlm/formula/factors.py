@@ -33,11 +33,11 @@ class Factor:
 
     @staticmethod
     def of(tree: Node, label: str) -> Factor:
+        factor = Factor(tree.code, label, tree, frozenset())
         filled = {name for node in tree.walk() if _fills_missing(node) for name in node.columns}
-        strict = set() if _has_lag(tree) else _needed(tree, ignoring=False) - filled
-        words = _words(tree)
-        makes_missing = bool(words & _MAKES_MISSING) or ("where" in words and "np" not in words)
-        return Factor(tree.code, label, tree, frozenset(tree.columns) - strict, makes_missing)
+        strict = set() if factor.lagged else _needed(tree, ignoring=False) - filled
+        makes_missing = bool(factor.words & _MAKES_MISSING) or ("where" in factor.words and "np" not in factor.words)
+        return replace(factor, sees_missing=frozenset(tree.columns) - strict, makes_missing=makes_missing)
 
     @cached_property
     def column(self) -> str | None:
@@ -61,11 +61,11 @@ class Factor:
     @cached_property
     def words(self) -> frozenset[str]:
         """The names of the functions, variables and attributes in the expression."""
-        return _words(self.tree)
+        return frozenset(node.name for node in self.tree.walk() if node.kind in ("name", "attribute"))
 
     @cached_property
     def lagged(self) -> bool:
-        return _has_lag(self.tree)
+        return any(node.kind == "attribute" and node.name in LAGS for node in self.tree.walk())
 
     @property
     def keeps_groups(self) -> bool:
@@ -79,18 +79,10 @@ class Factor:
         return self.tree.kind == "call" and self.tree.args[0].kind == "name" and self.tree.verb == function
 
 
-def _words(tree: Node) -> frozenset[str]:
-    return frozenset(node.name for node in tree.walk() if node.kind in ("name", "attribute"))
-
-
 def _fills_missing(node: Node) -> bool:
     """Whether a call handles missing values, as fillna does, either itself or through a lambda that it is given."""
     in_python = {word for arg in node.args if arg.kind == "python" for word in re.findall(r"(\w+)\(", arg.name)}
     return not _FILLS_MISSING.isdisjoint({node.verb, *in_python})
-
-
-def _has_lag(tree: Node) -> bool:
-    return any(node.kind == "attribute" and node.name in LAGS for node in tree.walk())
 
 
 def _needed(node: Node, ignoring: bool) -> set[str]:
