@@ -32,13 +32,14 @@ class Selection:
         self, frame: Frame, needed: Iterable[str], tolerant: Iterable[str] = (), subset: Array | None = None
     ) -> None:
         """A row is dropped if a `needed` column is missing there. The `tolerant` columns may have missing values."""
-        needed, tolerant = list(needed), list(tolerant)
-        frame.fetch([*needed, *tolerant])
+        needed = dict.fromkeys(needed)
+        names = needed | dict.fromkeys(tolerant)
+        frame.fetch(names)
         self.frame, self.length = frame, frame.length
         self.rows: Array | None = None  # the positions kept, or None for all
         self.gaps: Counter[str] = Counter()
         self.dropped = self.unweighted = 0
-        given = {name: frame[name] for name in (*needed, *tolerant)}
+        given = {name: frame[name] for name in names}
         self.columns = {name: normalise(each) if isinstance(each, pd.Series) else each for name, each in given.items()}
         if subset is not None:
             self.keep(subset)

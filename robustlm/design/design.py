@@ -169,7 +169,7 @@ def from_matrix(X: object, y: PerRow, request: Request) -> Design:
     frame.snapshot().extra[key] = frame.one_column(y, "y")
     extra_columns = request.attach(frame)
     names = given or [f"x{j + 1}" for j in range(len(lines))]
-    selection = Selection(frame, dict.fromkeys([key, *extra_columns.values()]), (), read_subset(frame, request)[0])
+    selection = Selection(frame, [key, *extra_columns.values()], (), read_subset(frame, request)[0])
     drop_unweighted(selection, extra_columns)
     lines = lines if selection.rows is None else lines.take(selection.rows, axis=1)
     remaining = selection.drop(find_missing(lines, names))

@@ -124,8 +124,7 @@ def _count_clusters(chunk: Chunk) -> Counter[int]:
 
 
 def _pruned(data: DaskFrame, reader: Reader) -> DaskFrame:
-    used = {column for factor in reader.formula.factors for column in factor.columns}
-    used.update(reader.extra_columns.values())
+    used = {*reader.formula.columns, *reader.extra_columns.values()}
     return data[[key for key in data.columns if str(key) in used]]
 
 

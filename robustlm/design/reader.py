@@ -39,12 +39,10 @@ class Reader:
         self, frame: Frame, first: int, extra_columns: Mapping[str, str], subset: Array | None = None
     ) -> Selection:
         """The rows that are complete for the factors from `first` on: 0 includes the response, and 1 leaves it out."""
-        needed = dict.fromkeys(extra_columns.values())
-        tolerant: set[str] = set()
-        for factor in self.formula.factors[first:]:
-            needed |= factor.needs
-            tolerant |= factor.sees_missing
-        selection = Selection(frame, needed, tolerant.difference(needed), subset)
+        factors = self.formula.factors[first:]
+        needed = [name for factor in factors for name in factor.columns if name not in factor.sees_missing]
+        tolerant = [name for factor in factors for name in factor.sees_missing]
+        selection = Selection(frame, [*extra_columns.values(), *needed], tolerant, subset)
         drop_unweighted(selection, extra_columns)
         return selection
 

@@ -49,11 +49,6 @@ class Factor:
         return self.tree.columns
 
     @cached_property
-    def needs(self) -> dict[str, None]:
-        """The columns, in order, in which a missing value makes the row incomplete."""
-        return dict.fromkeys(column for column in self.columns if column not in self.sees_missing)
-
-    @cached_property
     def names(self) -> dict[str, str]:
         """The names that are not columns, each with the dotted name that it begins."""
         return {node.name: node.text for node in self.tree.walk() if node.kind == "name"}
