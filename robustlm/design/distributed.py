@@ -22,12 +22,12 @@ from robustlm.design.reader import Reader, Values, condition, make_reader, read_
 from robustlm.design.request import WEIGHT_ROLES, Request, warn_of_missing
 from robustlm.design.spec import FormulaSpec, survey
 from robustlm.errors import OptionError, require
-from robustlm.formula.evaluation import Learner, not_on_dask
+from robustlm.formula.evaluation import Learner
 from robustlm.formula.expressions import Node
 from robustlm.formula.factors import Factor
 from robustlm.formula.levels import LevelsSeen, in_order
+from robustlm.formula.limits import not_on_dask
 from robustlm.formula.rowwise import is_trusted
-from robustlm.formula.vocabulary.transforms import NeedsWholeColumn
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, Rows
 
@@ -169,7 +169,7 @@ def _learn(data: DaskFrame, reader: Reader) -> Values:
     """Learn the transforms over all partitions, and give the factors' values on a few rows."""
     for factor in reader.formula.factors:
         if factor.lagged:
-            raise not_on_dask(factor)
+            raise not_on_dask(factor.label)
     probe = reader.training_rows(Frame(_probe(data, reader)))
     learner = _PartitionLearner(data, reader)
     values = [reader.evaluator(i, probe, learner).result() for i in range(len(reader.memories))] if probe.length else []
@@ -181,7 +181,7 @@ def _check_rows(reader: Reader, selection: Selection) -> None:
     """A rank would silently restart in each partition."""
     for position, needs_other_rows in reader.checks(selection).items():
         if selection.length and needs_other_rows:
-            raise not_on_dask(reader.formula.factors[position])
+            raise not_on_dask(reader.formula.factors[position].label)
 
 
 def _whole(partition: pd.DataFrame, number: int) -> list[pd.DataFrame]:
@@ -250,5 +250,5 @@ class _PartitionLearner(Learner):
         levels = dict.fromkeys(level for each in (first, *others) for level in each.levels)
         return first._replace(levels=tuple(in_order(list(levels))), ordered=False) if others else first
 
-    def need_whole_column(self) -> None:
-        raise NeedsWholeColumn
+    def need_whole_column(self, factor: Factor) -> None:
+        raise not_on_dask(factor.label)

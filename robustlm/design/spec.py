@@ -20,11 +20,10 @@ from robustlm.design.response import choose_family, encode_response, trials
 from robustlm.errors import DataError, FormulaError, counted, listing
 from robustlm.families.base import Family
 from robustlm.formula import layout
-from robustlm.formula.evaluation import not_on_dask
 from robustlm.formula.factors import Factor
 from robustlm.formula.filling import fill
 from robustlm.formula.levels import LevelsSeen, check_text, recode, warn_of_numbers, warn_of_similar_levels
-from robustlm.formula.limits import check_columns
+from robustlm.formula.limits import check_columns, not_on_dask
 from robustlm.formula.terms import Formula, term_label
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, add, times
@@ -169,7 +168,7 @@ class FormulaSpec:
         """Refuse a lag on a Dask DataFrame, where it would restart in each partition."""
         for factor in self.formula.factors[1:]:
             if factor.lagged:
-                raise not_on_dask(factor)
+                raise not_on_dask(factor.label)
 
     def new_rows(self, data: object) -> NewRows:
         return self._read(data, first=1)

@@ -19,7 +19,7 @@ import patsy
 from robustlm.data.selection import Selection, widened
 from robustlm.data.types import ColumnType
 from robustlm.data.values import Coded, Numbers, Value, as_floats, as_index, as_value, as_written, decoded
-from robustlm.errors import DataError, FormulaError, LimitError, OptionError, RobustlmError, counted
+from robustlm.errors import DataError, FormulaError, LimitError, RobustlmError, counted
 from robustlm.formula.expressions import COMPARISONS, Node
 from robustlm.formula.factors import FACTOR_MAKERS, Factor, column_factor
 from robustlm.formula.levels import LevelsSeen, recode, share_of_numbers
@@ -27,7 +27,7 @@ from robustlm.formula.limits import MAX_REPEATS, brief, check_columns
 from robustlm.formula.vocabulary.functions import FALLBACKS, FUNCTIONS, ifelse
 from robustlm.formula.vocabulary.operators import OPERATORS, Operand, kind
 from robustlm.formula.vocabulary.patsy_internals import UsersTransform, is_stateful, unboxed
-from robustlm.formula.vocabulary.transforms import LearnedTransform, NeedsWholeColumn, Transform, products
+from robustlm.formula.vocabulary.transforms import LearnedTransform, Transform, products
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import MemoryRows, Rows
 
@@ -76,15 +76,8 @@ class Learner:
     def column_type(self, name: str, at_hand: ColumnType) -> ColumnType:
         return at_hand
 
-    def need_whole_column(self) -> None:
+    def need_whole_column(self, factor: Factor) -> None:
         """Say that a summary such as a mean is about to be taken. On Dask this raises an error."""
-
-
-def not_on_dask(factor: Factor) -> OptionError:
-    return OptionError(
-        f"{factor.label!r} needs a whole column at once, so it does not run on a Dask DataFrame. Compute it as a "
-        "column first, or use center, scale, poly, bs or ns, which are learned over all partitions."
-    )
 
 
 @dataclass(slots=True)
@@ -109,8 +102,6 @@ class Evaluator:
             inner = replace(self, selection=self.selection.at(None), counts=None) if self.factor.lagged else self
             with np.errstate(all="ignore"):
                 value = inner._per_row(inner.evaluate(self.factor.tree))
-        except NeedsWholeColumn:
-            raise not_on_dask(self.factor) from None
         except (RobustlmError, MemoryError):
             raise
         except Exception as error:
@@ -229,7 +220,7 @@ class Evaluator:
     def _users_transform(self, node: Node, args: list[Operand], options: dict[str, Operand]) -> Operand:
         function, states = self.evaluate(node.args[0]), self.memory.states
         if self.learner and node.text not in states:
-            self.learner.need_whole_column()
+            self.learner.need_whole_column(self.factor)
             states[node.text] = UsersTransform.learn(function, *self._repeated(node)._arguments(node)[1:])
         return cast(UsersTransform, states[node.text]).call(function, args, options)
 
@@ -257,7 +248,7 @@ class Evaluator:
 
     def _learn_summary(self, node: Node, value: Operand) -> Operand:
         assert self.learner
-        self.learner.need_whole_column()
+        self.learner.need_whole_column(self.factor)
         if self.counts is not None and node.verb not in ("min", "max"):
             value = self._repeated(node)._compute(node)
         self.memory.states[node.text] = Summary(value)

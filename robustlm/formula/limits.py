@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from robustlm.errors import LimitError
+from robustlm.errors import LimitError, OptionError
 from robustlm.numerics.matrix import Array
 
 MAX_COLUMNS = 5000
@@ -40,6 +40,13 @@ def allocate(columns: int, rows: int, term: str) -> Array:
     raise LimitError(
         f"{rows:,} rows by {columns:,} columns need {needed / 1e9:,.1f} GB, which does not fit in memory; the widest "
         f"term is {brief(term)}. Drop terms, or pass a Dask DataFrame."
+    )
+
+
+def not_on_dask(term: str) -> OptionError:
+    return OptionError(
+        f"{term!r} needs a whole column at once, so it does not run on a Dask DataFrame. Compute it as a "
+        "column first, or use center, scale, poly, bs or ns, which are learned over all partitions."
     )
 
 

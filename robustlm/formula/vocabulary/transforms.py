@@ -17,7 +17,7 @@ import patsy
 from numpy.typing import ArrayLike
 
 from robustlm.errors import counted, warn
-from robustlm.formula.limits import MAX_DEGREE, allocate, check_columns
+from robustlm.formula.limits import MAX_DEGREE, allocate, check_columns, not_on_dask
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.quantiles import quantiles
 from robustlm.numerics.rows import Rows
@@ -28,10 +28,6 @@ if TYPE_CHECKING:
 
 class LearnedTransform(Protocol):
     def apply(self, x: Array, label: str) -> Array: ...
-
-
-class NeedsWholeColumn(Exception):
-    """What is asked for cannot be learned from partitions."""
 
 
 @dataclass(frozen=True)
@@ -270,7 +266,7 @@ def _cubic(
 ) -> CubicSplines:
     """As in patsy, the knots are at quantiles of the distinct values."""
     if not source.in_memory:
-        raise NeedsWholeColumn
+        raise not_on_dask(label)
     (x,) = source.reduce(lambda part: [np.unique(part[0])])
     low, high = x[0] if lower_bound is None else lower_bound, x[-1] if upper_bound is None else upper_bound
     spent = cyclic + (0 if constraints is None else len(np.atleast_2d(constraints)))
