@@ -126,6 +126,8 @@ class Coded:
     def of(values: Any) -> Coded:
         if isinstance(values, Coded):
             return values
+        if isinstance(values, Numbers):
+            values = values.columns()[0]
         series = normalise(values if isinstance(values, pd.Series) else pd.Series(values))
         if isinstance(series.dtype, pd.CategoricalDtype):
             return Coded(

@@ -217,7 +217,7 @@ class FormulaSpec:
 def as_trained(factor: Factor, value: Value, levels: layout.LevelList) -> Numbers | Array:
     """Level codes or numbers, as in training, even if the column now has another type."""
     if levels is not None:
-        return recode(factor.label, value if isinstance(value, Coded) else Coded.of(value.columns()[0]), levels)
+        return recode(factor.label, Coded.of(value), levels)
     return _as_numbers(factor, value)
 
 

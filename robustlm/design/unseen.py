@@ -56,8 +56,7 @@ class PooledSpec(FormulaSpec):
     def _design_rows(self, values: Values, rows: int) -> Chunk:
         values, codes = list(values), {}
         for i in self.pooled:
-            value, levels = values[i], self.levels[i] or []
-            coded = value if isinstance(value, Coded) else Coded.of(value.columns()[0])
+            coded, levels = Coded.of(values[i]), self.levels[i] or []
             codes[i] = positions_in(levels, coded.levels)[coded.codes]  # −1 for a new level
             if (new := coded.levels[np.unique(coded.codes[codes[i] < 0])]).size:
                 check_truly_new(self.formula.predictors[i].label, new.tolist(), levels)

@@ -40,11 +40,8 @@ class NeedsOtherRows:
     """True if the factor breaks the rule. A fit in memory need not know, so the test runs when first asked for."""
 
     def __init__(self, training: Evaluator) -> None:
-        factor = training.factor
-        self.lagged = factor.lagged
-        self.training = (
-            replace(training, factor=replace(factor, tree=_unlagged(factor.tree))) if self.lagged else training
-        )
+        self.lagged = training.factor.lagged
+        self.training = replace(training, factor=replace(training.factor, tree=_unlagged(training.factor.tree)))
 
     def __bool__(self) -> bool:
         return self._found
@@ -96,10 +93,8 @@ def _batches(factor: Factor, selection: Selection, value: Value) -> list[Array]:
 
 
 def _same(together: Value, apart: Value) -> bool:
-    if isinstance(together, Coded):
-        return _labels(together) == _labels(apart if isinstance(apart, Coded) else Coded.of(apart.columns()[0]))
-    if isinstance(apart, Coded):
-        return _same(apart, together)
+    if isinstance(together, Coded) or isinstance(apart, Coded):
+        return _labels(Coded.of(together)) == _labels(Coded.of(apart))
     a, b = together.columns(), apart.columns()
     return a.shape == b.shape and np.allclose(a, b, 1e-9, 1e-12 * np.nan_to_num(np.abs(a)).max(), equal_nan=True)
 
