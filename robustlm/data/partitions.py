@@ -41,10 +41,10 @@ class PartitionedRows:
         # Dask merges Parquet files when few columns are read. That would number the chunks unlike `to_frame`.
         with require("dask", "dask").config.set({} if self.data is self.whole else {"optimization.tune.active": False}):
             tasks = [task(partition, number) for number, partition in enumerate(self.data.to_delayed())]
-        merge = _delayed(_merge)
+        merge = _delayed(add_all)
         # The tree is fixed, so the sums do not depend on which worker ran what, or on one being lost.
         while len(tasks) > 1:
-            tasks = [merge(*tasks[start : start + FAN_IN]) for start in range(0, len(tasks), FAN_IN)]
+            tasks = [merge(tasks[start : start + FAN_IN]) for start in range(0, len(tasks), FAN_IN)]
         return _compute(tasks[0])
 
     def to_frame(self, tabulate: Callable[[Any], PandasData], empty: PandasData) -> DaskFrame:
@@ -88,10 +88,6 @@ def _delayed(function: Callable[..., object]) -> Any:
 
 def _summarise(load: Load, changes: Sequence[Step], partition: pd.DataFrame, number: int) -> object:
     return add_all(through(changes, chunk) for chunk in load(partition, number))
-
-
-def _merge(*summaries: object) -> object:
-    return add_all(summaries)
 
 
 def _compute(task: Any) -> Any:

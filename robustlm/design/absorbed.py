@@ -38,10 +38,8 @@ def end_to_end(absorbed: Sequence[Absorbed], codes: Sequence[Array]) -> Array | 
     """`Chunk.groups`: each row's positions among all the levels, one factor's after another's."""
     if not absorbed:
         return None
-    groups, first = np.empty((len(codes[0]), len(codes)), np.int32), 0
-    for column, each, own in zip(groups.T, absorbed, codes, strict=True):
-        column[:], first = own + first, first + len(each.levels)
-    return groups
+    firsts = np.cumsum([0, *(len(each.levels) for each in absorbed[:-1])], dtype=np.int32)
+    return np.stack(codes, axis=1, dtype=np.int32) + firsts
 
 
 def _positions(levels: pd.Index, column: Coded) -> Array:
