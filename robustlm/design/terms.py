@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import compress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from robustlm.design.spec import FormulaSpec
 from robustlm.errors import OptionError, listing, suggestion
 from robustlm.formula.filling import fill
 from robustlm.formula.terms import term_label
-from robustlm.numerics.matrix import Array, Matrix
+from robustlm.numerics.matrix import Array
 from robustlm.problems.terms import Grouping, Term
 
 LOADING = "balanced"  # balanced(region) is the term that balance="region" adds, if the formula lacks that factor
@@ -30,20 +29,6 @@ def _unknown(name: str, labels: Sequence[str]) -> OptionError:
         f"The penalty names {name!r}, which is not a term that can be penalised.{suggestion(name, labels)} "
         f"The terms are {listing(labels, 20)}."
     )
-
-
-def cell_axes(spec: FormulaSpec, label: str) -> dict[int, int]:
-    """The axes of a term's table, by predictor: first the columns of each numeric one, and then the levels."""
-    sizes = {**spec.widths, **{i: len(spec.levels[i] or ()) for i in spec.categorical}}
-    return {i: size for i, size in sizes.items() if i in spec.term_factors[label]}
-
-
-def on_grid(spec: FormulaSpec, chosen: Sequence[bool], axes: dict[int, int]) -> Matrix:
-    """The columns of the `chosen` pieces, on a grid with one row for each entry of a table with these axes."""
-    values: list[object] = [None] * len(spec.levels)
-    for i, codes in zip(axes, np.indices(list(axes.values())).reshape(len(axes), -1), strict=True):
-        values[i] = Numbers(np.eye(axes[i])[:, codes]) if spec.levels[i] is None else codes
-    return fill(list(compress(spec.pieces, chosen)), values, math.prod(axes.values()))
 
 
 @dataclass(frozen=True)
@@ -104,13 +89,21 @@ class FormulaTerms:
         from scipy.sparse.linalg import splu
 
         spec, factors = self.spec, self.spec.term_factors[label]
-        axes, numeric = cell_axes(spec, label), factors.difference(spec.categorical)
+        categorical, numeric = sorted(factors.intersection(spec.categorical)), factors.difference(spec.categorical)
         within = [numeric <= {coding.factor for coding in piece.codings} <= factors for piece in spec.pieces]
+        pieces = [replace(piece, sparse=False) for piece, inside in zip(spec.pieces, within, strict=True) if inside]
+        sizes = {c.factor: len(c.suffixes) for piece in pieces for c in piece.codings if c.factor in numeric}
+        sizes |= {i: len(spec.levels[i] or ()) for i in categorical}
+        grid = dict(zip(sizes, np.indices(list(sizes.values())).reshape(len(sizes), -1), strict=True))
+        values = [
+            Numbers(np.eye(sizes[i])[:, grid[i]]) if i in numeric else grid.get(i) for i in range(len(spec.levels))
+        ]
         columns = np.flatnonzero(np.repeat(within, [piece.width for piece in spec.pieces]))
-        grid, rows = on_grid(spec, within, axes).to_dense(), math.prod(axes.values())
+        rows = math.prod(sizes.values())
+        on_grid = fill(pieces, values, rows).dense if pieces else np.zeros((0, rows))
         constant = None if numeric or within[0] else spec.constant  # where another term holds it
         try:
-            grid_lu = splu(csc_array(np.vstack([grid, np.ones((int(constant is not None), rows))]).T))
+            grid_lu = splu(csc_array(np.vstack([on_grid, np.ones((int(constant is not None), rows))]).T))
         except (ValueError, RuntimeError):  # not square, or singular
             raise OptionError(
                 f"The formula does not give each level of {label!r} an effect of its own. Add the lower-order terms, "
@@ -119,7 +112,7 @@ class FormulaTerms:
         inverse = grid_lu.solve(np.eye(rows))
         in_cells = np.zeros((len(spec.names), rows)) if constant is None else np.outer(constant, inverse[-1])
         in_cells[columns] = inverse[: len(columns)]
-        return in_cells.reshape(len(spec.names), -1, math.prod(axes[i] for i in factors - numeric))
+        return in_cells.reshape(len(spec.names), -1, math.prod(sizes[i] for i in categorical))
 
     def factor_of(self, column: str) -> tuple[int, str] | None:
         """A predictor with the column's own groups, and the smallest term that gives each an effect."""

@@ -15,17 +15,19 @@ from typing import Any
 import numpy as np
 import scipy
 
-from robustlm.data.values import Coded, as_index, positions_in
+from robustlm.data.values import Coded, Numbers, as_index, positions_in
 from robustlm.design.design import Spec
 from robustlm.design.reader import Values
 from robustlm.design.spec import FormulaSpec, as_trained
-from robustlm.design.terms import FormulaTerms, cell_axes, on_grid
-from robustlm.formula.layout import Piece
+from robustlm.design.terms import FormulaTerms
+from robustlm.formula.layout import Coding
 from robustlm.formula.levels import check_truly_new
 from robustlm.formula.terms import term_label
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk
 from robustlm.problems.penalty import Strength
+
+Factors = frozenset[int]  # positions among the formula's predictors
 
 
 def with_overall_levels(spec: Spec, params: Array, ridge: Strength, lasso: Strength) -> Spec:
@@ -51,7 +53,7 @@ class PooledSpec(FormulaSpec):
 
     params: Array  # (equations, columns)
     strengths: Mapping[str, tuple[float, float]]  # each named term's ridge and lasso
-    pooled: frozenset[int]  # the penalised factors, which accept new levels, by their positions among the predictors
+    pooled: Factors  # the penalised factors, which accept new levels
 
     def _design_rows(self, values: Values, rows: int) -> Chunk:
         values, codes = list(values), {}
@@ -66,40 +68,33 @@ class PooledSpec(FormulaSpec):
             return chunk
         read = [as_trained(*each) for each in zip(self.formula.predictors, values, self.levels, strict=False)]
         wanted = [codes.get(i, each) for i, each in enumerate(read)]
-        shift = sum(self._at(label, wanted) - self._at(label, read) for label in self._effects)
+        shift = sum(_at(table, factors, wanted) - _at(table, factors, read) for factors, table in self._effects.items())
         return replace(chunk, X=self._shifted(chunk.X, np.asarray(shift)))
 
     @cached_property
-    def _effects(self) -> dict[str, Array]:
+    def _effects(self) -> dict[Factors, Array]:
         """For each highest term of a pooled factor, a table of its effects together with those of its lower terms.
 
-        The axes are the equation and then the `cell_axes`. A pooled factor's axis ends with its overall level.
+        The axes are the equation and then the factors in order. A pooled factor's axis ends with its overall level.
         """
-        tops, tables = [self._highest_term(piece) for piece in self.pieces], {}
-        for label in dict.fromkeys(filter(None, tops)):
-            below, axes = [top == label for top in tops], cell_axes(self, label)
-            coefs = self.params[:, np.repeat(below, [piece.width for piece in self.pieces])]
-            table = on_grid(self, below, axes).dot(coefs).reshape(len(coefs), *axes.values())
-            for axis, i in enumerate(axes, 1):
+        terms = self.term_factors
+        numeric = {i for i, levels in enumerate(self.levels) if levels is None}
+        tables: dict[str, Array] = {}
+        ends = np.cumsum([piece.width for piece in self.pieces])
+        for piece, coefs in zip(self.pieces, np.split(self.params, ends[:-1], axis=1), strict=True):
+            own = {coding.factor for coding in piece.codings}
+            if own & self.pooled:
+                above = [label for label, other in terms.items() if own <= other and not (other - own) & numeric]
+                top = max(above, key=lambda label: len(terms[label]))
+                absent = [1 + axis for axis, i in enumerate(sorted(terms[top])) if i not in own]
+                tables[top] = tables.get(top, 0) + np.expand_dims(_by_level(coefs, piece.codings), absent)
+        for label, table in tables.items():
+            for axis, i in enumerate(sorted(terms[label]), 1):
                 if i in self.pooled:
-                    overall = _centre(table, axis, *self.strengths[label], alone=len(axes) == 1)
+                    overall = _centre(table, axis, *self.strengths[label], alone=len(terms[label]) == 1)
                     table = np.concatenate([table, overall], axis)
             tables[label] = table
-        return tables
-
-    def _highest_term(self, piece: Piece) -> str | None:
-        """The largest term that adds only categorical factors to the piece's own. None if none of those is pooled."""
-        terms, own = self.term_factors, {coding.factor for coding in piece.codings}
-        above = [label for label, other in terms.items() if own <= other <= own.union(self.categorical)]
-        return max(above, key=lambda label: len(terms[label])) if own & self.pooled else None
-
-    def _at(self, label: str, inputs: Sequence[Any]) -> Array:
-        """The effect of a term's table on each row, as (equations, rows)."""
-        effects = self._effects[label][..., *(inputs[i] for i in self.categorical if i in self.term_factors[label])]
-        for i in reversed(cell_axes(self, label)):
-            if self.levels[i] is None:
-                effects = (effects * inputs[i].columns()).sum(axis=-2)
-        return effects
+        return {terms[label]: table for label, table in tables.items()}
 
     def _shifted(self, X: Matrix, shift: Array) -> Matrix:
         """A design whose linear predictors are greater by `shift`.
@@ -116,6 +111,17 @@ class PooledSpec(FormulaSpec):
         return Matrix(X.dense, X.width, X.dense_at, codes, values)
 
 
+def _by_level(coefs: Array, codings: Sequence[Coding]) -> Array:
+    """A piece's effect at each level of its factors, and for each column of its numbers."""
+    table = coefs.reshape(len(coefs), *(len(coding.suffixes) for coding in codings), order="F")
+    for axis, coding in enumerate(codings, 1):
+        if coding.indicators is not None:  # a reference level has the code −1, and so takes the 0 that is appended
+            table = np.insert(table, table.shape[axis], 0, axis).take(coding.indicators, axis)
+        elif coding.contrasts is not None:
+            table = np.moveaxis(np.tensordot(coding.contrasts, table, (1, axis)), 0, axis)
+    return table.transpose(0, *(1 + np.argsort([coding.factor for coding in codings])))
+
+
 def _centre(effects: Array, axis: int, ridge: float, lasso: float, alone: bool) -> Array:
     """The mean of the levels under a ridge, and their median under a lasso.
 
@@ -128,3 +134,15 @@ def _centre(effects: Array, axis: int, ridge: float, lasso: float, alone: bool) 
     if ridge and alone:
         effects = np.hstack([effects, mean + lasso * math.sqrt(k) / ridge * np.linspace(-1, 1, k + 1)])
     return np.median(effects, axis, keepdims=True)
+
+
+def _at(table: Array, factors: Factors, inputs: Sequence[Numbers | Array]) -> Array:
+    """A table's effect on each row, as (equations, rows)."""
+    own = [inputs[i] for i in sorted(factors)]
+    numbers = [each for each in own if isinstance(each, Numbers)]
+    levels_last = 1 + np.argsort([not isinstance(each, Numbers) for each in own], kind="stable")
+    cells: tuple[Any, ...] = (..., *(each for each in own if not isinstance(each, Numbers)))
+    effects = table.transpose(0, *levels_last)[cells]
+    for each in reversed(numbers):
+        effects = (effects * each.columns()).sum(axis=-2)
+    return effects
