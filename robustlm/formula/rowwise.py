@@ -40,8 +40,11 @@ class NeedsOtherRows:
     """True if the factor breaks the rule. A fit in memory need not know, so the test runs when first asked for."""
 
     def __init__(self, training: Evaluator) -> None:
-        self.lagged = training.factor.lagged
-        self.training = replace(training, factor=replace(training.factor, tree=_unlagged(training.factor.tree)))
+        factor = training.factor
+        self.lagged = factor.lagged
+        self.training = (
+            replace(training, factor=replace(factor, tree=_unlagged(factor.tree))) if self.lagged else training
+        )
 
     def __bool__(self) -> bool:
         return self._found
