@@ -106,7 +106,7 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh, max_iter: in
         step = stepper(residuals, share, coef)
         unit = scale if family.linear else 1.0
         done = iteration.advance(step.move, step.decrement, unit, rounding, step.pull) and step.complete
-        done |= count == 1 and step.leftover * iteration.asked <= SLIGHT
+        done |= count == 1 and scale > 0 and step.leftover * iteration.asked <= SLIGHT
         if not step.complete:
             iteration.forget()
     return Estimate(iteration.point, done, count, share, rows, scale)
