@@ -189,7 +189,10 @@ def small_shuffle(monkeypatch):
         *({"family": family} for family in RESPONSES),
         {"method": "ols", "weights": "w", "freq_weights": "f"},
         {"method": "ols", "family": "multinomial"},
-        {"method": "huber", "subset": "id < 3"},  # some shuffled partitions are empty
+        pytest.param(  # some shuffled partitions are empty, and three clusters rightly draw a warning
+            {"method": "huber", "subset": "id < 3"},
+            marks=pytest.mark.filterwarnings("ignore:The standard error of 1 estimate is under a tenth"),
+        ),
         {"family": "poisson", "balance": "g"},
     ],
     ids=str,
