@@ -17,7 +17,6 @@ from robustlm.errors import DataError, counted, listing, suggestion, warn
 ColumnData: TypeAlias = pd.Series | pd.DataFrame | np.ndarray  # a caller's variable may have several columns
 PandasData: TypeAlias = pd.Series | pd.DataFrame
 PerRow: TypeAlias = Any  # a name, or one value for each row in a container of any library
-_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 def is_partitioned(data: object) -> bool:
@@ -96,7 +95,7 @@ class Frame:
     def snapshot(self) -> Frame:
         """Take a copy of the user's table, so that later edits to it change no result."""
         if isinstance(self.data, pd.DataFrame):
-            self.data = self.data.copy(deep=not _COPY_ON_WRITE)
+            self.data = self.data.copy(deep=False)
         elif library(self.data) == "polars":
             self.data = self.data.clone()
         return self

@@ -86,7 +86,7 @@ def test_each_family_without_trimming_is_scikit_learns(df, family, theirs):
 def test_the_classifier_without_trimming_is_scikit_learns(df, response):
     X, y = df[["x", "z"]], df[response]
     ours = RobustClassifier("ols", ridge=0).fit(X, y, df.w)
-    theirs = LogisticRegression(C=1e12, tol=1e-10).fit(X, y, df.w)
+    theirs = LogisticRegression(alpha=0, tol=1e-10).fit(X, y, df.w)
     assert ours.coef_.shape == theirs.coef_.shape
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
 

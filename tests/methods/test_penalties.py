@@ -37,7 +37,7 @@ def test_class_families_equal_scikit_learn(classes, penalty):
     X, standardised, signal, rng = problem(200, 5)
     y = np.digitize(signal + 3 * rng.logistic(size=200), [0] if classes == 2 else [-2, 2])
     model = linear_model.LogisticRegression(
-        C=1 / (200 * 0.02), l1_ratio=float(penalty == "lasso"), solver="saga", tol=1e-11, max_iter=10**5, random_state=0
+        alpha=200 * 0.02, l1_ratio=float(penalty == "lasso"), solver="saga", tol=1e-11, max_iter=10**5, random_state=0
     )
     res = robustlm.fit_matrix(
         X, y, method="ols", family="binomial" if classes == 2 else "multinomial", **{penalty: 0.02}

@@ -32,7 +32,6 @@ def test_files_and_their_copies(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["names", "weighted"])
-@pytest.mark.skipif(int(make.pd.__version__[0]) < 3, reason="the pickles hold frames of pandas 3")
 def test_pickles(name):
     res = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
     assert_unchanged(res, EXPECTED[name])

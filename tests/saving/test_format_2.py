@@ -38,7 +38,6 @@ def test_files(name):
 
 
 @pytest.mark.parametrize("name", ["balanced", "absorbed"])
-@pytest.mark.skipif(int(pd.__version__[0]) < 3, reason="the pickles hold frames of pandas 3")
 def test_pickles(name):
     res = pickle.loads((HERE / f"v2-{name}.pickle").read_bytes())
     assert_unchanged(res, name)

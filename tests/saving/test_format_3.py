@@ -3,7 +3,6 @@
 import json
 import pickle
 
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -28,7 +27,6 @@ def test_files(name):
 
 
 @pytest.mark.parametrize("name", PICKLED)
-@pytest.mark.skipif(int(pd.__version__[0]) < 3, reason="the pickles hold frames of pandas 3")
 def test_pickles(name):
     res = pickle.loads((HERE / f"v3-{name}.pickle").read_bytes())
     assert_allclose(answers(res, name)[0], expected(name)[0], rtol=1e-7)
