@@ -1,7 +1,5 @@
 """Everything that robustlm raises or warns."""
 
-from __future__ import annotations
-
 import difflib
 import importlib
 import math

@@ -5,8 +5,6 @@ They pass ``check_estimator``, but for ``check_sample_weight_equivalence_on_dens
 For repeats, use ``freq_weights`` in :func:`robustlm.fit_matrix`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self

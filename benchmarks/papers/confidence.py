@@ -19,7 +19,7 @@ def run(args):
         losses.append([w @ w for w in (np.linalg.lstsq(X, y, rcond=None)[0], adaptive(X, y)[0].params, *fits)])
     plain, learned, *blocks = np.transpose(losses)
     frame = pd.DataFrame(
-        {"ols": np.quantile(plain, 1 - DELTAS), "mom": list(map(np.quantile, blocks, 1 - DELTAS))},
+        {"ols": np.quantile(plain, 1 - DELTAS), "mom": list(map(np.quantile, blocks, 1 - DELTAS, strict=True))},
         pd.Index(DELTAS, name="δ"),
     )
     frame["mom / ln(1/δ)"] = frame.mom / -np.log(DELTAS)

@@ -1,11 +1,9 @@
 """The two algorithms on the user's own objects: select, median_of_means and descend."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,12 +20,9 @@ from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk
 from robustlm.problems.blocks import Dealer, block_count
 
-T = TypeVar("T")
-Data = TypeVar("Data")  # a table, an array, or a tuple or dict of those
-
 
 @public
-def select(candidates: Iterable[T], distance: Callable[[T, T], float]) -> int:
+def select[T](candidates: Iterable[T], distance: Callable[[T, T], float]) -> int:
     """The generalized median: the candidate whose median distance to the others is least.
 
     If more than half of the candidates are within ε of a target in some metric, the chosen one is within 5ε
@@ -68,7 +63,7 @@ def _nearest(k: int, distance: Callable[[int, int], float]) -> int:
     return generalized_median(distances)
 
 
-class Selected(NamedTuple, Generic[T]):
+class Selected[T](NamedTuple):
     """The chosen block's fit, its position, and the fits of all blocks."""
 
     estimate: T
@@ -77,7 +72,7 @@ class Selected(NamedTuple, Generic[T]):
 
 
 @public
-def median_of_means(
+def median_of_means[Data, T](
     fit: Callable[[Data], T],
     data: Data,
     distance: Callable[..., float] | None = None,
@@ -136,7 +131,7 @@ def median_of_means(
 def _euclidean(a: object, b: object) -> float:
     try:
         return math.dist(np.asarray(a).ravel(), np.asarray(b).ravel())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise OptionError("The fits are not arrays of numbers of one size, so give distance=.") from None
 
 
@@ -151,7 +146,7 @@ def _length(data: object) -> int:
     return data.shape[0] if hasattr(data, "shape") else len(data)
 
 
-def _blocks(data: Data, dealer: Dealer) -> list[Data]:
+def _blocks[Data](data: Data, dealer: Dealer) -> list[Data]:
     n = _length(data)
     dealt = dealer.deal(Chunk(Matrix(np.empty((0, n))), np.empty(n)))
     return [_take(data, np.sort(rows)) for rows in np.split(dealt.positions, dealt.edges[1:-1])]

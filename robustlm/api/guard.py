@@ -1,17 +1,11 @@
 """What every public function does around its work."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from robustlm.errors import LimitError, OptionError, listing, suggestion
 from robustlm.methods import METHODS
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _ERRORS = "Errors always allow for unequal variances; for dependent rows use cluster= or serial=."
 _INSTRUMENTS = "Instruments are not offered."
@@ -37,7 +31,7 @@ _ELSEWHERE = {
 }
 
 
-def public(function: Callable[P, R]) -> Callable[P, R]:
+def public[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Give an unknown keyword, and running out of memory, an error of our own."""
     known = inspect.signature(function).parameters.keys()
 

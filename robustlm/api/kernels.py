@@ -1,7 +1,5 @@
 """Kernel ridge regression by median of means: the public function and its result."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

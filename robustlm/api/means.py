@@ -1,7 +1,5 @@
 """Robust estimates of a mean and of a covariance matrix."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """fit, fit_matrix and compare."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from numpy.typing import ArrayLike

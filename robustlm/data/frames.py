@@ -1,11 +1,9 @@
 """One view of any table: pandas, polars, Arrow, a lazy query or a dict of columns."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +12,9 @@ from robustlm.data.queries import Query, is_query
 from robustlm.data.series import CONVERTERS, as_series, library
 from robustlm.errors import DataError, counted, listing, suggestion, warn
 
-ColumnData: TypeAlias = pd.Series | pd.DataFrame | np.ndarray  # a caller's variable may have several columns
-PandasData: TypeAlias = pd.Series | pd.DataFrame
-PerRow: TypeAlias = Any  # a name, or one value for each row in a container of any library
+type ColumnData = pd.Series | pd.DataFrame | np.ndarray  # a caller's variable may have several columns
+type PandasData = pd.Series | pd.DataFrame
+type PerRow = Any  # a name, or one value for each row in a container of any library
 
 
 def is_partitioned(data: object) -> bool:

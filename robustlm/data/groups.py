@@ -1,7 +1,5 @@
 """Rows grouped by one or more columns, with no Python work for each group."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

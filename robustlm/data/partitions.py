@@ -1,12 +1,10 @@
 """A Dask DataFrame as a source of chunks. Every pass reads the partitions again and returns only summaries."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -17,8 +15,8 @@ from robustlm.numerics.rows import add_all, through, through_both
 
 FAN_IN = 8  # summaries that one task merges
 
-DaskFrame: TypeAlias = Any  # Dask is optional, and has no types to import
-Step: TypeAlias = Callable[[Any], Any]  # on a chunk, or on what an earlier step made of it
+type DaskFrame = Any  # Dask is optional, and has no types to import
+type Step = Callable[[Any], Any]  # on a chunk, or on what an earlier step made of it
 Load = Callable[[pd.DataFrame, int], Sequence[Any]]  # a partition and its number -> its chunks
 
 

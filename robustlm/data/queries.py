@@ -1,7 +1,5 @@
 """DuckDB relations, Ibis tables and polars' lazy frames, whose columns are fetched only when they are needed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """The one step from a frame to clean columns: pick, normalise, and drop incomplete rows."""
 
-from __future__ import annotations
-
 import copy
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """A column of any library as a pandas Series."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A column's type in training, and new rows brought to that type, so that a term means the same in both."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -45,7 +43,7 @@ class ColumnType(NamedTuple):
             return self.conform(normalise(column.astype(object)), name)
         try:
             return self._convert(column, "nothing" if column.isna().all() else given.kind)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             wanted = self.kind + (" with a time zone" if self.zone else " with no time zone" if given.zone else "")
             raise DataError(
                 f"{name!r} must be {wanted}, as it was in the fit, but holds {listing(column.dropna()[:3], 3)}. "

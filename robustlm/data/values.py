@@ -1,10 +1,8 @@
 """The two kinds of value that a factor can take: numbers and levels."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -142,7 +140,7 @@ class Coded:
         return replace(self, codes=self.codes[rows])
 
 
-Value: TypeAlias = Numbers | Coded
+type Value = Numbers | Coded
 
 
 def plain(level: object) -> str | float:

@@ -1,7 +1,5 @@
 """Small heavy-tailed data sets. SOURCES.md, beside the files, gives their columns, sources and credit."""
 
-from __future__ import annotations
-
 from importlib.resources import files
 
 import pandas as pd

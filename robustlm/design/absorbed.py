@@ -1,7 +1,5 @@
 """The factors after `|`, whose effects are taken out of the regression instead of being given columns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

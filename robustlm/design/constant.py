@@ -1,7 +1,5 @@
 """The constant that a design's columns imply without an intercept, as a full set of dummies does."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy
 

@@ -1,7 +1,5 @@
 """Which rows may be dependent: their clusters, a survey's strata, or their order in time."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Training rows from a formula and a frame, or from a matrix."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field

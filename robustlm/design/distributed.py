@@ -1,7 +1,5 @@
 """Training rows from a Dask DataFrame: the same reading as in memory, learned over all partitions."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace

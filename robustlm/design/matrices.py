@@ -1,7 +1,5 @@
 """A design that the user gives as a matrix."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -104,7 +102,7 @@ def _space(width: int, rows: int) -> Array:
 def _numbers(values: object, what: str) -> Array:
     try:
         return as_floats(values)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(
             f"{what} is not numeric, or its rows differ in length. Convert it; only a formula codes text as factors."
         ) from None

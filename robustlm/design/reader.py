@@ -1,7 +1,5 @@
 """From a frame to the values of a formula's factors, on the rows that can be used."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 

@@ -3,8 +3,6 @@
 Each column that balance= names is given a term, so that predictions and saved models carry its loadings.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from robustlm.data.frames import column_names, is_partitioned

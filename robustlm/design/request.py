@@ -1,7 +1,5 @@
 """How the user asked for the rows to be read: weights, clusters, strata, times and a subset."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -146,7 +144,7 @@ def as_amounts(column: pd.Series, role: str) -> Array:
     what = f"{role}=" if column.name is None or str(column.name).endswith("=") else f"{role}={column.name!r}"
     try:
         amounts = as_floats(normalise(column))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(
             f"The values of {what} are not numbers, but {examples(LevelsSeen.of(Coded.of(column)))}. "
             "Convert them with pandas.to_numeric."

@@ -1,7 +1,5 @@
 """The response: its family, its classes and its range."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from robustlm.data.values import Coded, Numbers, Value

@@ -1,7 +1,5 @@
 """The recipe that turns a frame into design rows, for training and for prediction alike."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The terms that ridge=, lasso= and balance= name, free of the way their factors happen to be coded."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -104,7 +102,7 @@ class FormulaTerms:
         constant = None if numeric or within[0] else spec.constant  # where another term holds it
         try:
             grid_lu = splu(csc_array(np.vstack([on_grid, np.ones((int(constant is not None), rows))]).T))
-        except (ValueError, RuntimeError):  # not square, or singular
+        except ValueError, RuntimeError:  # not square, or singular
             raise OptionError(
                 f"The formula does not give each level of {label!r} an effect of its own. Add the lower-order terms, "
                 "and use a contrast of full rank."

@@ -4,8 +4,6 @@ A penalty draws a factor's levels toward an overall level, which is what a level
 coefficients tell it, whatever their coding: it is the point from which the levels' effects cost the least penalty.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace

@@ -1,7 +1,5 @@
 """The families. A new one is a file, and an entry in FAMILIES."""
 
-from __future__ import annotations
-
 from robustlm.errors import check_choice
 from robustlm.families.base import Family
 from robustlm.families.binomial import Binomial

@@ -4,8 +4,6 @@ With a link μ(η) and a variance function V(μ), a row's score is (y − μ) μ
 No distribution is assumed.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence

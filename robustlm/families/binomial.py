@@ -1,7 +1,5 @@
 """The logit link. The mean is the probability of the second class."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self

@@ -1,7 +1,5 @@
 """The log link with a constant coefficient of variation, for amounts above 0."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from robustlm.families.tweedie import Tweedie

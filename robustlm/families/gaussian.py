@@ -1,7 +1,5 @@
 """Squared loss, with the identity link."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from robustlm.families.base import Canonical

@@ -1,7 +1,5 @@
 """Link functions, which relate the mean μ to the linear predictor η."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

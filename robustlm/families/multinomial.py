@@ -1,7 +1,5 @@
 """Class probabilities by softmax. y holds class codes, and means and residuals are (classes, rows)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

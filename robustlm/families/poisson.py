@@ -1,7 +1,5 @@
 """The log link with a variance in proportion to the mean, for any response of at least 0."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import scipy

@@ -1,7 +1,5 @@
 """Rows at given coefficients: their means, residuals and scores."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The log link with a variance in proportion to a power of the mean, between Poisson's and the gamma's."""
 
-from __future__ import annotations
-
 import numbers
 from dataclasses import dataclass
 

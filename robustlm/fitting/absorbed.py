@@ -1,7 +1,5 @@
 """What a result keeps of its absorbed effects."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple, cast

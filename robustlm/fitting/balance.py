@@ -4,8 +4,6 @@ The method's slopes stay. Each group's η then moves by the constant that solves
 plain fit under the link's canonical family, with the method's η as an offset.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple

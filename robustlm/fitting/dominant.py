@@ -1,7 +1,5 @@
 """Finding the single rows or clusters that decide what a summary shows."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A method's estimate on one sample, with inference computed when it is first asked for."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

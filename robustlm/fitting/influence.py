@@ -1,7 +1,5 @@
 """Each row's effect on a fit."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -4,8 +4,6 @@ The q restrictions are turned to the axes along which their estimates are uncorr
 changes. The rule of the fit then adds up the evidence on those axes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

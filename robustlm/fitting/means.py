@@ -1,7 +1,5 @@
 """Sums of predictions and of their slopes over groups of rows, with their gradients in the coefficients."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The restrictions on a model's coefficients that make it a smaller model, however the two code their columns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The options of a fit, checked against each other."""
 
-from __future__ import annotations
-
 import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 So a lift and a difference have one p-value, and a lift over a mean that may be 0 has no upper end.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Fitting again: without a row, at other thresholds, and on folds."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -35,7 +33,7 @@ def without_row(fit: Fit, number: tuple[int, ...], row: int) -> Fit | None:
 
     try:
         return fit.on(fit.problem.sample.rows.map(drop))
-    except (DataError, FitError):
+    except DataError, FitError:
         return None
 
 

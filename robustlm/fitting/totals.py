@@ -1,7 +1,5 @@
 """The sums that a summary reports: totals, R², and what was trimmed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """Choosing a penalty by cross-validation, with a robust mean of the held-out losses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, cast

@@ -1,7 +1,5 @@
 """How well predictions match responses: deviance, the Lorenz curve, and bounds for the gap within groups."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Linear hypotheses about named coefficients."""
 
-from __future__ import annotations
-
 import numpy as np
 import patsy
 

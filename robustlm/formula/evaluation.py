@@ -4,13 +4,11 @@ In training, a part of its expression that is not one value for each row, such a
 Prediction then uses the stored value, so that a term means the same for new rows.
 """
 
-from __future__ import annotations
-
 import builtins
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -54,7 +52,6 @@ class Levels:
 
 
 State = Summary | Levels | LearnedTransform | UsersTransform
-S = TypeVar("S", bound=State)
 
 
 @dataclass
@@ -102,7 +99,7 @@ class Evaluator:
             inner = replace(self, selection=self.selection.at(None), counts=None) if self.factor.lagged else self
             with np.errstate(all="ignore"):
                 value = inner._per_row(inner.evaluate(self.factor.tree))
-        except (RobustlmError, MemoryError):
+        except RobustlmError, MemoryError:
             raise
         except Exception as error:
             raise FormulaError(self._failure(error)) from error
@@ -230,7 +227,7 @@ class Evaluator:
             return products([as_floats(arg) for arg in args], self.factor.label), []
         return as_floats(args[0]), args[1:]
 
-    def _learned(self, node: Node, value: Array | Coded, learn: Callable[[Rows], S]) -> S:
+    def _learned[S: State](self, node: Node, value: Array | Coded, learn: Callable[[Rows], S]) -> S:
         if self.learner and node.text not in self.memory.states:
             source = self.learner.source(self.factor, node, self.training_values(node, value))
             self.memory.states[node.text] = learn(source)

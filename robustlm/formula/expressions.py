@@ -4,8 +4,6 @@ Python's parser cannot do it: R binds `%%` tighter than `*`, and `&` looser than
 places among R's, and a lambda, a comprehension or a conditional is handed to Python whole.
 """
 
-from __future__ import annotations
-
 import ast
 import keyword
 import re

@@ -1,7 +1,5 @@
 """One factor of a formula: a column, or an expression in columns."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace

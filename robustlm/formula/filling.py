@@ -1,7 +1,5 @@
 """Writing the factors' values into the design's columns."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from functools import reduce

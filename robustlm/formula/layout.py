@@ -1,7 +1,5 @@
 """Which columns a formula makes, as patsy chooses them."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Hashable, Sequence

@@ -1,7 +1,5 @@
 """A categorical factor's levels: learning them, checking that text was meant as a factor, and matching new data."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The stated limits, checked before anything large is made."""
 
-from __future__ import annotations
-
 import os
 
 import numpy as np

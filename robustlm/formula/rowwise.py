@@ -4,8 +4,6 @@ It is tested by evaluating a few training rows apart from the rest. A lag is the
 runs with every lag set to 0.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property

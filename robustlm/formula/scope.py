@@ -1,7 +1,5 @@
 """What the names in a formula refer to, when they are not columns."""
 
-from __future__ import annotations
-
 import builtins
 import copy
 import inspect

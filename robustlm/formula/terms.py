@@ -3,8 +3,6 @@
 patsy's own parser is not used: it recurses once for each term, and expands a formula before one can count it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache

@@ -1,7 +1,5 @@
 """Splitting a formula into tokens. Text inside quotes or backticks is one token and is never rewritten."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import NamedTuple

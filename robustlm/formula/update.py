@@ -1,7 +1,5 @@
 """R's update(): a new formula in which '.' stands for what the old one had in that place."""
 
-from __future__ import annotations
-
 from robustlm.errors import FormulaError, listing
 from robustlm.formula.limits import brief
 from robustlm.formula.terms import Formula, parse, term_label

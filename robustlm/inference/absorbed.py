@@ -1,7 +1,5 @@
 """What absorbed effects take from the residuals. Those that are nested in the clusters take nothing from their sums."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from robustlm.inference.sandwich import ScoreTerms

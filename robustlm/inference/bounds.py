@@ -1,7 +1,5 @@
 """Intervals and p-values for a set of contrasts, from a few numbers for each."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace

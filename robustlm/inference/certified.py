@@ -4,8 +4,6 @@ Least squares on block j gives an unbiased θⱼ with variance at most vⱼ. Wit
 λ = √(2L / Σ 1/vⱼ), Markov's inequality gives |Σ φ(λ(θⱼ − θ)/vⱼ)| ≤ 2L with probability 1 − α.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import ClassVar

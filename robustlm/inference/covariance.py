@@ -1,7 +1,5 @@
 """The covariance of the coefficients, from the change that each independent unit makes to them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial

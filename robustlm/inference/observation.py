@@ -1,7 +1,5 @@
 """An interval for a new observation, from quantiles of the leave-one-out residuals."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What a fit keeps so that it can bound any contrast of the design's coefficients."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self

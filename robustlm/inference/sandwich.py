@@ -1,7 +1,5 @@
 """A fit, linearised: each row's score moves the coefficients by H⁻¹ score · x, where H is the Hessian."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Independent units, rows or clusters, each with the change that leaving it out would make (HC3 and CR3)."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

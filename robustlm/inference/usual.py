@@ -1,7 +1,5 @@
 """The errors that other packages give, so that a baseline shows what the user would otherwise get."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self

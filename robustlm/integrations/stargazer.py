@@ -8,8 +8,6 @@ Examples
 True
 """
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """The estimators. A new one is a file, and an entry in METHODS."""
 
-from __future__ import annotations
-
 from robustlm.errors import check_choice
 from robustlm.methods.adaptive import Adaptive
 from robustlm.methods.base import Method

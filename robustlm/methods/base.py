@@ -1,7 +1,5 @@
 """What every estimator declares and provides."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable

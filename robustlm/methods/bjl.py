@@ -1,7 +1,5 @@
 """Brownlees, Joly and Lugosi's estimator: minimise Catoni's robust mean of the losses."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The default method's options. The method itself is in `default/`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache, partial
 

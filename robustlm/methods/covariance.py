@@ -1,7 +1,5 @@
 """Hsu and Sabato's covariance estimator: the median of block covariances in spectral norm."""
 
-from __future__ import annotations
-
 from itertools import compress
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Minsker's estimator: the geometric median of the block fits."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

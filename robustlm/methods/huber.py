@@ -1,7 +1,5 @@
 """Huber's M-estimator, as a baseline."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Kernel ridge regression by median of means (Hsu and Sabato's Theorem 3), with no n × n matrix."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

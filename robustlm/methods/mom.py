@@ -1,7 +1,5 @@
 """Hsu and Sabato's regression: the block fit whose median distance to the others is least."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The plain fit, as a baseline."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from robustlm.inference.sandwich import ExpectedLoss, Loss, Sandwich

@@ -4,8 +4,6 @@ An ordinary design is used as it is. An ill-conditioned one is centred and ortho
 chunked QR, which sees near-collinearity that XᵀX has already lost.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """A safeguarded, accelerated fixed-point iteration, driven one step at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Small symmetric systems, through LAPACK directly: at 200 rows the wrappers cost more than the work."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

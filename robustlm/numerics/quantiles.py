@@ -1,7 +1,5 @@
 """Exact quantiles of values that are spread over chunks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

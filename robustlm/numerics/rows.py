@@ -1,11 +1,9 @@
 """How the numerical code sees data: chunks of rows, and passes that merge small summaries of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -19,9 +17,8 @@ SHARED_ROWS = 80_000  # past this a second thread pays. The width is ignored, so
 np.empty(4_000_000)
 PER_ROW = ("y", "offset", "weights", "counts", "trials", "clusters", "labels", "groups")
 
-Extended = TypeVar("Extended", bound="Chunk")
 # An array, or None for a kind of problem that has no such field. Its readers know their kind, and need not test it.
-ArrayWhereKnown: TypeAlias = Array | Any
+type ArrayWhereKnown = Array | Any
 
 
 @dataclass(slots=True)
@@ -58,7 +55,7 @@ class Chunk:
         levels = tuple(codes[rows] for codes in self.levels)
         return type(self)(self.X.take(rows), levels=levels, number=number or self.number, **fields)
 
-    def extended(self, kind: type[Extended], **more: Array) -> Extended:
+    def extended[Extended: Chunk](self, kind: type[Extended], **more: Array) -> Extended:
         """The same rows, as a subclass with `more` fields."""
         own = {name: getattr(self, name) for name in Chunk.per_row}
         return kind(self.X, levels=self.levels, number=self.number, **own, **more)
@@ -102,7 +99,7 @@ def add(left: Any, right: Any) -> Any:
     if left is None or right is None:
         return right if left is None else left
     if isinstance(left, tuple):
-        return getattr(left, "_make", tuple)(map(add, left, right))
+        return getattr(left, "_make", tuple)(map(add, left, right, strict=True))
     return left + right
 
 

@@ -1,7 +1,5 @@
 """The self-tuned truncation level: the t with Σ min(a²/t², 1) = z."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Influence functions: how much of a value survives truncation."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import NamedTuple

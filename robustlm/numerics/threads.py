@@ -1,19 +1,14 @@
 """Run independent pieces of work on the cores that BLAS would otherwise use."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 # The BLAS thread count is global to the process, so only one caller at a time may borrow it.
 _borrowed = threading.Lock()
@@ -49,7 +44,7 @@ def borrow_cores() -> Iterator[int]:
         _borrowed.release()
 
 
-def mapped(work: Callable[[T], U], items: Sequence[T], gather: Callable[[Iterable[U]], Any] = list) -> Any:
+def mapped[T, U](work: Callable[[T], U], items: Sequence[T], gather: Callable[[Iterable[U]], Any] = list) -> Any:
     """`gather(map(work, items))`, with the work on threads. The order is fixed, so sums do not depend on the cores."""
     if len(items) < 2:
         return gather(map(work, items))

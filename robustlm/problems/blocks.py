@@ -1,7 +1,5 @@
 """Random blocks of rows, and the fit on each, all blocks in the same passes."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable

@@ -3,8 +3,6 @@
 The terms below a factor stay free to take up what its levels share, so a penalty draws them toward their common mean.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

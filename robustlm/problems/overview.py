@@ -1,7 +1,5 @@
 """An overview of the response and the columns, from one pass over the rows."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple

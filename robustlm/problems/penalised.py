@@ -1,7 +1,5 @@
 """A regression with a ridge or a lasso, on centred columns."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self

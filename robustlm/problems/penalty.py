@@ -1,7 +1,5 @@
 """Ridge and lasso penalties, and the Newton step that respects them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A regression made ready for any method: a family, and rows in working coordinates."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext

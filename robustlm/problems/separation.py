@@ -1,7 +1,5 @@
 """Telling when the loss falls for ever, so that no finite estimate exists, and saying which columns are at fault."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from robustlm.errors import FitError, listing

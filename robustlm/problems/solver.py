@@ -1,7 +1,5 @@
 """Reweighted Newton steps: the one solver behind the plain fit, the default method and Huber's."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Newton steps, each kind with as little of the Hessian as its problem needs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial, singledispatch

@@ -1,7 +1,5 @@
 """What a fit may ask about the terms behind the design's columns."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, Protocol
 

@@ -1,7 +1,5 @@
 """Numbers as table cells."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

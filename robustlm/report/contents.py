@@ -1,7 +1,5 @@
 """What a table holds, whatever format it is written in."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A table as LaTeX that needs only booktabs, with a source that is laid out to be edited."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -82,7 +80,7 @@ def latex(table: Contents) -> str:
     grid: list[Sequence[Cell]] = [table.header, *table.body, *table.foot]
     rows = [list(map(_cell, row)) for row in grid]
     widths = [min(max(map(len, column)), 32) for column in zip(*rows, strict=True)]
-    header, *lines = (" & ".join(map(str.ljust, row, widths)) + r" \\" for row in rows)
+    header, *lines = (" & ".join(map(str.ljust, row, widths, strict=True)) + r" \\" for row in rows)
     body, foot = lines[: len(table.body)], lines[len(table.body) :]
     alignment = "".join("r" if decimal else "c" for decimal in on_point(grid)[1:])
     width = sum(max(len(str(cell)) for cell in column) + 2 for column in zip(*grid, strict=True))

@@ -1,7 +1,5 @@
 """Which coefficients a table lists, and under what names."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence

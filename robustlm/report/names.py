@@ -1,7 +1,5 @@
 """A coefficient's name taken apart, to label it and to know it in another fit."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A table as text, HTML, Markdown or CSV. Strings in it may be the user's, so each format escapes them."""
 
-from __future__ import annotations
-
 import csv as csv_module
 import io
 import re
@@ -35,7 +33,7 @@ def _lined_up(
                 yield number(str(cell), cell.tail.count("*"), 0)  # stars hang, so that the digits are centred
 
     rows = [*table.body, *table.foot]
-    columns = map(spelled, zip(*rows, strict=True), on_point([table.header, *rows]))
+    columns = map(spelled, zip(*rows, strict=True), on_point([table.header, *rows]), strict=True)
     lines = [list(line) for line in zip(*columns, strict=True)]
     return lines[: len(table.body)], lines[len(table.body) :]
 
@@ -46,7 +44,7 @@ def _padded(number: str, left: int, right: int) -> str:
 
 def _justified(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [[row[0].ljust(widths[0]), *map(str.center, row[1:], widths[1:])] for row in rows]
+    return [[row[0].ljust(widths[0]), *map(str.center, row[1:], widths[1:], strict=True)] for row in rows]
 
 
 def text(table: Contents) -> str:

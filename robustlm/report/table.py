@@ -1,7 +1,5 @@
 """The table that every summary and comparison is."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from robustlm.report import latex, render

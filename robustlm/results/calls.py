@@ -1,7 +1,5 @@
 """From the arguments of a call to a design and a fit, at first or with some of them changed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any

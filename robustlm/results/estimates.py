@@ -1,7 +1,5 @@
 """The numbers of a coefficient table, as they are or exponentiated."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """What is known of a fit as soon as it is made, and what its reader should beware of."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 

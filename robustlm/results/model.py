@@ -1,7 +1,5 @@
 """What statsmodels keeps on ``results.model``."""
 
-from __future__ import annotations
-
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import collect
 from robustlm.results.record import Record

@@ -1,7 +1,5 @@
 """Predictions and their bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

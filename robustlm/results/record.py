@@ -1,7 +1,5 @@
 """Everything that a result reports without the rows. Each part is computed when first needed, or read from a file."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace

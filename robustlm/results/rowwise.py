@@ -1,11 +1,8 @@
 """Results for each training row, under the frame's index."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +12,7 @@ from robustlm.errors import check_choice
 from robustlm.fitting.influence import Influence, Measures, kept_of
 from robustlm.results.record import Record
 
-PerRow: TypeAlias = PandasData | DaskFrame
+type PerRow = PandasData | DaskFrame
 
 
 def class_columns(record: Record) -> list[Hashable] | None:

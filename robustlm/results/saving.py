@@ -1,12 +1,10 @@
 """A result as the state that saving/schema.py describes: in a file without the rows, or in a pickle with them."""
 
-from __future__ import annotations
-
 import copyreg
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +30,6 @@ from robustlm.saving.migrations import format1, format2
 from robustlm.saving.schema import State
 from robustlm.saving.shapes import Kinds
 
-T = TypeVar("T")
 Functions = Mapping[str, Callable[..., object]]
 
 BOUNDS = {kind.kind: kind for kind in (NormalBounds, DeltaBounds, CertifiedBounds)}
@@ -79,7 +76,7 @@ def _of_kind(part: Any, kinds: Kinds) -> dict[str, Any]:
     return _saved(part, ["kind", *kinds.schemas[part.kind]])
 
 
-def _built(kind: Callable[..., T], saved: State, **more: object) -> T:
+def _built[T](kind: Callable[..., T], saved: State, **more: object) -> T:
     def own(name: str, value: Any) -> object:
         if name.endswith("covariance"):
             return value and _built(Covariance, value)

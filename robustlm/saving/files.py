@@ -1,7 +1,5 @@
 """A model's state in a file: strict JSON with a version and a checksum, written atomically."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math

@@ -3,8 +3,6 @@
 To change it: raise VERSION, write a migration like those in migrations/, and add sample files to the tests.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

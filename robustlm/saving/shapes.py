@@ -3,8 +3,6 @@
 A schema is a type, a union of types, a list of one schema, a dict of exactly the keys allowed, or a class here.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

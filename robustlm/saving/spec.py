@@ -1,7 +1,5 @@
 """A spec as plain data, and back. Reading one from a file never runs code that the file chose."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 from collections.abc import Mapping, Sequence

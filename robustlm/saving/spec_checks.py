@@ -1,7 +1,5 @@
 """Checking that the parts of a saved spec agree, beyond what its schema can say."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """What a saved spec holds, and what its formula may say. These names are the format: the classes' own may change."""
 
-from __future__ import annotations
-
 import datetime
 import numbers
 from collections.abc import Mapping

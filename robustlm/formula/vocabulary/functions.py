@@ -1,7 +1,5 @@
 """The functions and constants that every formula knows. Each has R's meaning, or patsy's where R has none."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace

@@ -3,12 +3,10 @@
 A value with one entry for each row is a Series. A logical one with missing values has pandas' nullable type.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +15,7 @@ from robustlm.data.values import as_floats, decoded
 from robustlm.formula.limits import MAX_RANGE
 from robustlm.numerics.matrix import Array
 
-Operand: TypeAlias = Any  # whatever a formula's own code gives: a Series, an array, a scalar, a user's object
+type Operand = Any  # whatever a formula's own code gives: a Series, an array, a scalar, a user's object
 _SCALARS = {bool: "b", int: "i", float: "f", str: "O", pd.Timedelta: "m", pd.Timestamp: "M"}
 # R and NumPy disagree about these operators at infinite values, so NumPy's result is corrected to R's.
 _AT_INFINITY: dict[object, Callable[[Array, Array, Array], Array]] = {

@@ -1,7 +1,5 @@
 """The only code that relies on what patsy does not publish. tests/formula/test_patsy_internals.py pins it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The kinds of dependence between rows. A new one is a file, and an entry in KINDS."""
 
-from __future__ import annotations
-
 from robustlm.inference.dependence.base import Dependence
 from robustlm.inference.dependence.clustered import Clustered
 from robustlm.inference.dependence.independent import Independent

@@ -1,7 +1,5 @@
 """What a kind of dependence must give: the units behind a covariance, and their degrees of freedom."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple

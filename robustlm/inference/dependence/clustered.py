@@ -1,7 +1,5 @@
 """Rows in the same cluster may be dependent in any way."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace

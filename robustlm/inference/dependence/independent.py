@@ -1,7 +1,5 @@
 """Every row is a unit."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial

@@ -3,8 +3,6 @@
 Times count by their order alone, so a gap only makes two of them neighbours.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A survey's units, clusters or rows, are drawn apart within each stratum. Only their spread within it is noise."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from robustlm.errors import counted

@@ -3,8 +3,6 @@
 No units are independent. The variance is that of the first clusters, plus the second, less that of their crossing.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

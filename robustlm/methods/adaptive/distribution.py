@@ -1,7 +1,5 @@
 """The distribution of residuals or of responses, in a bounded number of points."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -4,8 +4,6 @@ This is Hausman's test in its score form. Beside the trimmed mean, which is the 
 body, the spread and each tail, where a departure shows long before a heavy-tailed mean can reveal it.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The constant: the default method's mean of what the slopes leave, so that the fit estimates the mean."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The adaptive fit: slopes from a loss that is learned from the residuals, and the level from their robust mean."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial

@@ -4,8 +4,6 @@ Under the identity link the response itself is shifted, and under the log link i
 the chance of a positive response times the mean of the positive ones.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property

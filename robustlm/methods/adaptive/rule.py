@@ -3,8 +3,6 @@
 A contrast is a multiple of the mean at the covariates' centre, plus a contrast of the slopes. The two are uncorrelated.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

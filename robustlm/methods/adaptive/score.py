@@ -4,8 +4,6 @@ For a rising score ψ, the slopes' variance is var ψ / (E ψ′)². It is least
 matching). Over sums of steps ψ = Σ aₖ tanh((r − cₖ)/wₖ) with aₖ ≥ 0, that is a non-negative least squares problem.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Slopes for noise that the covariates only shift: learn a score from the residuals, solve Σ ψ(r) x = 0, and repeat."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Tied responses, as far as they limit what can be learned about the shape of the noise."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What the methods that combine block fits have in common."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

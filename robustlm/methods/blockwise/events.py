@@ -1,7 +1,5 @@
 """Rare events: the few rows whose response differs from a value that most rows share, such as claims among zeros."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

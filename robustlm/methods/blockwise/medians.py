@@ -1,7 +1,5 @@
 """Medians of points in a metric space, such as vectors of coefficients."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

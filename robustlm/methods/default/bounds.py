@@ -13,8 +13,6 @@ from widening the end opposite to them. For a curved estimand, such as a mean un
 is that of a tangent, so the gap that is taken off is first multiplied by `curving` to put it on the tangent's scale.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self

@@ -4,8 +4,6 @@ The capped fit solves Σ k u x = 0. A row's score u is its residual on the scale
 smoothly limits the score to scale / √leverage. The scale tunes itself, so that only a few rows are capped.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import partial

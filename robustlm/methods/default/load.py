@@ -9,8 +9,6 @@ add up to what the top cap would keep beyond the rows' own caps. Under the log l
 the rare case that this limit binds the loads add up to a little more.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import lru_cache, partial

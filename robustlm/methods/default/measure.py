@@ -1,7 +1,5 @@
 """Measuring what the bounds need: the spread of the default fit and of the plain one, and the tail."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

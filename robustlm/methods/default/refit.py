@@ -1,7 +1,5 @@
 """Step 3: the estimate is the plain fit to the capped and loaded responses."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from robustlm.families.residuals import Residuals, Share

@@ -6,8 +6,6 @@ row's part in the model-based variance of the contrast c. A unit is a row or a c
 its rows'.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

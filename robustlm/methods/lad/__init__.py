@@ -1,7 +1,5 @@
 """Least absolute deviations, as a baseline."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """Least absolute deviations, exactly, by an interior-point method on the dual linear program."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from robustlm.numerics import linalg

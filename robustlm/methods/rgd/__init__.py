@@ -1,7 +1,5 @@
 """Holland's robust gradient descent on a family's loss."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -78,7 +76,7 @@ class RobustDescent(DescentOptions, Method):
                 start = {name: float(value) for name, value in given.items()}
             else:
                 start = tuple(np.ravel(np.array(self.start, float), "F").tolist())  # a column for each class
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise OptionError(f"start must be numbers, one for each coefficient, not {self.start!r}.") from None
         object.__setattr__(self, "start", start)
 

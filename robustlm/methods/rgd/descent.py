@@ -1,7 +1,5 @@
 """Holland's robust gradient descent, on any function that gives the rows' gradients."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

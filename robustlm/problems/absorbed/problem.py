@@ -1,7 +1,5 @@
 """A regression whose coefficients are the slopes and then all the absorbed effects."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 

@@ -1,7 +1,5 @@
 """Newton's step for slopes and absorbed effects. Columns that are orthogonal to the effects split it in two."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

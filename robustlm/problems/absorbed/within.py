@@ -1,7 +1,5 @@
 """A fit with absorbed effects as an ordinary one, on which bounds and diagnostics can work."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

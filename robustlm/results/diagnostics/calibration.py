@@ -1,7 +1,5 @@
 """Observed means against fitted ones, and the scores of predictions, on the training rows or on new ones."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Warnings of extreme predictor values, and of a spreadsheet's total row. They change no number."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import compress
 

@@ -1,7 +1,5 @@
 """The notes that name single rows or clusters. They need the rows, and a saved file holds none of them."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 
 from robustlm.design.dependence import CLUSTER_ROLES

@@ -1,7 +1,5 @@
 """A warning that a log link has blown up a skewed predictor."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from robustlm.design.design import Design

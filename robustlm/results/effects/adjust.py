@@ -1,7 +1,5 @@
 """Adjustments for several tests at once."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from robustlm.numerics.matrix import Array

@@ -1,11 +1,8 @@
 """Averages of predictions, with their bounds and labels."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,10 +23,9 @@ from robustlm.results.record import Record
 from robustlm.results.rowwise import class_columns
 
 At = Mapping[str, object] | None
-T = TypeVar("T")
 
 
-def at_plain(population: Population, compute: Callable[[Population], T]) -> T | None:
+def at_plain[T](population: Population, compute: Callable[[Population], T]) -> T | None:
     """The same estimands at the plain fit, if the bounds use it and the log link curves too much for a tangent."""
     record = population.record
     if record.facts.penalised or record.spec.family.link is not LOG or not isinstance(rule := record.rule, DeltaRule):

@@ -1,7 +1,5 @@
 """Questions about an effect that the model cannot answer, though it would give a number."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """Effects: contrasts between averages of predictions, and their tests."""
 
-from __future__ import annotations
-
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
@@ -92,7 +90,9 @@ def effects(
     tests = list(map(ask, populations))
     tables = _tables(tests, question.adjust, alpha)
     if any(each.record.facts.method == Adaptive.name for each in populations):
-        defaults = _tables(list(map(partial(_by_default, ask), populations, tests)), question.adjust, alpha)
+        defaults = _tables(
+            list(map(partial(_by_default, ask), populations, tests, strict=True)), question.adjust, alpha
+        )
         tables = [
             pd.concat([own, default.iloc[:, -len(NUMBERS) :].add_prefix("default.")], axis=1)
             for own, default in zip(tables, defaults, strict=True)

@@ -3,8 +3,6 @@
 Only the terms that use those columns are built again, and rows that they treat alike are first pooled into one.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -230,7 +228,7 @@ def _like(column: pd.Series, values: pd.Series) -> pd.Series:
     if column.dtype.kind in convert and values.dtype.kind not in "iufb":
         try:
             return convert[column.dtype.kind](values)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise DataError(f"{column.name!r} holds times, and {listing(values)} cannot be read as such.") from None
     return values.astype(bool) if column.dtype.kind == "b" and values.isin([0, 1]).all() else values
 

@@ -1,7 +1,5 @@
 """How far the default's bounds will lean in an experiment that has not yet been run."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

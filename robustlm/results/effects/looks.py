@@ -4,8 +4,6 @@ With n of N units in, the running sum is nearly a Brownian motion. By reflection
 twice its chance of ending beyond it. So the intervals with z = Φ⁻¹(1 − α/4) · √(N/n) hold at every n ≤ N at once.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

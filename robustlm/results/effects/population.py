@@ -1,7 +1,5 @@
 """The rows that a summary of predictions runs over: the fit's own or new ones, with their weights and groups."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """The size, the power or the least detectable effect of an experiment with two arms, from a fit to past data."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Callable

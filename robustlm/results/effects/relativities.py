@@ -1,7 +1,5 @@
 """A model with a log link as a rating table: a base rate, and the factors that multiply it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple

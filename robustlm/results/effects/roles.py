@@ -3,8 +3,6 @@
 Every call that takes new rows asks here, so that all of them read a table alike.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Real

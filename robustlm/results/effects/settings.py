@@ -1,7 +1,5 @@
 """The values that some of the data's columns are given, in every combination."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The terms of a design that use some of the data's columns. Only they need building again when those change."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """What kind of variable a column is to the model, and which of its values to compare."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

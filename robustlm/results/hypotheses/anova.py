@@ -1,7 +1,5 @@
 """Tests of terms, and of one fit against a larger one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -68,7 +66,7 @@ def _pairs(smaller: Record, larger: Record) -> Rows:
 def _zipped(smaller: Sequence[Chunk], larger: Sequence[Chunk]) -> list[Pair]:
     if len(smaller) != len(larger):
         raise different_rows()
-    return list(map(Pair, smaller, larger))
+    return list(map(Pair, smaller, larger, strict=True))
 
 
 def _table(tests: Mapping[str, JointTest]) -> pd.DataFrame:

@@ -1,7 +1,5 @@
 """Tests of linear hypotheses, on the fit's own bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 
@@ -77,7 +75,7 @@ class TTest:
         def cell(column: str, value: float) -> cells.Number:
             return cells.pvalue(value) if column == "p" else cells.number(value, digits)
 
-        body = [[name, *map(cell, row.index, row)] for name, row in frame.iterrows()]
+        body = [[name, *map(cell, row.index, row, strict=True)] for name, row in frame.iterrows()]
         note = f"Bounds: {bounds_line(self._record, self._record.alpha(alpha))}."
         return Table("Tests of contrasts", ["", *frame.columns], body, notes=[note])
 

@@ -1,7 +1,5 @@
 """Joint tests as statsmodels' objects. It is imported on first use, since statsmodels is slow to load."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import scipy

@@ -1,7 +1,5 @@
 """A result as plain frames, with the column names of R's broom."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

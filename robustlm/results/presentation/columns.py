@@ -1,7 +1,5 @@
 """What a table of fits shows of each one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """A fit as maketables reads it, through that package's plug-in hooks."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A statsmodels regression as a column of our tables, with its own numbers."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a reader of a fit should be told, in words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The frames of effect, effects, average and relativities as columns of a table."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The summary of one fit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """Several fits side by side."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections import defaultdict

@@ -3,8 +3,6 @@
 The result goes straight on to format2.py, so the parts of format 2 which that migration discards are left out.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

@@ -4,8 +4,6 @@ Format 1 read a term with Python's precedence and pandas' operators, so some spe
 Each factor is rewritten as an expression that has the old meaning today. Its name stays.
 """
 
-from __future__ import annotations
-
 import ast
 import operator
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -4,8 +4,6 @@ Format 2 kept the effects of its largest rows apart. They are added up here into
 fence is dropped, so a far value of a predictor is no longer pulled in before a prediction.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any
