@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import scipy
 
 from robustlm.data.values import Numbers
 from robustlm.design.matrices import MatrixSpec
@@ -83,9 +84,6 @@ class FormulaTerms:
 
     def _in_cells(self, label: str) -> Array:
         """Lay the term and its margins out on a grid with one row for each cell and numeric column, and invert that."""
-        from scipy.sparse import csc_array
-        from scipy.sparse.linalg import splu
-
         spec, factors = self.spec, self.spec.term_factors[label]
         categorical, numeric = sorted(factors.intersection(spec.categorical)), factors.difference(spec.categorical)
         within = [numeric <= {coding.factor for coding in piece.codings} <= factors for piece in spec.pieces]
@@ -101,7 +99,8 @@ class FormulaTerms:
         on_grid = fill(pieces, values, rows).dense if pieces else np.zeros((0, rows))
         constant = None if numeric or within[0] else spec.constant  # where another term holds it
         try:
-            grid_lu = splu(csc_array(np.vstack([on_grid, np.ones((int(constant is not None), rows))]).T))
+            with_constant = np.vstack([on_grid, np.ones((int(constant is not None), rows))])
+            grid_lu = scipy.sparse.linalg.splu(scipy.sparse.csc_array(with_constant.T))
         except ValueError, RuntimeError:  # not square, or singular
             raise OptionError(
                 f"The formula does not give each level of {label!r} an effect of its own. Add the lower-order terms, "

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from robustlm.families.residuals import evaluate, newton_sums
 from robustlm.methods.base import DefaultFit, Method
@@ -41,14 +42,12 @@ class RobustLoss(Method):
     max_iter: int = MAX_ITER
 
     def fit(self, problem: Problem, default: DefaultFit) -> Estimate:
-        from scipy.optimize import minimize
-
         plain = plain_fit(problem)
         risk = _Risk(problem, plain.coef)
         if not risk.alpha:
             return plain
         options = {"maxiter": self.max_iter, "gtol": 1e-8, "ftol": 0}
-        found = minimize(risk, np.zeros(len(plain.coef)), jac=True, method="L-BFGS-B", options=options)
+        found = scipy.optimize.minimize(risk, np.zeros(len(plain.coef)), jac=True, method="L-BFGS-B", options=options)
         shares = risk.shares(risk.coef(found.x))
         # The line search may give up at the rounding level, before the gradient is as small as was asked.
         converged = bool(np.abs(found.jac).max() < (1e-5 if found.nit < self.max_iter else 1e-8))

@@ -1,17 +1,13 @@
 """A block of design rows whose wide factors stay sparse."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import combinations_with_replacement
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array, sparray
 
 type Array = NDArray[Any]
 
@@ -41,14 +37,14 @@ class Matrix:
         self.is_dense = codes is None
 
     @cached_property
-    def _sparse(self) -> csr_array:
-        from scipy.sparse import csr_array
-
+    def _sparse(self) -> scipy.sparse.csr_array:
         starts = np.arange(0, self.codes.size + 1, self.codes.shape[1], dtype=self.codes.dtype)
-        return csr_array((self.values.ravel(), self.codes.ravel(), starts), shape=(self.length, self.width))
+        return scipy.sparse.csr_array(
+            (self.values.ravel(), self.codes.ravel(), starts), shape=(self.length, self.width)
+        )
 
     @cached_property
-    def _transposed(self) -> sparray:
+    def _transposed(self) -> scipy.sparse.sparray:
         """SciPy would build this again for every product from the left."""
         return self._sparse.T
 
@@ -74,13 +70,11 @@ class Matrix:
         product[..., self.dense_at] = rowwise @ self.dense.T
         return product
 
-    def group_sums(self, member: sparray) -> csr_array:
+    def group_sums(self, member: scipy.sparse.sparray) -> scipy.sparse.csr_array:
         """member @ X, for a sparse (groups, m) matrix. The result is sparse too."""
-        from scipy.sparse import csr_array
-
         groups, k = member.shape[0], len(self.dense_at)
         entries = (member @ self.dense.T).ravel(), np.tile(self.dense_at, groups), k * np.arange(groups + 1)
-        sums = csr_array(entries, shape=(groups, self.width))
+        sums = scipy.sparse.csr_array(entries, shape=(groups, self.width))
         return sums if self.is_dense else sums + member @ self._sparse
 
     def gram(self, weights: Array | None = None) -> Array:

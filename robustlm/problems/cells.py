@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from robustlm.numerics.basis import ChangeOfBasis
 from robustlm.numerics.matrix import Array, Matrix
@@ -85,15 +86,13 @@ class Recoding:
 
     def then(self, inner: ChangeOfBasis) -> ChangeOfBasis:
         """The change of basis to the design from coordinates that follow these. An unused margin aliases nothing."""
-        from scipy.sparse import csc_array
-
         assert inner.null is not None and inner.transform is not None
         if not self.runs:
             return inner
         d, null = len(self.transform), inner.null @ self.transform.T
         kept = np.setdiff1d(np.arange(d), self.passing[~np.isin(np.arange(len(self.passing)), inner.kept)])
         return ChangeOfBasis(
-            d, kept, self.transform @ csc_array(inner.transform), null[(np.abs(null) > 1e-9).any(axis=1)]
+            d, kept, self.transform @ scipy.sparse.csc_array(inner.transform), null[(np.abs(null) > 1e-9).any(axis=1)]
         )
 
 

@@ -4,16 +4,15 @@ They learn from a source of (values, counts) chunks, so they honour frequency we
 do neither. Each gives one of the classes below, whose fields are the constants.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 import patsy
+import scipy
 from numpy.typing import ArrayLike
 
 from robustlm.errors import counted, warn
@@ -21,9 +20,6 @@ from robustlm.formula.limits import MAX_DEGREE, allocate, check_columns, not_on_
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.quantiles import quantiles
 from robustlm.numerics.rows import Rows
-
-if TYPE_CHECKING:
-    from scipy.interpolate import BSpline
 
 
 class LearnedTransform(Protocol):
@@ -157,11 +153,11 @@ def _knots(source: Rows, label: str, inner: int, knots: ArrayLike | None, bounds
     return np.concatenate([[low] * (degree + 1), knots, [high] * (degree + 1)])
 
 
-def _spline(knots: Array, degree: int, coefficients: Array | None = None) -> BSpline:
-    from scipy.interpolate import BSpline
-
+def _spline(knots: Array, degree: int, coefficients: Array | None = None) -> scipy.interpolate.BSpline:
     knots = np.array(knots)  # SciPy needs it aligned in memory, which an array from the network may not be
-    return BSpline(knots, np.eye(len(knots) - degree - 1) if coefficients is None else coefficients, degree)
+    return scipy.interpolate.BSpline(
+        knots, np.eye(len(knots) - degree - 1) if coefficients is None else coefficients, degree
+    )
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from robustlm.errors import counted
 from robustlm.inference.absorbed import restored_clusters, spent
@@ -79,8 +80,6 @@ def group_scores(sandwich: Sandwich, codes: Array | None) -> Rows:
 
 
 def _group_scores(loss: Loss, coef: Array, whole: Chunk) -> Array:
-    from scipy.sparse import csc_array
-
     first, last = int(whole.clusters.min()), int(whole.clusters.max())
 
     def sums(chunk: Chunk) -> Array:
@@ -88,7 +87,7 @@ def _group_scores(loss: Loss, coef: Array, whole: Chunk) -> Array:
         counts = None if chunk.counts is None else chunk.counts.repeat(terms.per_row)
         groups = (chunk.clusters - first).repeat(terms.per_row)
         entries = times(terms.scores, counts), groups, np.arange(len(groups) + 1)
-        return terms.X.group_sums(csc_array(entries, shape=(last + 1 - first, len(groups))))
+        return terms.X.group_sums(scipy.sparse.csc_array(entries, shape=(last + 1 - first, len(groups))))
 
     return Streamed(MemoryRows([whole]), loss.pieces).reduce(sums).toarray().T
 

@@ -6,6 +6,7 @@ Times count by their order alone, so a gap only makes two of them neighbours.
 import math
 
 import numpy as np
+import scipy
 
 from robustlm.errors import counted
 from robustlm.inference.dependence.base import Dependence, UsualErrors, by
@@ -40,8 +41,6 @@ class Serial(Dependence):
 
         The lag is that of statsmodels. A panel with absorbed effects gets fixest's lag, factor and quantile instead.
         """
-        from scipy.ndimage import convolve1d
-
         panel, factor, df = self.periods < len(self.times), 1.0, math.inf
         lag = min(math.floor(4 * (self.periods / 100) ** (2 / 9)), self.periods - 1)
         if panel and self.problem.sample.absorbed:
@@ -49,6 +48,6 @@ class Serial(Dependence):
             df = math.inf if math.isinf(usual_df(self)) else self.periods - 1.0
         # Bartlett's weights are those of the squares of a moving sum.
         padded = group_scores(sandwich, self.times).map(lambda scores: np.pad(scores, ((0, 0), (lag, lag))))
-        moving = padded.map(lambda scores: convolve1d(scores, np.ones(lag + 1), mode="constant"))
+        moving = padded.map(lambda scores: scipy.ndimage.convolve1d(scores, np.ones(lag + 1), mode="constant"))
         name = "Driscoll-Kraay" if panel else "Newey-West"
         return UsualErrors(f"{name} (lag {lag})", [as_units(moving, factor / (lag + 1))], df)

@@ -8,21 +8,15 @@ is solved by conjugate gradients. Where the levels are badly connected that is s
 sparse, so it is formed, and factorised if its band is narrow.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from itertools import permutations
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
 from robustlm.numerics.matrix import Array
 from robustlm.problems.absorbed.factors import Factors
-
-if TYPE_CHECKING:
-    from scipy.sparse import coo_array, csr_array
 
 Operator = Callable[[Array], Array]
 
@@ -86,27 +80,26 @@ class Equations:
         codes = factors.codes[:largest] + factors.codes[largest + 1 :]
         return [each + start if start else each for each, start in zip(codes, starts, strict=False)]
 
-    def _weights_at(self, pairs: list[tuple[Array, Array]], rows: int) -> coo_array:
-        from scipy.sparse import coo_array
-
+    def _weights_at(self, pairs: list[tuple[Array, Array]], rows: int) -> scipy.sparse.coo_array:
         entries = [(self.weights, *pair) for pair in pairs]
         weights, *at = entries[0] if len(pairs) == 1 else map(np.concatenate, zip(*entries, strict=True))
-        return coo_array((weights, tuple(at)), (rows, len(self._others)))
+        return scipy.sparse.coo_array((weights, tuple(at)), (rows, len(self._others)))
 
     @cached_property
-    def _crossing(self) -> coo_array:
+    def _crossing(self) -> scipy.sparse.coo_array:
         largest = self.factors.codes[self._largest]
         return self._weights_at([(largest, codes) for codes in self._other_codes], self.factors.sizes[self._largest])
 
     @cached_property
-    def _crossed(self) -> coo_array:
+    def _crossed(self) -> scipy.sparse.coo_array:
         return self._crossing.T
 
     @cached_property
-    def _block(self) -> csr_array:
-        from scipy.sparse import diags_array
-
-        diagonal, pairs = diags_array(self.totals[self._others]).tocsr(), list(permutations(self._other_codes, 2))
+    def _block(self) -> scipy.sparse.csr_array:
+        diagonal, pairs = (
+            scipy.sparse.diags_array(self.totals[self._others]).tocsr(),
+            list(permutations(self._other_codes, 2)),
+        )
         return diagonal + self._weights_at(pairs, len(self._others)) if pairs else diagonal
 
     def _apply(self, effects: Array) -> Array:
@@ -127,12 +120,9 @@ def _scaling(diagonal: Array) -> Operator:
     return lambda columns: diagonal[:, None] * columns
 
 
-def _banded_inverse(matrix: csr_array, ridge: Array) -> Operator | None:
-    from scipy.sparse import triu
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-    order = reverse_cuthill_mckee(matrix, symmetric_mode=True)
-    upper, back = triu(matrix[order][:, order]), np.argsort(order)
+def _banded_inverse(matrix: scipy.sparse.csr_array, ridge: Array) -> Operator | None:
+    order = scipy.sparse.csgraph.reverse_cuthill_mckee(matrix, symmetric_mode=True)
+    upper, back = scipy.sparse.triu(matrix[order][:, order]), np.argsort(order)
     band = int((upper.col - upper.row).max(initial=0))
     if len(order) * band**2 > MOST_OPERATIONS:
         return None

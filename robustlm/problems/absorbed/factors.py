@@ -1,18 +1,14 @@
 """The absorbed factors as indicator columns D, and how their levels are connected through the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from robustlm.numerics.matrix import Array
-
-if TYPE_CHECKING:
-    from scipy.sparse import csc_array
 
 
 class Factors:
@@ -32,12 +28,12 @@ class Factors:
         return [codes - start for codes, start in zip(self.groups.T, self.starts, strict=False)]
 
     @cached_property
-    def _transposed(self) -> csc_array:
-        from scipy.sparse import csc_array
-
+    def _transposed(self) -> scipy.sparse.csc_array:
         rows, width = self.groups.shape
         starts = np.arange(0, self.groups.size + 1, width, dtype=self.groups.dtype)
-        return csc_array((np.ones(self.groups.size), self.groups.ravel(), starts), shape=(self.levels, rows))
+        return scipy.sparse.csc_array(
+            (np.ones(self.groups.size), self.groups.ravel(), starts), shape=(self.levels, rows)
+        )
 
     def sums(self, values: Array) -> Array:
         """Dᵀ values, with the rows along the first axis."""
@@ -59,12 +55,11 @@ class Factors:
         ]
 
     def _connection(self, earlier: int, later: int) -> Connection:
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         split, nodes = self.sizes[earlier], self.sizes[earlier] + self.sizes[later]
-        edges = coo_array((np.ones(len(self.groups)), (self.codes[earlier], self.codes[later] + split)), (nodes, nodes))
-        sets = connected_components(edges, directed=False)[1]
+        edges = scipy.sparse.coo_array(
+            (np.ones(len(self.groups)), (self.codes[earlier], self.codes[later] + split)), (nodes, nodes)
+        )
+        sets = scipy.sparse.csgraph.connected_components(edges, directed=False)[1]
         return Connection(earlier, later, sets[:split], sets[split:])
 
     @property
