@@ -17,8 +17,8 @@ from robustlm.results.calls import fit_formula, setting_of, setting_of_design
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.results import Results, compare_fits, wrap
 
-PerRow = str | ArrayLike  # a column's name, or a value for each row
-Strength = float | str | Mapping[str, float | str]
+type PerRow = str | ArrayLike  # a column's name, or a value for each row
+type Strength = float | str | Mapping[str, float | str]
 
 
 @public

@@ -17,7 +17,7 @@ FAN_IN = 8  # summaries that one task merges
 
 type DaskFrame = Any  # Dask is optional, and has no types to import
 type Step = Callable[[Any], Any]  # on a chunk, or on what an earlier step made of it
-Load = Callable[[pd.DataFrame, int], Sequence[Any]]  # a partition and its number -> its chunks
+type Load = Callable[[pd.DataFrame, int], Sequence[Any]]  # a partition and its number -> its chunks
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, collect, times
 from robustlm.problems.plain import Sample
 
-Spec = FormulaSpec | MatrixSpec
+type Spec = FormulaSpec | MatrixSpec
 
 # Rows of successes and failures are the independent units. With fewer than this many beyond the coefficients, they
 # cannot tell their own variance, and the single trials are taken to be independent.

@@ -20,7 +20,7 @@ from robustlm.formula.rowwise import NeedsOtherRows, cannot_predict, is_trusted
 from robustlm.formula.terms import Formula, parse, parse_expression
 from robustlm.numerics.matrix import Array
 
-Values = list[Value]  # in the order of `Formula.factors`
+type Values = list[Value]  # in the order of `Formula.factors`
 
 
 @dataclass(frozen=True)

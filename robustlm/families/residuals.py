@@ -16,8 +16,8 @@ class Residuals(NamedTuple):
     score: Array  # minus the loss's derivative in η: the residual itself, under a canonical link
 
 
-Share = Callable[[Residuals], Array | None]  # each row's kept share, or None for all of it
-Curvature = Callable[[Residuals], Array | None]  # each row's second derivative of a loss in η, or None for ones
+type Share = Callable[[Residuals], Array | None]  # each row's kept share, or None for all of it
+type Curvature = Callable[[Residuals], Array | None]  # each row's second derivative of a loss in η, or None for ones
 
 
 def keep_all(residuals: Residuals) -> None:

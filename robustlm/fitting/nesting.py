@@ -64,7 +64,7 @@ def _at_right_angles(directions: Array, columns: Array) -> Array:
 def nesting(pairs: Rows, smaller_names: Sequence[str], larger: Fit) -> Restrictions:
     names, place = larger.sample.names, {name: j for j, name in enumerate(larger.sample.names)}
     ours = np.array([j for j, name in enumerate(smaller_names) if name in place], np.intp)
-    theirs, width = np.array([place[smaller_names[j]] for j in ours], np.intp), len(names)
+    theirs, width = np.array([place[name] for name in smaller_names if name in place], np.intp), len(names)
     differences, shifted, squares = pairs.reduce(partial(_differences, ours, theirs))
     if differences:
         raise different_rows()

@@ -22,7 +22,7 @@ from robustlm.problems.plain import Sample
 
 GROUPS_AT_ONCE = 200  # a fit's time grows with the cube of its columns
 
-Groupings = Mapping[str, Sequence[Array]]  # each row's codes for cluster= and its kin
+type Groupings = Mapping[str, Sequence[Array]]  # each row's codes for cluster= and its kin
 
 
 class Outcomes(NamedTuple):

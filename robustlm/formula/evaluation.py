@@ -51,7 +51,7 @@ class Levels:
     levels: Sequence[Hashable]
 
 
-State = Summary | Levels | LearnedTransform | UsersTransform
+type State = Summary | Levels | LearnedTransform | UsersTransform
 
 
 @dataclass

@@ -12,7 +12,7 @@ from robustlm.formula.layout import Coding, Piece, dense_columns
 from robustlm.formula.limits import allocate
 from robustlm.numerics.matrix import Array, Matrix
 
-Entry = tuple[Any, Array]  # a column of the design, or a column for each row, with each row's value there
+type Entry = tuple[Any, Array]  # a column of the design, or a column for each row, with each row's value there
 
 
 def fill(pieces: Sequence[Piece], values: Sequence[Any], rows: int) -> Matrix:

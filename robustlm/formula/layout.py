@@ -18,8 +18,8 @@ from robustlm.numerics.matrix import Array
 SPARSE_FROM = 8  # indicator columns in a term
 SPARSE_CELLS = 50_000  # below this, dense is quicker whatever the width
 
-LevelList = list[Hashable] | None  # None for a numeric factor
-Plan = list[tuple[str, list[tuple[int, bool]]]]  # each piece's term, and whether each factor in it is coded in full
+type LevelList = list[Hashable] | None  # None for a numeric factor
+type Plan = list[tuple[str, list[tuple[int, bool]]]]  # each piece's term, and whether each factor is coded in full
 
 
 @dataclass(frozen=True)

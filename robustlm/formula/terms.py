@@ -15,8 +15,8 @@ from robustlm.formula.factors import Factor, as_categorical, column_factor, read
 from robustlm.formula.limits import brief, check_columns
 from robustlm.formula.tokens import Cursor, Token, split, tokenize
 
-Term = tuple[Factor, ...]
-Terms = dict[frozenset[str], Term]  # in order of appearance, keyed so that a:b is b:a
+type Term = tuple[Factor, ...]
+type Terms = dict[frozenset[str], Term]  # in order of appearance, keyed so that a:b is b:a
 
 _OPERATORS = {"+", "-", "*", "/", ":", "**", "^", "%in%"}
 _CROSSINGS = [("*", "/"), ("%in%",), (":",)]  # the operators that make interactions, from the loosest

@@ -15,7 +15,7 @@ from robustlm.methods.default.measure import delta_rule
 from robustlm.problems.plain import Problem
 from robustlm.problems.solver import Estimate
 
-DefaultFit = Callable[[], Estimate]
+type DefaultFit = Callable[[], Estimate]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ FIRST_DIGIT, DIGIT = 16, 8  # bits of a float that each pass settles; few of the
 FEW = 256  # so many candidates for a rank may leave the workers, so that one more pass settles all their bits
 _SIGN = np.uint64(1 << 63)
 
-Weighted = tuple[Array, Any]  # values, and their counts or None
+type Weighted = tuple[Array, Any]  # values, and their counts or None
 
 
 def quantiles(source: Rows, probabilities: Sequence[float] | Array, count: float) -> Array:

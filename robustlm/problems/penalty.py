@@ -10,7 +10,7 @@ from robustlm.numerics.matrix import Array
 
 FLAT = 1e-12  # a curvature below this share of the Hessian's diagonal is only rounding
 
-Strength = float | Mapping[str, float]  # one for every column but the intercept, or one for each named term
+type Strength = float | Mapping[str, float]  # one for every column but the intercept, or one for each named term
 
 
 @dataclass(frozen=True)

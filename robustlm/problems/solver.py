@@ -18,7 +18,7 @@ SLIGHT = 1e-7  # the relative error that a first step may leave. In a large samp
 SETTLED = 0.3  # a step toward an infinite estimate moves some row's η by 1 or more
 
 # (residuals, the size below which they are noise) -> (share, the residuals' scale, for the tolerance)
-Weigh = Callable[[Rows, float], tuple[Share, float]]
+type Weigh = Callable[[Rows, float], tuple[Share, float]]
 
 
 @dataclass(frozen=True)

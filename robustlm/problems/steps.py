@@ -27,7 +27,7 @@ class Step(NamedTuple):
     leftover: float = math.inf  # about what share of this move the later ones would add
 
 
-Stepper = Callable[[Rows, Share, Array], Step]  # from the residuals, their shares and the coefficients
+type Stepper = Callable[[Rows, Share, Array], Step]  # from the residuals, their shares and the coefficients
 
 
 class Newton:

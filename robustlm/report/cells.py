@@ -21,7 +21,7 @@ class Number(NamedTuple):
         return self.head + self.tail
 
 
-Cell = str | Number  # a plain string may be the user's, and is escaped
+type Cell = str | Number  # a plain string may be the user's, and is escaped
 
 
 def on_point(rows: Sequence[Sequence[Cell]]) -> list[bool]:

@@ -10,8 +10,8 @@ from robustlm.report.cells import Cell
 from robustlm.report.names import Name
 from robustlm.report.table import Table
 
-Patterns = str | Sequence[str] | None
-Lines = Sequence[Sequence[Cell]]
+type Patterns = str | Sequence[str] | None
+type Lines = Sequence[Sequence[Cell]]
 
 SCREEN = 30  # in a table with more coefficients than this, long terms are cut short
 LONG_TERM = 10

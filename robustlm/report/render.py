@@ -12,7 +12,7 @@ from robustlm.report.contents import Contents
 
 WIDTH = 80
 
-Lines = list[list[str]]
+type Lines = list[list[str]]
 
 
 def _lined_up(

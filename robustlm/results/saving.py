@@ -30,7 +30,7 @@ from robustlm.saving.migrations import format1, format2
 from robustlm.saving.schema import State
 from robustlm.saving.shapes import Kinds
 
-Functions = Mapping[str, Callable[..., object]]
+type Functions = Mapping[str, Callable[..., object]]
 
 BOUNDS = {kind.kind: kind for kind in (NormalBounds, DeltaBounds, CertifiedBounds)}
 RULES: dict[str, type] = {kind.kind: kind for kind in (UsualRule, DeltaRule)}

@@ -20,7 +20,7 @@ from robustlm.saving.spec_schema import ROLE_COLUMNS
 VERSION = 3
 LARGEST = 1e300
 
-State = Mapping[str, Any]
+type State = Mapping[str, Any]
 
 
 def number(least: float = -LARGEST, most: float = LARGEST, nan: bool = False) -> Such:

@@ -38,7 +38,7 @@ from robustlm.saving.shapes import check, listed
 from robustlm.saving.spec_checks import check_parts
 from robustlm.saving.spec_schema import CODING, COLUMN_TYPE, LABEL, LEARNED, SPEC
 
-Plain = Mapping[str, Any]
+type Plain = Mapping[str, Any]
 
 # The class of each kind in LEARNED, whose fields are in the schema's order.
 _CLASSES: dict[str, type] = {

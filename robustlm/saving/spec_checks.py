@@ -19,7 +19,7 @@ from robustlm.formula.vocabulary.patsy_internals import UsersTransform
 from robustlm.saving.shapes import insist
 from robustlm.saving.spec_schema import MODULES, forbidden
 
-Plain = Mapping[str, Any]
+type Plain = Mapping[str, Any]
 
 
 def check_parts(spec: Spec, state: Plain, factors: Sequence[Plain]) -> None:

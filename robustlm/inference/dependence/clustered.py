@@ -143,6 +143,6 @@ def _batches(rows: int, whole: Chunk) -> list[_Batch]:
     for band in np.unique(bands):
         members = np.flatnonzero(bands == band)
         members = members[np.argsort(sizes[members], kind="stable")]
-        for some in np.array_split(members, min(sizes[members].sum() // rows + 1, len(members))):
+        for some in np.array_split(members, min(int(sizes[members].sum()) // rows + 1, len(members))):
             batches.append(_Batch(whole, order, starts[some], sizes[some]))
     return batches

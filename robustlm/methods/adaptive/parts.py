@@ -22,7 +22,7 @@ from robustlm.numerics.rows import Chunk, MemoryRows, times
 from robustlm.problems.plain import Problem, with_response
 from robustlm.problems.solver import plain_fit
 
-PerRow = Callable[[Chunk], Array]
+type PerRow = Callable[[Chunk], Array]
 
 
 def parts_of(problem: Problem) -> Shifted:

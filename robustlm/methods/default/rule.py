@@ -22,7 +22,7 @@ from robustlm.methods.default.constants import FREEDOM_PER_UNIT, JOINT_POOLING, 
 from robustlm.numerics.matrix import Array, Matrix
 
 # From contrasts to √Σ q⁴ over the units, which takes a pass over the rows.
-Concentration = Callable[[Matrix], Array]
+type Concentration = Callable[[Matrix], Array]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ import scipy
 from robustlm.numerics.matrix import Array
 from robustlm.problems.absorbed.factors import Factors
 
-Operator = Callable[[Array], Array]
+type Operator = Callable[[Array], Array]
 
 QUICK, PATIENT = 15, 20_000  # iterations before the reduced matrix is formed, and after
 MOST_PRODUCTS = 50  # the most products for each row that forming the reduced matrix may take

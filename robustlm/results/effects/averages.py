@@ -22,7 +22,7 @@ from robustlm.results.prediction import MEAN_COLUMNS, Predictor
 from robustlm.results.record import Record
 from robustlm.results.rowwise import class_columns
 
-At = Mapping[str, object] | None
+type At = Mapping[str, object] | None
 
 
 def at_plain[T](population: Population, compute: Callable[[Population], T]) -> T | None:

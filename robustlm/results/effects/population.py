@@ -149,7 +149,7 @@ def nothing_left() -> DataError:
 def _new(predictor: Predictor, observed: bool, roles: Roles, data: object, number: int) -> SourcedRows:
     """As in a fit, a row of weight 0 is left out before its response is checked."""
     weights = list(roles.read_weights(Frame(data)).values()) if observed else []
-    counting = np.all(np.not_equal(weights, 0), axis=0) if weights else None
+    counting = np.all(np.array(weights) != 0, axis=0) if weights else None
     rows = predictor.read(data, observed, counting)
     length = rows.chunk.X.length
     if length:

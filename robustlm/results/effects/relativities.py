@@ -44,7 +44,7 @@ class Axis(NamedTuple):
             shown = np.unique([*steps, *bands, len(known) - 1, len(seen) - 1])  # a missing value comes last
         places = np.searchsorted(shown, np.arange(len(seen)), "right") - 1
         base = seen.get_loc(variable.levels[variable.reference]) if variable.levels else np.searchsorted(shares, 0.5)
-        return Axis(seen[shown], places[base], exposure, pd.Series(places, seen))
+        return Axis(seen[shown], int(places[base]), exposure, pd.Series(places, seen))
 
 
 def relativities(rows: Population, alpha: float | None) -> pd.DataFrame:

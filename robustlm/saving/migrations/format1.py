@@ -14,7 +14,7 @@ from robustlm.design.spec import FormulaSpec
 from robustlm.errors import counted
 from robustlm.families.base import Family
 
-State = Mapping[str, Any]
+type State = Mapping[str, Any]
 
 
 def upgrade(old: State, family: Family) -> State:

@@ -22,7 +22,7 @@ from robustlm.formula.tokens import Token, split, tokenize
 from robustlm.formula.vocabulary.operators import Operand, like
 from robustlm.saving.shapes import listed
 
-State = Mapping[str, Any]
+type State = Mapping[str, Any]
 
 _SYMBOLS = {"^": "**", "!": "not", "%in%": "in", "%%": "%", "%/%": "//"}
 _LOGIC = {"&": "and", "&&": "and", "|": "or", "||": "or"}

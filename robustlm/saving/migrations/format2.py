@@ -13,7 +13,7 @@ import numpy as np
 from robustlm.numerics.linalg import square_root
 from robustlm.numerics.matrix import Array
 
-State = Mapping[str, Any]
+type State = Mapping[str, Any]
 
 
 def upgrade(old: State) -> State:
