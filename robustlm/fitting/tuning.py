@@ -137,7 +137,8 @@ def _best(
 ) -> Options:
     """Walk the grid from strong to weak, each fit starting from the last."""
     starts, family = [problem.start for problem, _ in splits], splits[0][0].sample.family
-    counts = None if splits[0][1].counts is None else np.concatenate([held.counts for _, held in splits])
+    repeats = [held.counts for _, held in splits if held.counts is not None]
+    counts = np.concatenate(repeats) if repeats else None
     scores: list[float] = []
     for options in grid:
         losses = []

@@ -73,7 +73,7 @@ def departure(parts: Shifted, shift: Shift, least_width: float) -> str | None:
         return centred(chunk)[feature] - mean_slopes[feature] * shift.errors(chunk)
 
     sums = problem.rows.reduce(lambda chunk: chunk.X.tdot(times(centred(chunk), chunk.case_weights)))
-    sums -= np.outer(sums @ problem.constant, problem.gram @ problem.constant / overview.weight_sum)
+    sums -= np.outer(sums @ parts.constant, problem.gram @ parts.constant / overview.weight_sum)
     squares = np.einsum("ij,ji->i", sums, linalg.solve(problem.root, sums.T))
     statistics = squares / variances * overview.weight_sum / overview.squared_weights
     for j in np.argsort(-statistics)[: np.count_nonzero(statistics > critical)]:

@@ -140,7 +140,7 @@ def _design_effect(parts: Shifted, start: Array) -> float:
     if dependence_of(parts.whole).count == parts.whole.n:
         return 1.0
     middle = Distribution.of_residuals(shifted, start).quantiles(np.array(0.5))
-    se = standard_error(parts, lambda chunk: np.sign(residuals(chunk, start) - middle), shifted.gram @ shifted.constant)
+    se = standard_error(parts, lambda chunk: np.sign(residuals(chunk, start) - middle), shifted.gram @ parts.constant)
     return max(se**2 / shifted.overview.squared_weights, 1)
 
 

@@ -36,7 +36,8 @@ class Shifted:
     verb = "shift"
 
     def __init__(self, whole: Problem) -> None:
-        self.whole = whole
+        assert whole.constant is not None
+        self.whole, self.constant = whole, whole.constant
 
     @cached_property
     def shifted(self) -> Problem:
@@ -122,7 +123,7 @@ class ScaledWithZeros(Scaled):
     @cached_property
     def _chance_coef(self) -> Array:
         chance = self.whole.with_rows(self.whole.rows.map(self._indicators), Poisson())
-        start = chance.constant * np.log(chance.overview.y_sum / chance.overview.exposure)
+        start = self.constant * np.log(chance.overview.y_sum / chance.overview.exposure)
         return plain_fit(replace(chance, start=start)).coef
 
     def _chance(self, chunk: Chunk) -> Array:

@@ -45,7 +45,7 @@ def adaptive_rule(problem: Problem, parts: Shifted, shift: Shift, level: Level) 
     extra = np.vstack([slopes.covariance.extra, _shortfall(slopes, errors), _allowance(parts.shifted, shift, noise)])
     covariance = replace(slopes.covariance, extra=extra)
     # The slopes turn about the covariates' centre. Without a constant of the user's, `errors` has one more column.
-    means = errors.gram @ errors.constant / errors.overview.weight_sum
+    means = errors.gram @ parts.constant / errors.overview.weight_sum
     turning = np.eye(problem.width, errors.width) - np.outer(constant, means)
     slopes = replace(slopes, covariance=covariance, plain_covariance=covariance)
     to_design = problem.basis.to_design
