@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import robustlm
+from robustlm.numerics import rows
 from tests.fitting.portfolio import portfolio
 
 TARIFF = "cost ~ x + band + postcode + offset(log(exposure))"
@@ -207,3 +208,12 @@ def test_clusters_that_hold_whole_levels_do_not_switch_off_credibility(postcodes
     df = portfolio(postcodes=postcodes).assign(district=lambda df: df.postcode.str[-1])
     options = {"family": "tweedie", "ridge": {"postcode": "cv"}}
     assert robustlm.fit(TARIFF, df, cluster=cluster, **options).ridge == robustlm.fit(TARIFF, df, **options).ridge
+
+
+def test_a_free_factor_may_be_at_its_reference_level_in_a_whole_chunk(monkeypatch):
+    rng = np.random.default_rng(0)
+    store = np.append(np.zeros(1500, int), rng.integers(30, size=1500))
+    df = pd.DataFrame({"store": store, "g": rng.choice(list("abc"), 3000), "y": rng.lognormal(size=3000)})
+    whole = robustlm.fit("y ~ C(store) + g", df, ridge={"g": 1}, method="bjl")
+    monkeypatch.setattr(rows, "CHUNK_ROWS", 500)
+    assert_allclose(whole.update().params, whole.params, atol=1e-6)
