@@ -119,11 +119,9 @@ def from_formula(text: str, data: object, request: Request) -> Design:
         if singletons or zero_groups:
             values = taken(values, selection.keep(kept))
             groups = _absorbed_groups(formula, values)
-    copies = reader.counts(selection)
-    counts, rows = times(copies, trials(values[0])), selection.length if copies is None else int(copies.sum())
-    repeats = selection.length if counts is None else counts.sum()
+    repeats = reader.repeats(selection, values[0])
     absorbed = [Absorbed(term_label(term), each.labels) for term, each in zip(formula.absorbed, groups, strict=True)]
-    spec = FormulaSpec.learn(reader, values, survey(formula, values), selection.length, repeats, absorbed)
+    spec = FormulaSpec.learn(reader, values, survey(formula, values), selection.length, repeats.trials, absorbed)
     chunk = spec.training_rows(selection, values)
     chunk.groups = end_to_end(absorbed, [each.codes for each in groups])
     per_row = {name: copy.copy(frame[name]) for name in frame.extra.keys() - reader.extra_columns.values()}
@@ -135,7 +133,7 @@ def from_formula(text: str, data: object, request: Request) -> Design:
         request.remembering({**subset_variables, **reader.variables, **per_row}),
         singletons=singletons,
         zero_groups=zero_groups,
-        rows_of_trials=rows if spec.trials else None,
+        rows_of_trials=repeats.rows if spec.trials else None,
     )
 
 

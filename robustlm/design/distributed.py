@@ -16,7 +16,7 @@ from robustlm.data.selection import Selection, Tally
 from robustlm.data.types import ColumnType
 from robustlm.design.dependence import check_clusters
 from robustlm.design.design import Design, labelled
-from robustlm.design.reader import Reader, Values, condition, make_reader, read_subset, subset_reader
+from robustlm.design.reader import Reader, Repeats, Values, condition, make_reader, read_subset, subset_reader
 from robustlm.design.request import WEIGHT_ROLES, Request, warn_of_missing
 from robustlm.design.spec import FormulaSpec, survey
 from robustlm.errors import OptionError, require
@@ -83,12 +83,12 @@ def from_partitions(text: str, given: DaskFrame, request: Request) -> Design:
     tally, repeats, seen = PartitionedRows(data, _whole).reduce(partial(_count_rows, reader))
     request.check(tally)
     warn_of_missing(tally)
-    spec = FormulaSpec.learn(reader, values, seen, tally.rows, repeats)
+    spec = FormulaSpec.learn(reader, values, seen, tally.rows, repeats.trials)
     request = replace(request, variables={**request.variables, **subset_variables, **reader.variables})
     counts = {
         "dropped": tally.dropped,
         "unweighted": tally.unweighted,
-        "rows_of_trials": int(repeats) if spec.trials else None,
+        "rows_of_trials": repeats.rows if spec.trials else None,
     }
     return partitioned_design(spec, given, source, request, **counts)
 
@@ -200,12 +200,15 @@ def _probe(data: DaskFrame, reader: Reader) -> pd.DataFrame:
     return require("dask.dataframe.dispatch", "dask").concat([rows for rows in found if len(rows)] or found)
 
 
-def _count_rows(reader: Reader, partition: pd.DataFrame) -> tuple[Tally, float, tuple[LevelsSeen | None, ...] | None]:
+def _count_rows(
+    reader: Reader, partition: pd.DataFrame
+) -> tuple[Tally, Repeats | None, tuple[LevelsSeen | None, ...] | None]:
     selection = reader.training_rows(Frame(partition))
     _check_rows(reader, selection)
-    seen = survey(reader.formula, reader.values(selection)) if selection.length else None
-    counts = reader.counts(selection)
-    return selection.tally, selection.length if counts is None else counts.sum(), seen
+    if not selection.length:
+        return selection.tally, None, None
+    values = reader.values(selection)
+    return selection.tally, reader.repeats(selection, values[0]), survey(reader.formula, values)
 
 
 def _chunks(spec: FormulaSpec, firsts: Mapping[int, int], partition: pd.DataFrame, number: int) -> list[Chunk]:

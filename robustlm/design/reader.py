@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,16 @@ from robustlm.formula.evaluation import Evaluator, Learner, Memory
 from robustlm.formula.rowwise import NeedsOtherRows, cannot_predict, is_trusted
 from robustlm.formula.terms import Formula, parse, parse_expression
 from robustlm.numerics.matrix import Array
+from robustlm.numerics.rows import times
 
 type Values = list[Value]  # in the order of `Formula.factors`
+
+
+class Repeats(NamedTuple):
+    """How many rows there are once each is repeated by its frequency weight, and how many trials those hold."""
+
+    rows: int
+    trials: int
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,11 @@ class Reader:
 
     def counts(self, selection: Selection) -> Array | None:
         return read_weights(selection, self.extra_columns, "freq_weights")
+
+    def repeats(self, selection: Selection, response: Value) -> Repeats:
+        copies = self.counts(selection)
+        counts = (copies, times(copies, trials(response)))
+        return Repeats(*(selection.length if each is None else int(each.sum()) for each in counts))
 
     def evaluator(
         self, position: int, selection: Selection, learner: Learner | None = None, counts: Array | None = None

@@ -73,7 +73,7 @@ class FormulaSpec:
         values: Values,
         seen: Sequence[LevelsSeen | None],
         rows: int,
-        repeats: float,
+        repeats: int,
         absorbed: Sequence[Absorbed] = (),
     ) -> FormulaSpec:
         """Choose the levels and the columns. On Dask `values` are those of a few rows, but `seen` covers all."""
@@ -83,7 +83,7 @@ class FormulaSpec:
         widths, contrasts = [], []
         for factor, value, found in zip(formula.predictors, values[1:], seen[1:], strict=False):
             if found is not None and not found.template.declared:
-                check_text(factor.label, found, int(repeats))
+                check_text(factor.label, found, repeats)
             elif found is not None and factor.column is not None:
                 warn_of_numbers(factor.label, found)
             levels.append(own := None if found is None else found.levels(factor.label))

@@ -284,3 +284,10 @@ def test_on_a_cluster_that_loses_a_worker(client, tmp_path):
         robustlm.fit("y ~ x + g", df, method="ols").conf_int(),
         rtol=1e-6,
     )
+
+
+def test_a_level_with_one_row_of_many_trials_is_no_identifier():
+    df = pd.DataFrame({"g": list("abcdefgh"), "won": np.arange(10, 18), "lost": np.arange(40, 32, -1)})
+    res = robustlm.fit("cbind(won, lost) ~ g", dd.from_pandas(df, 2), family="binomial")
+    assert res.nobs == 8
+    assert_allclose(res.predict(df), df.won / (df.won + df.lost))
