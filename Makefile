@@ -13,10 +13,6 @@ $(VENV)/.dev: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
 
-$(VENV)/.benchmarks: $(VENV)/.dev benchmarks/requirements.txt
-	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
-	touch $@
-
 demo: $(VENV)/.base
 	@$(BIN)/python -c 'import robustlm; \
 	df = robustlm.datasets.load("randhie"); \
@@ -35,5 +31,5 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.dev
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m sphinx --fail-on-warning --quiet docs docs/_build/html
 
-speed sweep accuracy effects tariff adaptive simulated experiments scale planning survey: $(VENV)/.benchmarks
+speed sweep accuracy effects tariff adaptive simulated experiments scale planning survey: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
