@@ -1,5 +1,6 @@
 """The vignettes and the README run as written, and public names are documented."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -32,3 +33,12 @@ def test_the_readmes_code_prints_what_the_readme_shows(capsys):
 @pytest.mark.parametrize("name", robustlm.__all__)
 def test_a_public_name_has_an_example(name):
     assert ">>> " in getattr(robustlm, name).__doc__
+
+
+@pytest.mark.parametrize("name", robustlm.__all__)
+def test_an_editor_can_read_a_public_signature(name):
+    """Annotations are evaluated for this, and some name libraries that are not imported until they are used."""
+    public = getattr(robustlm, name)
+    for _, function in [(name, public), *inspect.getmembers(public, inspect.isfunction)]:
+        if inspect.isfunction(function) and function.__module__.startswith("robustlm"):
+            assert isinstance(inspect.signature(function), inspect.Signature)
