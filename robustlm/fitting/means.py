@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from robustlm.families.base import Family
 from robustlm.families.links import IDENTITY, LOG
@@ -66,10 +65,9 @@ class Grouped(NamedTuple):
     def column_sums(self, X: Matrix, values: Array) -> Array:
         """Each group's Σ weight · value · x, as (groups, the leading axes of the values, columns)."""
         weighted = times(values, self.chunk.case_weights).reshape(-1, X.length)
-        k, m = weighted.shape
-        entries = weighted.T.ravel(), (k * self.groups[:, None] + np.arange(k)).ravel(), k * np.arange(m + 1)
-        member = scipy.sparse.csc_array(entries, shape=(self.n_groups * k, m))
-        return X.group_sums(member).toarray().reshape(self.n_groups, *values.shape[:-1], X.width)
+        k = len(weighted)
+        sums = X.group_sums(weighted.T, k * self.groups[:, None] + np.arange(k), self.n_groups * k)
+        return sums.toarray().reshape(self.n_groups, *values.shape[:-1], X.width)
 
 
 @dataclass(frozen=True)

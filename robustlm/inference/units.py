@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robustlm.inference.covariance import UnitScores
-from robustlm.inference.sandwich import ScoreTerms
+from robustlm.inference.sandwich import CELLS, ScoreTerms
 from robustlm.numerics.matrix import Array, Matrix
-from robustlm.numerics.rows import times
+from robustlm.numerics.rows import filled, times
 
 SELF_FITTED = 1 - 1e-8  # past this leverage a unit fits itself, and has no residual to learn from
 SERIES_LEVERAGE = 0.005  # below this leverage, a series is summed in place of solving a system for each cluster
@@ -89,20 +89,26 @@ class LeaveOut:
         return self._groups(terms, rows, None, None if counts is None else counts.repeat(terms.per_row))
 
     def _groups(self, terms: ScoreTerms, rows: int, counts: Array | None, copies: Array | None) -> Units:
-        """A group with the whitened score s and the whitened rows Z changes the fit by (I − ZᵀZ)⁻¹ s."""
+        """The whitened rows are dense even if the design is not, so they are made for a few groups at a time."""
         size, labels = rows * terms.per_row, terms.chunk.labels
-        Z = terms.X.dot(self.whitener.T).reshape(len(self.root), -1, size)
-        scores = np.einsum("pgi,gi->pg", Z, times(terms.scores, copies).reshape(-1, size))
-        if (curvature := times(terms.curvature, copies)) is not None:
-            Z *= np.sqrt(curvature).reshape(-1, size)
-        leverage, self_fitted = np.einsum("pgi,pgi->g", Z, Z), self.root[:0]
-        if leverage.max() < SERIES_LEVERAGE:
-            changes = _by_series(Z, scores, leverage.max())
-        else:
-            changes, leverage, self_fitted = _by_solving(np.moveaxis(Z, 0, -1), scores.T[..., None])
+        scores, curvature = times(terms.scores, copies), filled(times(terms.curvature, copies), terms.X.length)
+        step = size * max(CELLS // (size * len(self.root)), 1)
+        tiles = (slice(start, start + step) for start in range(0, terms.X.length, step))
+        parts = [self._changes(terms.X.take(some), scores[some], curvature[some], size) for some in tiles]
+        changes, leverage, self_fitted = map(np.concatenate, zip(*parts, strict=True))
         ones, first_rows = np.ones(len(leverage)), None if labels is None else labels[::rows]
-        left_out = UnitScores(Matrix(self.root.T @ changes), ones, counts, first_rows)
+        left_out = UnitScores(Matrix(self.root.T @ changes.T), ones, counts, first_rows)
         return Units(terms, size, copies, leverage, left_out, self_fitted)
+
+    def _changes(self, X: Matrix, scores: Array, curvature: Array, size: int) -> tuple[Array, Array, Array]:
+        """A group with the whitened score s and the whitened rows Z changes the fit by (I − ZᵀZ)⁻¹ s."""
+        Z = X.dot(self.whitener.T).reshape(len(self.root), -1, size)
+        scores = np.einsum("pgi,gi->pg", Z, scores.reshape(-1, size))
+        Z *= np.sqrt(curvature).reshape(-1, size)
+        leverage = np.einsum("pgi,pgi->g", Z, Z)
+        if leverage.max() < SERIES_LEVERAGE:
+            return _by_series(Z, scores, leverage.max()).T, leverage, self.root[:0]
+        return _by_solving(np.moveaxis(Z, 0, -1), scores.T[..., None])
 
 
 def _by_series(Z: Array, scores: Array, leverage: float) -> Array:
@@ -125,7 +131,7 @@ def _by_solving(Z: Array, scores: Array) -> tuple[Array, Array, Array]:
         hats = Zt @ Z
         more, owners, self_fitted = _resolve(hats, hats @ scores)
     squared_eigenvalues = np.einsum("gij,gij->g", hats, hats) - np.bincount(owners, minlength=len(hats))
-    return (scores + more)[..., 0].T, np.sqrt(squared_eigenvalues.clip(0, 1)), self_fitted
+    return (scores + more)[..., 0], np.sqrt(squared_eigenvalues.clip(0, 1)), self_fitted
 
 
 def _resolve(hats: Array, right: Array) -> tuple[Array, Array, Array]:

@@ -1,5 +1,6 @@
 """A block of design rows whose wide factors stay sparse."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import combinations_with_replacement
@@ -70,11 +71,12 @@ class Matrix:
         product[..., self.dense_at] = rowwise @ self.dense.T
         return product
 
-    def group_sums(self, member: scipy.sparse.sparray) -> scipy.sparse.csr_array:
-        """member @ X, for a sparse (groups, m) matrix. The result is sparse too."""
-        groups, k = member.shape[0], len(self.dense_at)
-        entries = (member @ self.dense.T).ravel(), np.tile(self.dense_at, groups), k * np.arange(groups + 1)
-        sums = scipy.sparse.csr_array(entries, shape=(groups, self.width))
+    def group_sums(self, values: Array, groups: Array, count: int) -> scipy.sparse.csr_array:
+        """Σ value · x in each of `count` groups. With a second axis in `values` and `groups`, a row is in several."""
+        starts, k = np.arange(self.length + 1) * math.prod(values.shape[1:]), len(self.dense_at)
+        member = scipy.sparse.csc_array((values.ravel(), groups.ravel(), starts), shape=(count, self.length))
+        entries = (member @ self.dense.T).ravel(), np.tile(self.dense_at, count), k * np.arange(count + 1)
+        sums = scipy.sparse.csr_array(entries, shape=(count, self.width))
         return sums if self.is_dense else sums + member @ self._sparse
 
     def gram(self, weights: Array | None = None) -> Array:

@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from robustlm.errors import counted
 from robustlm.inference.absorbed import restored_clusters, spent
@@ -86,8 +85,7 @@ def _group_scores(loss: Loss, coef: Array, whole: Chunk) -> Array:
         terms = loss.terms(coef, chunk)
         counts = None if chunk.counts is None else chunk.counts.repeat(terms.per_row)
         groups = (chunk.clusters - first).repeat(terms.per_row)
-        entries = times(terms.scores, counts), groups, np.arange(len(groups) + 1)
-        return terms.X.group_sums(scipy.sparse.csc_array(entries, shape=(last + 1 - first, len(groups))))
+        return terms.X.group_sums(times(terms.scores, counts), groups, last + 1 - first)
 
     return Streamed(MemoryRows([whole]), loss.pieces).reduce(sums).toarray().T
 

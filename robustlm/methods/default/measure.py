@@ -127,7 +127,8 @@ def _sums(dependent: bool, units: Units) -> _Sums:
     if not dependent or units.terms.per_row > 1:
         return _Sums(squares, 0.0, 0.0, None, leveraged, [units.self_fitted])
     sizes = units.per_unit(np.ones(X.length))
-    shared = Matrix(units.per_unit(X.to_dense() * np.sqrt(filled(curvature, X.length)))).gram()
+    roots = times(np.sqrt(filled(curvature, X.length)), units.copies)
+    shared = Matrix(X.group_sums(roots, np.arange(X.length) // units.size, len(sizes)).toarray().T).gram()
     products = np.sum((units.per_unit(pearson) if units.centred is None else units.centred) ** 2) - squares
     return _Sums(squares, products, sizes @ (sizes - 1), shared, leveraged, [units.self_fitted])
 
