@@ -141,41 +141,16 @@ class MemoryRows:
     in_memory = True
 
     def __init__(self, chunks: Sequence[Any]) -> None:
-        self._chunks = list(chunks)
-
-    def is_split(self) -> bool:
-        return len(self._chunks) > 1
-
-    def _chunk(self, position: int) -> Any:
-        chunk = self._chunks[position]
-        if isinstance(chunk, _Later):
-            chunk = self._chunks[position] = chunk.change(chunk.source._chunk(position))
-        return chunk
-
-    @property
-    def chunks(self) -> list[Any]:
-        threads.mapped(self._chunk, [i for i, chunk in enumerate(self._chunks) if isinstance(chunk, _Later)])
-        return self._chunks
+        self.chunks = list(chunks)
 
     def map(self, change: Callable[[Any], Any]) -> MemoryRows:
-        if len(self._chunks) == 1:
-            return MemoryRows([change(self._chunks[0])])
-        return MemoryRows([_Later(self, change)] * len(self._chunks))
+        return MemoryRows(threads.mapped(change, self.chunks))
 
     def paired(self, other: MemoryRows) -> MemoryRows:
         return MemoryRows(list(zip(self.chunks, other.chunks, strict=True)))
 
     def reduce(self, summarise: Callable[[Any], Any]) -> Any:
-        positions = range(len(self._chunks))
-        return threads.mapped(lambda position: summarise(self._chunk(position)), positions, gather=add_all)
-
-
-@dataclass(frozen=True)
-class _Later:
-    """A change that waits for the first pass which needs it, and so leaves the chunk in the cache for that pass."""
-
-    source: MemoryRows
-    change: Callable[[Any], Any]
+        return threads.mapped(summarise, self.chunks, gather=add_all)
 
 
 @dataclass(frozen=True)

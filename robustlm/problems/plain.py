@@ -50,7 +50,7 @@ class Sample:
 
     def cores(self) -> AbstractContextManager[object]:
         """Keep the cores for the passes. If a product between passes woke BLAS's threads, those would spin on."""
-        shared = isinstance(self.rows, MemoryRows) and self.rows.is_split() and len(self.names) < BLAS_WIDTH
+        shared = isinstance(self.rows, MemoryRows) and len(self.rows.chunks) > 1 and len(self.names) < BLAS_WIDTH
         return threads.borrow_cores() if shared else nullcontext()
 
 
