@@ -34,7 +34,12 @@ def residuals_at(rows: Rows, family: Family, coef: Array) -> Rows:
     return rows.map(partial(evaluate, family=family, coef=coef))
 
 
+def score_sum(part: Residuals, family: Family, share: Array | None) -> Array:
+    """Minus the gradient of the reweighted loss."""
+    return family.gradient(part.chunk.X, times(part.score, times(part.chunk.case_weights, share)))
+
+
 def newton_sums(part: Residuals, family: Family, share: Array | None = None) -> tuple[Array, Array]:
     """Minus the gradient, and the Hessian, of the reweighted loss."""
     chunk, weights = part.chunk, times(part.chunk.case_weights, share)
-    return family.gradient(chunk.X, times(part.score, weights)), family.hessian(chunk.X, chunk.y, part.mean, weights)
+    return score_sum(part, family, share), family.hessian(chunk.X, chunk.y, part.mean, weights)

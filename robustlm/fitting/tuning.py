@@ -8,7 +8,7 @@ import numpy as np
 
 from robustlm.errors import DataError, counted
 from robustlm.families.gaussian import Gaussian
-from robustlm.families.residuals import residuals_at
+from robustlm.families.residuals import residuals_at, score_sum
 from robustlm.fitting.options import PENALTIES, Options
 from robustlm.methods import Catoni
 from robustlm.methods.catoni import default_on
@@ -123,9 +123,8 @@ def _weakest(problem: PenalisedProblem, penalty: str, term: str) -> float:
 def _emptying_lasso(problem: PenalisedProblem, term: str | None) -> float:
     """The weakest lasso that sets all of the term's coefficients to 0, with extreme responses capped."""
     family, empty = problem.family, Catoni().fit(problem.at(0.0, 1e100))
-    score = residuals_at(empty.rows or problem.rows, family, empty.coef).reduce(
-        lambda part: family.gradient(part.chunk.X, times(part.score, times(empty.share(part), part.chunk.case_weights)))
-    )
+    residuals = residuals_at(empty.rows or problem.rows, family, empty.coef)
+    score = residuals.reduce(lambda part: score_sum(part, family, empty.share(part)))
     columns = np.flatnonzero(problem.spread) if term is None else problem.named[term]
     return float(
         np.max(np.abs(family.shape(score))[..., columns] / problem.spread[columns] / problem.n, initial=1e-100)

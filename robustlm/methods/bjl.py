@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from robustlm.families.residuals import evaluate, newton_sums
+from robustlm.families.residuals import evaluate, newton_sums, score_sum
 from robustlm.methods.base import DefaultFit, Method
 from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
@@ -91,6 +91,6 @@ class _Risk:
     def __call__(self, point: Array) -> tuple[float, Array]:
         coef, family, rows = self.coef(point), self.problem.family, self.rows
         shares = self.shares(coef)
-        score = family.gradient(rows.X, evaluate(rows, family, coef).score * times(shares, rows.case_weights))
+        score = score_sum(evaluate(rows, family, coef), family, shares)
         gradient = self.problem.ridge * coef - score / total(shares, rows.counts)
         return (self.level + self.problem.ridge @ coef**2 / 2) / self.unit, gradient @ self.axes / self.unit

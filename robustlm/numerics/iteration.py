@@ -33,7 +33,6 @@ class Iteration:
         self.point, self.whiten, self.accelerate, self.longest = start, whiten, accelerate, longest
         self.tolerance = tolerance or TOLERANCE
         self._base, self._step, self._size, self._shortened = start, start, 0.0, False
-        self.asked = math.inf  # the size of the last step that was handed in, in units of the scale
         self.forget()
 
     def forget(self) -> None:
@@ -50,7 +49,7 @@ class Iteration:
         """
         whitened = self.whiten(step)
         length = scipy.linalg.blas.dnrm2(whitened)
-        size = self.asked = length / scale if scale else math.inf
+        size = length / scale if scale else math.inf
         rate = min(max(size / self._size, 0.01), 1.0) if 0 < self._size < math.inf else 1.0
         if length <= rounding or size * rate <= self.tolerance:
             self.point = self.point + step

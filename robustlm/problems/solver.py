@@ -14,7 +14,6 @@ from robustlm.problems.separation import refuse_separation
 from robustlm.problems.steps import stepper_for
 
 MAX_ITER = 500
-SLIGHT = 1e-7  # the relative error that a first step may leave. In a large sample no second step is needed
 SETTLED = 0.3  # a step toward an infinite estimate moves some row's η by 1 or more
 
 # (residuals, the size below which they are noise) -> (share, the residuals' scale, for the tolerance)
@@ -104,7 +103,6 @@ def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh, max_iter: in
         step = stepper(residuals, share, coef)
         unit = scale if family.linear else 1.0
         done = iteration.advance(step.move, step.decrement, unit, rounding, step.pull) and step.complete
-        done |= count == 1 and scale > 0 and step.leftover * iteration.asked <= SLIGHT
         if not step.complete:
             iteration.forget()
     return Estimate(iteration.point, done, count, share, rows, scale)

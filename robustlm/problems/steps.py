@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robustlm.families.base import Family
-from robustlm.families.residuals import Residuals, Share, newton_sums
+from robustlm.families.residuals import Residuals, Share, newton_sums, score_sum
 from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array
-from robustlm.numerics.rows import Rows, times, total
+from robustlm.numerics.rows import Rows, times
 from robustlm.problems.penalty import Penalty
 from robustlm.problems.plain import Problem
 
@@ -24,7 +24,6 @@ class Step(NamedTuple):
     decrement: float  # moveᵀ H move, which falls as the iteration proceeds
     complete: bool = True  # whether every coefficient that should move took part
     pull: Array | None = None  # H move, which is the score unless there is a penalty
-    leftover: float = math.inf  # about what share of this move the later ones would add
 
 
 type Stepper = Callable[[Rows, Share, Array], Step]  # from the residuals, their shares and the coefficients
@@ -41,11 +40,11 @@ class Newton:
         self.hessian = problem.gram if problem.family.linear and problem.has_gram else None
 
     def __call__(self, residuals: Rows, share: Share, coef: Array) -> Step:
-        problem, family, hessian, leverage = self.problem, self.problem.family, self.hessian, math.inf
+        problem, family, hessian = self.problem, self.problem.family, self.hessian
         if hessian is None:
             score, hessian = residuals.reduce(lambda part: newton_sums(part, family, share(part)))
         else:
-            score, leverage = residuals.reduce(partial(_score_and_leverage, family=family, share=share))
+            score = residuals.reduce(lambda part: score_sum(part, family, share(part)))
         if problem.penalty is None:
             move, pull = linalg.solve(linalg.cholesky(hessian), score), score
         else:
@@ -54,8 +53,7 @@ class Newton:
         before, self.decrement = self.decrement, float(move @ pull)
         near = family.linear or np.linalg.norm(problem.whiten(move)) < NEAR
         self.hessian = hessian if near and self.decrement < CONVERGING * before else None
-        # The steps shrink by about the leverage that the shares take away.
-        return Step(move, self.decrement, pull=pull, leftover=abs(problem.width - leverage))
+        return Step(move, self.decrement, pull=pull)
 
 
 class WorkingSet:
@@ -88,14 +86,7 @@ def stepper_for(problem: Problem, start: Array) -> Stepper:
     return Newton(problem)
 
 
-def _score_and_leverage(part: Residuals, family: Family, share: Share) -> tuple[Array, float]:
-    """The score, and the leverage that the shares leave, if that is known."""
-    chunk, weights = part.chunk, times(part.chunk.case_weights, share(part))
-    leverage = math.inf if chunk.leverage is None else total(chunk.leverage, weights)
-    return family.gradient(chunk.X, times(part.score, weights)), leverage
-
-
 def _column_sums(part: Residuals, family: Family, share: Share, columns: Array) -> tuple[Array, Array]:
-    chunk, weights = part.chunk, times(part.chunk.case_weights, share(part))
-    score = family.gradient(chunk.X, times(part.score, weights))
-    return score, family.hessian(chunk.X.columns(columns), chunk.y, part.mean, weights)
+    chunk, kept = part.chunk, share(part)
+    hessian = family.hessian(chunk.X.columns(columns), chunk.y, part.mean, times(chunk.case_weights, kept))
+    return score_sum(part, family, kept), hessian

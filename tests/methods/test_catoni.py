@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 
 import robustlm
 from robustlm.numerics import iteration, rows
-from robustlm.problems import solver
 from tests.data import RAND_FORMULA, design, lognormal, mixed
 
 
@@ -127,11 +126,10 @@ def test_a_large_sample_stops_within_a_thousandth_of_an_error_of_the_root(kind, 
         y[0] = 1e9
     options = {"weights": rng.lognormal(size=n)} if kind == "weighted" else {}
     res = robustlm.fit_matrix(X, y, **options)
-    monkeypatch.setattr(solver, "SLIGHT", 0)
     monkeypatch.setattr(iteration, "TOLERANCE", 1e-13)
     root = robustlm.fit_matrix(X, y, **options)
     assert (np.abs(res.params - root.params) < 1e-3 * root.bse).all()
-    assert res.n_iter == 1 or kind != "plain"
+    assert res.n_iter <= 2 or kind != "plain"
 
 
 @pytest.mark.parametrize("options", [{"cluster": "id"}, {"serial": "id"}, {"method": "rgd"}])
