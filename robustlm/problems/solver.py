@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from robustlm.families.residuals import Share, keep_all, residuals_at
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Rows, total
@@ -14,7 +12,6 @@ from robustlm.problems.separation import refuse_separation
 from robustlm.problems.steps import stepper_for
 
 MAX_ITER = 500
-SETTLED = 0.3  # a step toward an infinite estimate moves some row's η by 1 or more
 
 # (residuals, the size below which they are noise) -> (share, the residuals' scale, for the tolerance)
 type Weigh = Callable[[Rows, float], tuple[Share, float]]
@@ -41,26 +38,17 @@ class Estimate:
         return self.share
 
 
-def plain_fit(problem: Problem, max_iter: int = MAX_ITER, start: Array | None = None) -> Estimate:
+def plain_fit(problem: Problem, max_iter: int = MAX_ITER) -> Estimate:
     """Least squares or maximum likelihood, with the problem's penalty."""
     if problem.family.linear and not problem.penalty:
         return Estimate(problem.start)
-    return minimise(problem, max_iter, start=start)
+    return minimise(problem, max_iter)
 
 
-def plain_start(problem: Problem) -> Array:
-    """Coefficients near enough to the plain fit to know that it is finite, and to start a robust one."""
-    if problem.rough or (problem.family.linear and not problem.penalty):
-        return problem.start
-    return minimise(problem, MAX_ITER, SETTLED).coef
-
-
-def minimise(
-    problem: Problem, max_iter: int, settled: float = 0.0, start: Array | None = None, rows: Rows | None = None
-) -> Estimate:
+def minimise(problem: Problem, max_iter: int, start: Array | None = None, rows: Rows | None = None) -> Estimate:
     """Newton's steps on the loss itself. Under squared loss the start is the answer, and they refine its digits.
 
-    They also end once no row's η moves by as much as `settled`. `rows` are the problem's, with other responses.
+    `rows` are the problem's, with other responses.
     """
     start, rows = problem.start if start is None else start, rows or problem.rows
     family, stepper = problem.family, stepper_for(problem, start)
@@ -77,17 +65,9 @@ def minimise(
         done = iteration.advance(step.move, step.decrement, scale, problem.rounding(coef), step.pull) or exact
         if not step.complete:
             iteration.forget()
-        elif done or (settled and _within(problem, step.move, settled)):
+        elif done:
             return Estimate(iteration.point, True, count)
     return Estimate(iteration.point, False, max_iter)
-
-
-def _within(problem: Problem, move: Array, limit: float) -> bool:
-    """Whether no row's η moves as far as `limit`. The root mean square needs no pass, and rules out most moves."""
-    if np.linalg.norm(problem.whiten(move)) > limit / 3:
-        return False
-    shaped = problem.family.shape(move)
-    return not problem.rows.reduce(lambda chunk: int(np.abs(chunk.X.dot(shaped)).max() >= limit))
 
 
 def solve(problem: Problem, rows: Rows, start: Array, weigh: Weigh, max_iter: int) -> Estimate:

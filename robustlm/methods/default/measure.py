@@ -19,7 +19,7 @@ from robustlm.numerics import linalg
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Rows, filled, times, total
 from robustlm.problems.plain import Problem
-from robustlm.problems.solver import MAX_ITER, Estimate, plain_fit
+from robustlm.problems.solver import Estimate
 
 # A row's leverage, or the curvature that its cap takes, makes no difference below this. In a large sample that spares
 # a sum over nearly all rows. It also keeps the Hessian invertible if every row of a level is capped to nothing.
@@ -57,12 +57,11 @@ def delta_rule(problem: Problem, default: Estimate) -> DeltaRule:
         return _rule_of(Sandwich.of(problem, default.coef, Loss(problem.family)))
     assert default.rows is not None
     robust = Sandwich.of(problem, default.coef, CappedLoss(problem.family), default.rows.map(with_adjusted_response))
-    rule, plain_coef = _rule_of(robust), plain_fit(problem, MAX_ITER, default.near_plain).coef
-    plain = Sandwich.of(problem, plain_coef, Loss(problem.family))
+    rule, plain = _rule_of(robust), Sandwich.of(problem, default.plain, Loss(problem.family))
     tail = robust.rows.reduce(lambda chunk: chunk.X.tdot(times(chunk.tail, chunk.case_weights)))
     return replace(
         rule,
-        to_plain=problem.to_design(plain_coef - default.coef),
+        to_plain=problem.to_design(default.plain - default.coef),
         plain_covariance=_covariance(plain, dependence_of(plain.problem).units(plain), rule.covariance.extra),
         tail=tail @ robust.whitener @ robust.axes,
     )

@@ -8,14 +8,14 @@ from robustlm.methods.default.load import Adjusted, TopCap, load
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Rows
 from robustlm.problems.plain import Problem
-from robustlm.problems.solver import MAX_ITER, Estimate, minimise, plain_fit, plain_start
+from robustlm.problems.solver import MAX_ITER, Estimate, minimise, plain_fit
 
 
 @dataclass(frozen=True, kw_only=True)
 class Refit(Estimate):
     """The default's estimate. Its `rows` are `Adjusted`."""
 
-    near_plain: Array  # a start from which the bounds finish the plain fit
+    plain: Array  # the plain fit's coefficients, from which the capping started
     top: TopCap
 
     @property
@@ -28,12 +28,12 @@ def default_fit(problem: Problem, threshold: float, max_iter: int) -> Estimate:
     """Classes have no heavy tail and a constant response has nothing to cap, so both get the plain fit."""
     if problem.family.bounded or not rows_to_cap(problem, problem.width):
         return plain_fit(problem, max_iter)
-    near_plain = plain_start(problem)
-    capped = capped_fit(problem, near_plain, threshold, max_iter)
+    plain = Estimate(problem.start) if problem.rough else plain_fit(problem, max(max_iter, MAX_ITER))
+    capped = capped_fit(problem, plain.coef, threshold, max_iter)
     rows, top = load(problem, capped, threshold)
     refit = _plain_fit_of(problem, rows, capped.coef)
-    converged = capped.converged and refit.converged
-    return Refit(refit.coef, converged, capped.n_iter, kept_share_of, rows, near_plain=near_plain, top=top)
+    converged = plain.converged and capped.converged and refit.converged
+    return Refit(refit.coef, converged, capped.n_iter, kept_share_of, rows, plain=plain.coef, top=top)
 
 
 def _plain_fit_of(problem: Problem, adjusted: Rows, start: Array) -> Estimate:
