@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -166,8 +166,7 @@ class Record:
 
     @property
     def index(self) -> pd.Index:
-        """An index of the design's columns. It is a fresh view, since some table packages rename what they get."""
-        return _index(tuple(self.spec.names)).view()
+        return pd.Index(self.spec.names)
 
     def spread_out(self, values: Array) -> Array:
         """Values for the estimable coefficients, along the last axis, with NaN put in for the aliased ones."""
@@ -210,8 +209,3 @@ class Record:
             raise OptionError(
                 f"{what} needs all rows in memory, and this fit ran on a Dask DataFrame. Fit a sample for it."
             )
-
-
-@lru_cache(maxsize=64)
-def _index(names: tuple[str, ...]) -> pd.Index:
-    return pd.Index(names)  # at 200 rows this would be a tenth of a fit
