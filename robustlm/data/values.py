@@ -89,23 +89,21 @@ class Numbers:
     """A numeric factor. A plain column is not copied until it is written into the design."""
 
     values: Any  # (rows,) or (columns, rows)
-    rows: Array | None = None  # the positions to take, if not all
 
     @property
     def width(self) -> int:
         return 1 if self.values.ndim == 1 else len(self.values)
 
     def write(self, out: Array) -> None:
-        values = self.values if isinstance(self.values, np.ndarray) else as_floats(self.values)
-        out[...] = values if self.rows is None else values[..., self.rows]
+        out[...] = self.values if isinstance(self.values, np.ndarray) else as_floats(self.values)
 
     def columns(self) -> Array:
-        out = np.empty((self.width, self.values.shape[-1] if self.rows is None else len(self.rows)))
+        out = np.empty((self.width, self.values.shape[-1]))
         self.write(out)
         return out
 
     def take(self, rows: Array) -> Numbers:
-        return Numbers(self.values, rows if self.rows is None else self.rows[rows])
+        return Numbers(self.values[rows] if self.values.ndim == 1 else self.values[:, rows])
 
 
 @dataclass(slots=True)
