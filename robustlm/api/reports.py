@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from robustlm.api.guard import public
+from robustlm.data.frames import PerRow
 from robustlm.errors import OptionError, listing
 from robustlm.report.listing import Listing
 from robustlm.report.table import Table
@@ -15,7 +16,7 @@ from robustlm.results import saving
 from robustlm.results.effects.averages import At
 from robustlm.results.effects.effects import Question
 from robustlm.results.effects.effects import effects as tables_of_effects
-from robustlm.results.effects.population import Population, Values
+from robustlm.results.effects.population import Population
 from robustlm.results.hypotheses.anova import of_nested
 from robustlm.results.presentation.columns import Column, descriptions
 from robustlm.results.presentation.foreign import is_statsmodels, statsmodels_column
@@ -128,7 +129,7 @@ def effects(
     variable: str,
     *,
     values: Sequence[object] | None = None,
-    by: Values = None,
+    by: PerRow = None,
     at: At = None,
     scale: str = "difference",
     pairs: str = "reference",
@@ -137,7 +138,7 @@ def effects(
     between: bool = False,
     planned: float | None = None,
     new: object = None,
-    weights: Values = None,
+    weights: PerRow = None,
     alpha: float | None = None,
 ) -> pd.DataFrame:
     """:meth:`Results.effect` for several fits at once, such as the metrics of one experiment.

@@ -16,7 +16,7 @@ from robustlm.numerics.rows import add_all, through, through_both
 FAN_IN = 8  # summaries that one task merges
 
 type DaskFrame = Any  # Dask is optional, and has no types to import
-type Step = Callable[[Any], Any]  # on a chunk, or on what an earlier step made of it
+type Change = Callable[[Any], Any]  # on a chunk, or on what an earlier step made of it
 type Load = Callable[[pd.DataFrame, int], Sequence[Any]]  # a partition and its number -> its chunks
 
 
@@ -24,17 +24,17 @@ type Load = Callable[[pd.DataFrame, int], Sequence[Any]]  # a partition and its 
 class PartitionedRows:
     data: DaskFrame
     load: Load
-    changes: tuple[Step, ...] = ()
+    changes: tuple[Change, ...] = ()
     in_memory: bool = False
     whole: DaskFrame = None  # the frame whose columns `data` takes, or whose rows it shuffles, for `to_frame`
 
-    def map(self, change: Step) -> PartitionedRows:
+    def map(self, change: Change) -> PartitionedRows:
         return replace(self, changes=(*self.changes, change))
 
     def paired(self, other: PartitionedRows) -> PartitionedRows:
         return replace(self, changes=(partial(through_both, self.changes, other.changes),))
 
-    def reduce(self, summarise: Step) -> Any:
+    def reduce(self, summarise: Change) -> Any:
         task = _delayed(partial(_summarise, self.load, (*self.changes, summarise)))
         # Dask merges Parquet files when few columns are read. That would number the chunks unlike `to_frame`.
         with require("dask", "dask").config.set({} if self.data is self.whole else {"optimization.tune.active": False}):
@@ -66,7 +66,7 @@ def _in_fixed_order(partition: pd.DataFrame) -> pd.DataFrame:
 
 
 class _Tabulation:
-    def __init__(self, load: Load, changes: Sequence[Step], empty: PandasData) -> None:
+    def __init__(self, load: Load, changes: Sequence[Change], empty: PandasData) -> None:
         self.load, self.changes, self.empty, self.token = load, changes, empty, uuid.uuid4().hex
 
     def __dask_tokenize__(self) -> str:
@@ -84,7 +84,7 @@ def _delayed(function: Callable[..., object]) -> Any:
     return require("dask", "dask").delayed(function, name=f"robustlm-{uuid.uuid4().hex}", traverse=False)
 
 
-def _summarise(load: Load, changes: Sequence[Step], partition: pd.DataFrame, number: int) -> object:
+def _summarise(load: Load, changes: Sequence[Change], partition: pd.DataFrame, number: int) -> object:
     return add_all(through(changes, chunk) for chunk in load(partition, number))
 
 

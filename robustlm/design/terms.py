@@ -14,7 +14,7 @@ from robustlm.errors import OptionError, listing, suggestion
 from robustlm.formula.filling import fill
 from robustlm.formula.terms import term_label
 from robustlm.numerics.matrix import Array
-from robustlm.problems.terms import Grouping, Term
+from robustlm.problems.terms import Grouping, NamedTerm
 
 LOADING = "balanced"  # balanced(region) is the term that balance="region" adds, if the formula lacks that factor
 
@@ -36,11 +36,11 @@ class MatrixTerms:
 
     spec: MatrixSpec
 
-    def named(self, names: Sequence[str]) -> list[Term]:
+    def named(self, names: Sequence[str]) -> list[NamedTerm]:
         columns = self.spec.term_factors
         if unknown := [name for name in names if name not in columns]:
             raise _unknown(unknown[0], list(columns))
-        return [Term(np.array([*columns[name]])) for name in names]
+        return [NamedTerm(np.array([*columns[name]])) for name in names]
 
     def grouping(self, column: str) -> Grouping:
         raise OptionError("A matrix has no factors, so fit_matrix takes only balance=True. Use fit with a formula.")
@@ -49,9 +49,9 @@ class MatrixTerms:
 @dataclass(frozen=True)
 class FormulaTerms:
     spec: FormulaSpec
-    _coded: dict[str, Term] = field(default_factory=dict)  # so that the folds of a cross-validation share them
+    _coded: dict[str, NamedTerm] = field(default_factory=dict)  # so that the folds of a cross-validation share them
 
-    def named(self, names: Sequence[str]) -> list[Term]:
+    def named(self, names: Sequence[str]) -> list[NamedTerm]:
         labels, factors = [self.label(name) for name in names], self.spec.term_factors
         for label in labels:
             if labels.count(label) > 1:
@@ -75,11 +75,11 @@ class FormulaTerms:
             raise _unknown(name, [term_label(term) for term in terms])
         return term_label(found[0])
 
-    def _term(self, label: str) -> Term:
+    def _term(self, label: str) -> NamedTerm:
         if label not in self._coded:
             columns, categorical = np.flatnonzero(np.array(self.spec.terms) == label), self.spec.categorical
             factors = tuple(j for j, i in enumerate(categorical) if i in self.spec.term_factors[label])
-            self._coded[label] = Term(columns, factors, self._in_cells(label) if factors else None)
+            self._coded[label] = NamedTerm(columns, factors, self._in_cells(label) if factors else None)
         return self._coded[label]
 
     def _in_cells(self, label: str) -> Array:

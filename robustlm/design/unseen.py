@@ -25,7 +25,7 @@ from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk
 from robustlm.problems.penalty import Strength
 
-Factors = frozenset[int]  # positions among the formula's predictors
+type FactorSet = frozenset[int]  # positions among the formula's predictors
 
 
 def with_overall_levels(spec: Spec, params: Array, ridge: Strength, lasso: Strength) -> Spec:
@@ -51,7 +51,7 @@ class PooledSpec(FormulaSpec):
 
     params: Array  # (equations, columns)
     strengths: Mapping[str, tuple[float, float]]  # each named term's ridge and lasso
-    pooled: Factors  # the penalised factors, which accept new levels
+    pooled: FactorSet  # the penalised factors, which accept new levels
 
     def _design_rows(self, values: Values, rows: int) -> Chunk:
         values, codes = list(values), {}
@@ -70,7 +70,7 @@ class PooledSpec(FormulaSpec):
         return replace(chunk, X=self._shifted(chunk.X, np.asarray(shift)))
 
     @cached_property
-    def _effects(self) -> dict[Factors, Array]:
+    def _effects(self) -> dict[FactorSet, Array]:
         """For each highest term of a pooled factor, a table of its effects together with those of its lower terms.
 
         The axes are the equation and then the factors in order. A pooled factor's axis ends with its overall level.
@@ -134,7 +134,7 @@ def _centre(effects: Array, axis: int, ridge: float, lasso: float, alone: bool) 
     return np.median(effects, axis, keepdims=True)
 
 
-def _at(table: Array, factors: Factors, inputs: Sequence[Numbers | Array]) -> Array:
+def _at(table: Array, factors: FactorSet, inputs: Sequence[Numbers | Array]) -> Array:
     """A table's effect on each row, as (equations, rows)."""
     own = [inputs[i] for i in sorted(factors)]
     numbers = [each for each in own if isinstance(each, Numbers)]

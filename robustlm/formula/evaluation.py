@@ -51,7 +51,7 @@ class Levels:
     levels: Sequence[Hashable]
 
 
-type State = Summary | Levels | LearnedTransform | UsersTransform
+type Learned = Summary | Levels | LearnedTransform | UsersTransform
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Memory:
     """All that one factor of a formula remembers from the training rows, and needs in order to predict."""
 
     types: dict[str, ColumnType] = field(default_factory=dict)  # by column
-    states: dict[str, State] = field(default_factory=dict)  # by the text of a part of its expression
+    states: dict[str, Learned] = field(default_factory=dict)  # by the text of a part of its expression
     needs_other_rows: object = False  # a bool, or a test that runs when its answer is first needed
 
 
@@ -227,7 +227,7 @@ class Evaluator:
             return products([as_floats(arg) for arg in args], self.factor.label), []
         return as_floats(args[0]), args[1:]
 
-    def _learned[S: State](self, node: Node, value: Array | Coded, learn: Callable[[Rows], S]) -> S:
+    def _learned[S: Learned](self, node: Node, value: Array | Coded, learn: Callable[[Rows], S]) -> S:
         if self.learner and node.text not in self.memory.states:
             source = self.learner.source(self.factor, node, self.training_values(node, value))
             self.memory.states[node.text] = learn(source)
@@ -309,7 +309,7 @@ class Evaluator:
         return f"Cannot evaluate {brief(self.factor.label)}: {cause}. {hint}"
 
 
-def live_nodes(node: Node, states: Mapping[str, State]) -> list[Node]:
+def live_nodes(node: Node, states: Mapping[str, Learned]) -> list[Node]:
     """The nodes that a prediction evaluates. It takes a summary's stored value, and skips the nodes inside it."""
     inner = () if isinstance(states.get(node.text), Summary) else node.args
     return [node, *(each for arg in inner for each in live_nodes(arg, states))]

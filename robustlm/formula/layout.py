@@ -19,7 +19,7 @@ SPARSE_FROM = 8  # indicator columns in a term
 SPARSE_CELLS = 50_000  # below this, dense is quicker whatever the width
 
 type LevelList = list[Hashable] | None  # None for a numeric factor
-type Plan = list[tuple[str, list[tuple[int, bool]]]]  # each piece's term, and whether each factor is coded in full
+type CodingPlan = list[tuple[str, list[tuple[int, bool]]]]  # each piece's term, and which factors are coded in full
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Piece:
 
 
 @lru_cache(maxsize=256)
-def _plan(formula: Formula, categorical: tuple[bool, ...]) -> Plan:
+def _plan(formula: Formula, categorical: tuple[bool, ...]) -> CodingPlan:
     """Ask patsy which factors to code in full, by giving it a stand-in with two values for each factor."""
     stand_ins = {factor: patsy.LookupFactor(str(i)) for i, factor in enumerate(formula.predictors)}
     data = {str(i): np.array([0, 1], bool if has_levels else float) for i, has_levels in enumerate(categorical)}

@@ -16,7 +16,7 @@ from robustlm.numerics.basis import ChangeOfBasis
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk
 from robustlm.problems.plain import Sample
-from robustlm.problems.terms import Term
+from robustlm.problems.terms import NamedTerm
 
 
 class _Run(NamedTuple):
@@ -39,7 +39,7 @@ class Recoding:
     members: list[Array]  # each term's new columns
 
     @staticmethod
-    def of(sample: Sample, terms: Sequence[Term]) -> Recoding:
+    def of(sample: Sample, terms: Sequence[NamedTerm]) -> Recoding:
         d, coded = len(sample.names), [(term, term.in_cells) for term in terms if term.in_cells is not None]
         passing = np.setdiff1d(np.arange(d), [column for term, _ in coded for column in term.columns])
         sums = [(term.columns, whole) for term, in_cells in coded for whole in in_cells.sum(axis=2).T]

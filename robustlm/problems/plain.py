@@ -20,7 +20,7 @@ from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, filled, times
 from robustlm.problems.overview import Overview, Usual
 from robustlm.problems.penalty import Penalty, Strength
-from robustlm.problems.terms import Terms
+from robustlm.problems.terms import TermLookup
 
 NOISE = 100  # a residual within this many rounding errors of 0 may be an exact fit
 ROUGH = 3e-4  # the tolerance of a fit that serves only to be scored
@@ -41,7 +41,7 @@ class Sample:
     factors: Sequence[tuple[str, Sequence[Hashable]]] = ()  # the label and levels behind each of `Chunk.levels`
     read: Callable[[object], Chunk] | None = None  # the complete rows of another table, which needs no response
     absorbed: Sequence[int] = ()  # how many levels each absorbed factor has
-    terms: Terms | None = None
+    terms: TermLookup | None = None
     rows_of_trials: int | None = None  # how many rows of trials there are, if each row is an independent unit
 
     @property

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from robustlm.numerics.matrix import Array
 
 
-class Term(NamedTuple):
+class NamedTerm(NamedTuple):
     """A cell is a combination of the levels of the term's factors, with the last factor varying fastest."""
 
     columns: Array  # of the design
@@ -24,8 +24,8 @@ class Grouping(NamedTuple):
     loadings: Array  # the design's columns that are there only to be balanced
 
 
-class Terms(Protocol):
-    def named(self, names: Sequence[str]) -> list[Term]:
+class TermLookup(Protocol):
+    def named(self, names: Sequence[str]) -> list[NamedTerm]:
         """The terms that ridge= or lasso= names."""
 
     def grouping(self, column: str) -> Grouping:

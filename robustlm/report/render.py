@@ -12,12 +12,12 @@ from robustlm.report.contents import Contents
 
 WIDTH = 80
 
-type Lines = list[list[str]]
+type TextLines = list[list[str]]
 
 
 def _lined_up(
     table: Contents, text: Callable[[str], str], number: Callable[[str, int, int], str]
-) -> tuple[Lines, Lines]:
+) -> tuple[TextLines, TextLines]:
     """The body and foot as strings. `number` gets the characters to add on each side, before the cell is centred."""
 
     def spelled(column: Sequence[Cell], decimal: bool) -> Iterator[str]:

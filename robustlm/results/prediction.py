@@ -23,7 +23,7 @@ from robustlm.numerics.basis import outside_span
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, times
 from robustlm.results.record import Record
-from robustlm.results.rowwise import PerRow, class_columns
+from robustlm.results.rowwise import RowResults, class_columns
 
 MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 OBSERVATION_COLUMNS = ["obs_ci_lower", "obs_ci_upper"]
@@ -101,7 +101,7 @@ class Predictor:
         numbers = numbers.T.reshape(chunk.X.length, -1).T
         return numbers if noise is None else np.vstack([numbers, *noise.interval(family, means, alpha)])
 
-    def tabulate(self, new: Any, compute: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> PerRow:
+    def tabulate(self, new: Any, compute: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> RowResults:
         """A table of what `compute` gives for the new rows, with NaN for incomplete ones. On Dask it is lazy."""
         if is_partitioned(new):
             self.spec.check_partitioned()
@@ -110,7 +110,7 @@ class Predictor:
         return _table(self.read(new), compute, columns)
 
 
-def _table(rows: NewRows, compute: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> PerRow:
+def _table(rows: NewRows, compute: Callable[[Chunk], Array], columns: Sequence[Hashable] | None) -> RowResults:
     values = np.full((rows.frame.length,) if columns is None else (len(columns), rows.frame.length), np.nan)
     if rows.chunk.X.length:
         parts = threads.mapped(compute, rows.chunk.split())
@@ -118,7 +118,7 @@ def _table(rows: NewRows, compute: Callable[[Chunk], Array], columns: Sequence[H
     return labelled(values, rows.index, columns)
 
 
-def predict(record: Record, new: object) -> PerRow:
+def predict(record: Record, new: object) -> RowResults:
     predictor = Predictor.of(record)
     return predictor.tabulate(new, predictor.function, class_columns(record))
 
@@ -144,7 +144,7 @@ class Prediction:
             self._new = new.copy()
         self._frame = self._tabulate(record.facts.delta)
 
-    def _tabulate(self, alpha: float) -> PerRow:
+    def _tabulate(self, alpha: float) -> RowResults:
         record, classes = self._record, class_columns(self._record)
         predictor = Predictor.of(record)
         rule = record.rule if record.bounds_its_means else None
@@ -159,7 +159,7 @@ class Prediction:
         rows = record.design.rows.map(lambda chunk: (chunk,))
         return record.design.per_row(rows, lambda part: compute(part[0]), columns)
 
-    def summary_frame(self, alpha: float | None = None) -> PerRow:
+    def summary_frame(self, alpha: float | None = None) -> RowResults:
         """The mean, its standard error and bounds, and (outside the class families) an interval for a new observation.
 
         For the multinomial family the columns have a second level, the class.
@@ -167,16 +167,16 @@ class Prediction:
         return self._frame.copy() if alpha is None else self._tabulate(self._record.alpha(alpha))
 
     @property
-    def predicted_mean(self) -> PerRow:
+    def predicted_mean(self) -> RowResults:
         """The predictions."""
         return self._frame["mean"].copy()
 
     @property
-    def se_mean(self) -> PerRow:
+    def se_mean(self) -> RowResults:
         """Their standard errors."""
         return self._frame["mean_se"].copy()
 
-    def conf_int(self, obs: bool = False, alpha: float | None = None) -> PerRow:
+    def conf_int(self, obs: bool = False, alpha: float | None = None) -> RowResults:
         """The bounds for the mean, or with `obs` for a new observation."""
         if obs and self._record.noise_rule is None:
             raise OptionError("A penalised fit, or one of a class family, has no interval for a new observation.")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from robustlm.data.frames import PerRow
 from robustlm.design.design import Design
 from robustlm.errors import ConvergenceWarning, warn
 from robustlm.fitting.fit import Fit
@@ -25,7 +26,7 @@ from robustlm.results.calls import setting_of_design, updated
 from robustlm.results.comparison import Comparison, compared_options
 from robustlm.results.diagnostics import calibration
 from robustlm.results.effects import averages, effects
-from robustlm.results.effects.population import Population, Values
+from robustlm.results.effects.population import Population
 from robustlm.results.effects.power import Plan, solve
 from robustlm.results.effects.relativities import relativities
 from robustlm.results.hypotheses import linear as hypotheses
@@ -33,7 +34,7 @@ from robustlm.results.hypotheses.anova import of_terms
 from robustlm.results.model import Model
 from robustlm.results.presentation import broom, equations, figures, notes, summary
 from robustlm.results.record import Record
-from robustlm.results.rowwise import PerRow
+from robustlm.results.rowwise import RowResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -170,17 +171,17 @@ class Results:
         return 1 - (1 - self.rsquared) * rows / free if free > 0 else np.nan
 
     @property
-    def resid(self) -> PerRow:
+    def resid(self) -> RowResults:
         """The response less the fitted mean, for each row used."""
         return rowwise.residuals(self._record)
 
     @property
-    def fittedvalues(self) -> PerRow:
+    def fittedvalues(self) -> RowResults:
         """The fitted mean of each row used, on the response's scale."""
         return rowwise.fitted(self._record)
 
     @property
-    def weights(self) -> PerRow:
+    def weights(self) -> RowResults:
         """The share of each row's residual that capping kept. For a block method it is its block's weight."""
         return rowwise.kept_shares(self._record)
 
@@ -240,7 +241,7 @@ class Results:
         """An estimated 1 − δ bound on the mean squared distance from the best linear predictor, on the link's scale."""
         return self._record.excess_risk
 
-    def predict(self, new: object = None) -> PerRow:
+    def predict(self, new: object = None) -> RowResults:
         """The predicted mean: a probability in the class families, and NaN for an incomplete row.
 
         Parameters
@@ -271,10 +272,10 @@ class Results:
     def average(
         self,
         new: object = None,
-        by: Values = None,
+        by: PerRow = None,
         *,
         at: averages.At = None,
-        weights: Values = None,
+        weights: PerRow = None,
         alpha: float | None = None,
     ) -> pd.DataFrame:
         """The mean and the total of the predictions, with bounds that take the rows' covariates as given.
@@ -308,7 +309,7 @@ class Results:
         variable: str,
         *,
         values: Sequence[object] | None = None,
-        by: Values = None,
+        by: PerRow = None,
         at: averages.At = None,
         scale: str = "difference",
         pairs: str = "reference",
@@ -317,7 +318,7 @@ class Results:
         between: bool = False,
         planned: float | None = None,
         new: object = None,
-        weights: Values = None,
+        weights: PerRow = None,
         alpha: float | None = None,
     ) -> pd.DataFrame:
         """The average effect of a column on the response's scale, through every term and offset that uses it.
@@ -416,7 +417,7 @@ class Results:
         """
         return solve(self._record, Plan.of(self._record, share, looks, alpha), lift, difference, n, power)
 
-    def relativities(self, *, exposure: Values = ..., alpha: float | None = None) -> pd.DataFrame:
+    def relativities(self, *, exposure: PerRow = ..., alpha: float | None = None) -> pd.DataFrame:
         """A model with a log link as a rating table.
 
         A row's prediction is the base rate times its relativities, and times its exposure if that is an offset. A
@@ -571,7 +572,7 @@ class Results:
         chosen = compared_options(methods, fit.options, setting_of_design(design), cv)
         return compare_fits(design, fit, chosen, cv, self)
 
-    def influence(self, terms: Sequence[str] = ()) -> PerRow:
+    def influence(self, terms: Sequence[str] = ()) -> RowResults:
         """What the fit did with each row, under the frame's index.
 
         Beside ``residual`` and ``leverage``, ``kept`` is the share of the residual that capping left, and ``trimmed``
@@ -602,7 +603,7 @@ class Results:
         return figures.sensitivity(self._record)
 
     def calibration(
-        self, new: object = None, *, by: Values = None, bins: int = 10, weights: Values = None, exposure: Values = ...
+        self, new: object = None, *, by: PerRow = None, bins: int = 10, weights: PerRow = None, exposure: PerRow = ...
     ) -> pd.DataFrame:
         """Observed against fitted means, in bins of the prediction or by a column.
 
@@ -633,7 +634,7 @@ class Results:
             Population(self._record, new, weights, observed=True, exposure=exposure), by, bins
         )
 
-    def score(self, new: object = None, *, weights: Values = None, exposure: Values = ...) -> pd.Series:
+    def score(self, new: object = None, *, weights: PerRow = None, exposure: PerRow = ...) -> pd.Series:
         """How well the model predicts rows that have their response, by default the training rows.
 
         ``deviance`` is the weighted mean of the family's deviance. ``gini`` is twice the area between the diagonal and
@@ -647,7 +648,7 @@ class Results:
         """
         return calibration.score(Population(self._record, new, weights, observed=True, exposure=exposure))
 
-    def plot_effect(self, variable: str, *, by: Values = None, ax: Axes | None = None) -> Figure:
+    def plot_effect(self, variable: str, *, by: PerRow = None, ax: Axes | None = None) -> Figure:
         """Draw the adjusted means of :meth:`average` with their bounds, and return the matplotlib figure.
 
         A factor shows each level, and a number a curve from its 1st to its 99th percentile. All rows are given each
@@ -666,8 +667,8 @@ class Results:
         *,
         terms: Sequence[str] | None = None,
         new: object = None,
-        weights: Values = None,
-        exposure: Values = ...,
+        weights: PerRow = None,
+        exposure: PerRow = ...,
         ax: Axes | Sequence[Axes] | None = None,
     ) -> Figure:
         """Draw the diagnostics, and return the matplotlib figure.

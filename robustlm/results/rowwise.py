@@ -12,7 +12,7 @@ from robustlm.errors import check_choice
 from robustlm.fitting.influence import Influence, Measures, kept_of
 from robustlm.results.record import Record
 
-type PerRow = PandasData | DaskFrame
+type RowResults = PandasData | DaskFrame
 
 
 def class_columns(record: Record) -> list[Hashable] | None:
@@ -20,19 +20,19 @@ def class_columns(record: Record) -> list[Hashable] | None:
     return list(family.classes) if family.per_class else None
 
 
-def fitted(record: Record) -> PerRow:
+def fitted(record: Record) -> RowResults:
     return record.design.per_row(record.fit.residuals(), lambda part: part.mean, class_columns(record))
 
 
-def residuals(record: Record) -> PerRow:
+def residuals(record: Record) -> RowResults:
     return record.design.per_row(record.fit.residuals(), lambda part: part.residual, class_columns(record))
 
 
-def kept_shares(record: Record) -> PerRow:
+def kept_shares(record: Record) -> RowResults:
     return record.design.per_row(record.fit.residuals(), partial(kept_of, share=record.fit.estimate.share), None)
 
 
-def influence(record: Record, terms: Sequence[str]) -> PerRow:
+def influence(record: Record, terms: Sequence[str]) -> RowResults:
     fit = record.fit.swept
     terms = [check_choice("term", term, record.names) for term in ([terms] if isinstance(terms, str) else terms)]
     contrasts = np.zeros((0, len(fit.estimate.coef)))

@@ -27,8 +27,7 @@ from robustlm.results.record import Record, Training
 from robustlm.saving import files, schema
 from robustlm.saving import spec as storage
 from robustlm.saving.migrations import format1, format2
-from robustlm.saving.schema import State
-from robustlm.saving.shapes import Kinds
+from robustlm.saving.shapes import Kinds, State
 
 type Functions = Mapping[str, Callable[..., object]]
 

@@ -14,13 +14,11 @@ from robustlm.families import FAMILIES
 from robustlm.inference.observation import LEVELS
 from robustlm.methods import METHODS
 from robustlm.problems.penalised import any_strength
-from robustlm.saving.shapes import Kinds, Maybe, Such, check, insist
+from robustlm.saving.shapes import Kinds, Maybe, State, Such, check, insist
 from robustlm.saving.spec_schema import ROLE_COLUMNS
 
 VERSION = 3
 LARGEST = 1e300
-
-type State = Mapping[str, Any]
 
 
 def number(least: float = -LARGEST, most: float = LARGEST, nan: bool = False) -> Such:

@@ -12,6 +12,8 @@ import numpy as np
 
 from robustlm.errors import listing
 
+type State = Mapping[str, Any]  # a saved model or a part of one, as plain data
+
 
 @dataclass(frozen=True)
 class Such:

@@ -22,7 +22,7 @@ from robustlm.design.spec import FormulaSpec
 from robustlm.errors import SavedModelError, listing
 from robustlm.families import FAMILIES, as_family
 from robustlm.families.base import Family
-from robustlm.formula.evaluation import Levels, Memory, State, Summary
+from robustlm.formula.evaluation import Learned, Levels, Memory, Summary
 from robustlm.formula.expressions import read_expression
 from robustlm.formula.factors import Factor, column_factor
 from robustlm.formula.layout import Coding, Piece
@@ -34,11 +34,9 @@ from robustlm.numerics.matrix import Matrix
 from robustlm.numerics.rows import PER_ROW, Chunk, MemoryRows, gather
 from robustlm.saving.migrations import format1, format1_spec
 from robustlm.saving.migrations.format1_spec import OLD_MEANINGS
-from robustlm.saving.shapes import check, listed
+from robustlm.saving.shapes import State, check, listed
 from robustlm.saving.spec_checks import check_parts
 from robustlm.saving.spec_schema import CODING, COLUMN_TYPE, LABEL, LEARNED, SPEC
-
-type Plain = Mapping[str, Any]
 
 # The class of each kind in LEARNED, whose fields are in the schema's order.
 _CLASSES: dict[str, type] = {
@@ -103,13 +101,13 @@ def own_functions(spec: Spec) -> dict[str, Any]:
     return {name: value for name, value in variables.items() if callable(value)}
 
 
-def _family_to_state(family: Family) -> Plain:
+def _family_to_state(family: Family) -> State:
     """A family of the user's own stands for itself, which only a pickle can hold."""
     name = family.name if type(FAMILIES.get(family.name)) is type(family) else family
     return {"name": name, "options": {k: float(v) for k, v in family.settings.items()}, "classes": list(family.classes)}
 
 
-def _factor_to_state(reader: Reader, position: int) -> Plain:
+def _factor_to_state(reader: Reader, position: int) -> State:
     factor, memory = reader.formula.factors[position], reader.memories[position]
     types = {
         name: dict(zip(COLUMN_TYPE, each._replace(levels=_labels(each.levels)), strict=True))  # type: ignore[arg-type]
@@ -125,7 +123,7 @@ def _factor_to_state(reader: Reader, position: int) -> Plain:
     }
 
 
-def _learned_to_state(state: State) -> Plain:
+def _learned_to_state(state: Learned) -> State:
     if isinstance(state, Summary) and isinstance(state.value, pd.Series):
         return {"kind": "lookup", "labels": state.value.index.tolist(), "values": state.value.tolist()}
     kind = next(kind for kind, each in _CLASSES.items() if isinstance(state, each))
@@ -133,12 +131,12 @@ def _learned_to_state(state: State) -> Plain:
     return {"kind": kind, **{k: listed(np.atleast_1d(v)) if k in _ARRAYS and v is not None else v for k, v in pairs}}
 
 
-def _block(piece: Piece, term: int | None) -> Plain:
+def _block(piece: Piece, term: int | None) -> State:
     codings = [{name: listed(getattr(coding, name)) for name in CODING} for coding in piece.codings]
     return {"term": term, "sparse": bool(piece.sparse), "codings": codings}
 
 
-def from_state(state: Plain, functions: Mapping[str, Any]) -> Spec:
+def from_state(state: State, functions: Mapping[str, Any]) -> Spec:
     """Rebuild a spec that was saved in any format. Call `check_storable` first on a state that came from a file."""
     state = _current(state)
     if absent := [name for name in state.get("functions", ()) if not callable(functions.get(name))]:
@@ -150,11 +148,11 @@ def from_state(state: Plain, functions: Mapping[str, Any]) -> Spec:
     return _spec(state, {**state.get("constants", {}), **_imported(state.get("modules", {})), **own})
 
 
-def _current(state: Plain) -> Plain:
+def _current(state: State) -> State:
     return format1_spec.upgrade(state) if isinstance(state["family"], str) else state
 
 
-def _spec(state: Plain, variables: Mapping[str, object]) -> Spec:
+def _spec(state: State, variables: Mapping[str, object]) -> Spec:
     saved = state["family"]
     family = replace(as_family(saved["name"]), **saved["options"]).with_classes(saved["classes"])
     if state["kind"] == "matrix":
@@ -195,7 +193,7 @@ def _array(values: list[Any] | None, kind: type = float) -> np.ndarray | None:
     return None if values is None else np.array(values, kind)
 
 
-def _factors(state: Plain) -> list[Plain]:
+def _factors(state: State) -> list[State]:
     """In the order of `Formula.factors`."""
     if state["kind"] == "matrix":
         return []
@@ -203,7 +201,7 @@ def _factors(state: Plain) -> list[Plain]:
     return [state["response"], *state["predictors"], *state["offsets"], *absorbed]
 
 
-def _factor(state: Plain) -> Factor:
+def _factor(state: State) -> Factor:
     text, needed = state["expression"], {column["name"]: column["needed"] for column in state["columns"]}
     tokens = tokenize(text)
     bare = len(tokens) == 1 and text in needed
@@ -213,26 +211,26 @@ def _factor(state: Plain) -> Factor:
     )
 
 
-def _memory(state: Plain) -> Memory:
+def _memory(state: State) -> Memory:
     saved = {column["name"]: column["type"] for column in state["columns"] if column["type"]}
     types = {name: ColumnType(*map(each.get, COLUMN_TYPE)) for name, each in saved.items()}
     types = {name: each._replace(levels=tuple(each.levels)) for name, each in types.items()}
     return Memory(types, {text: _learned(each) for text, each in state["learned"].items()}, not state["row_by_row"])
 
 
-def _learned(state: Plain) -> State:
+def _learned(state: State) -> Learned:
     if state["kind"] == "lookup":
         return Summary(pd.Series(state["values"], pd.Index(state["labels"])))
     return _CLASSES[state["kind"]](*(_array(state[k]) if k in _ARRAYS else state[k] for k in LEARNED[state["kind"]]))
 
 
-def _absorbed(term: Sequence[Plain]) -> Absorbed:
+def _absorbed(term: Sequence[State]) -> Absorbed:
     names = [factor["name"] for factor in term]
     levels = pd.MultiIndex.from_arrays([factor["levels"] for factor in term], names=names)
     return Absorbed(":".join(names), levels if len(term) > 1 else levels.get_level_values(0))
 
 
-def check_storable(state: Plain) -> None:
+def check_storable(state: State) -> None:
     """Raise SavedModelError unless a saved spec fits the schema, its parts agree, and its formula holds no code."""
     try:
         state = _current(state)

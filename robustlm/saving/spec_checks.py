@@ -1,8 +1,7 @@
 """Checking that the parts of a saved spec agree, beyond what its schema can say."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,18 +10,16 @@ from robustlm.design.design import Spec
 from robustlm.design.spec import FormulaSpec
 from robustlm.errors import SavedModelError, listing
 from robustlm.families.base import Family
-from robustlm.formula.evaluation import Levels, State, Summary, live_nodes
+from robustlm.formula.evaluation import Learned, Levels, Summary, live_nodes
 from robustlm.formula.limits import MAX_DEGREE, check_columns
 from robustlm.formula.vocabulary import transforms
 from robustlm.formula.vocabulary.functions import FUNCTIONS
 from robustlm.formula.vocabulary.patsy_internals import UsersTransform
-from robustlm.saving.shapes import insist
+from robustlm.saving.shapes import State, insist
 from robustlm.saving.spec_schema import MODULES, forbidden
 
-type Plain = Mapping[str, Any]
 
-
-def check_parts(spec: Spec, state: Plain, factors: Sequence[Plain]) -> None:
+def check_parts(spec: Spec, state: State, factors: Sequence[State]) -> None:
     """`spec` was built from `state`, whose `factors` are given in the formula's order."""
     if isinstance(spec, FormulaSpec):
         _check_no_code(spec, state)
@@ -34,14 +31,14 @@ def check_parts(spec: Spec, state: Plain, factors: Sequence[Plain]) -> None:
     _check_family(spec.family, state["family"])
 
 
-def _check_family(family: Family, saved: Plain) -> None:
+def _check_family(family: Family, saved: State) -> None:
     classes = saved["classes"]
     insist(saved["options"].keys() == family.settings.keys(), "the family's options are wrong")
     least = 2 if family.most_classes else 0
     insist(least <= len(set(classes)) == len(classes) <= family.most_classes, "the classes are wrong")
 
 
-def _check_no_code(spec: FormulaSpec, state: Plain) -> None:
+def _check_no_code(spec: FormulaSpec, state: State) -> None:
     modules, own = {"np": "numpy", "pd": "pandas", **state["modules"]}, {*state["constants"], *state["functions"]}
     for factor, memory in zip(spec.formula.factors, spec.reader.memories, strict=True):
         if culprit := forbidden(factor.tree, memory.states, own, modules):
@@ -55,7 +52,7 @@ def _check_no_code(spec: FormulaSpec, state: Plain) -> None:
         )
 
 
-def _check_factors(spec: FormulaSpec, state: Plain, factors: Sequence[Plain]) -> None:
+def _check_factors(spec: FormulaSpec, state: State, factors: Sequence[State]) -> None:
     formula, own = spec.formula, {*state["constants"], *state["functions"]}
     order = list(dict.fromkeys(i for term in state["terms"] for i in term))
     insist(all(state["terms"]) and order == list(range(len(spec.levels))), "the terms do not match the predictors")
@@ -78,7 +75,7 @@ def _check_factors(spec: FormulaSpec, state: Plain, factors: Sequence[Plain]) ->
                 insist(width == spec.widths.get(position - 1, width), f"{node.text!r} makes other columns")
 
 
-def _width(state: State | None) -> int | None:
+def _width(state: Learned | None) -> int | None:
     """The number of columns that a saved transform makes, found by applying it. None if that depends on its input."""
     if isinstance(state, transforms.Scaling):
         insist(len(np.ravel(state.centre - state.unit)), "a scaling is empty")
@@ -94,7 +91,7 @@ def _width(state: State | None) -> int | None:
     return None
 
 
-def _check_blocks(spec: FormulaSpec, state: Plain) -> None:
+def _check_blocks(spec: FormulaSpec, state: State) -> None:
     check_columns(sum(piece.width for piece in spec.pieces), spec.description)
     for piece, block in zip(spec.pieces, state["blocks"], strict=True):
         term, factors = block["term"], [coding.factor for coding in piece.codings]

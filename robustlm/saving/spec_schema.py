@@ -10,7 +10,7 @@ import pandas as pd
 
 from robustlm.data.types import KINDS
 from robustlm.design.request import ROLES
-from robustlm.formula.evaluation import State, Summary, live_nodes
+from robustlm.formula.evaluation import Learned, Summary, live_nodes
 from robustlm.formula.expressions import Node
 from robustlm.formula.limits import MAX_DEGREE
 from robustlm.formula.vocabulary.functions import ELEMENTWISE, FALLBACKS, FUNCTIONS
@@ -120,7 +120,7 @@ _ATTRIBUTES = {
 }
 
 
-def forbidden(tree: Node, states: Mapping[str, State], own: set[str], modules: Mapping[str, str]) -> str | None:
+def forbidden(tree: Node, states: Mapping[str, Learned], own: set[str], modules: Mapping[str, str]) -> str | None:
     """The first thing that a prediction would reach and a file may not hold. `own` are the user's names."""
     nodes = [node for node in live_nodes(tree, states) if not isinstance(states.get(node.text), Summary)]
     owners = {id(node.args[0]) for node in nodes if node.kind == "attribute"}

@@ -22,7 +22,7 @@ from robustlm.numerics.rows import Chunk, MemoryRows, times
 from robustlm.problems.plain import Problem, with_response
 from robustlm.problems.solver import plain_fit
 
-type PerRow = Callable[[Chunk], Array]
+type RowFunction = Callable[[Chunk], Array]
 
 
 def parts_of(problem: Problem) -> Shifted:
@@ -63,15 +63,15 @@ class Shifted:
         """A linear problem on all the rows, each weighted by what it tells of the slopes and the constant."""
         return self.shifted
 
-    def extended(self, values: PerRow) -> PerRow:
+    def extended(self, values: RowFunction) -> RowFunction:
         """A function of the shifted rows as one of all rows, with the same weighted sums."""
         return values
 
-    def errors(self, shifted: PerRow) -> PerRow:
+    def errors(self, shifted: RowFunction) -> RowFunction:
         """From the errors of the shifted rows to those of the slopes."""
         return self.extended(shifted)
 
-    def regression_of(self, values: PerRow) -> Problem:
+    def regression_of(self, values: RowFunction) -> Problem:
         """`informed`, with a function of the rows as its response. Its rows carry their leverage."""
         responses = dict(self.whole.rows.reduce(lambda chunk: [(chunk.number, values(chunk))]))
         rows = self.informed.leveraged.map(lambda chunk: replace(chunk, y=responses[chunk.number], offset=None))
@@ -98,7 +98,7 @@ class Scaled(Shifted):
         means = np.maximum(LOG.inverse(self.whole.family.predictor(chunk, coef)), 1e-200)
         return np.minimum(chunk.y / means, 1e100)
 
-    def extended(self, values: PerRow) -> PerRow:
+    def extended(self, values: RowFunction) -> RowFunction:
         return lambda chunk: values(self._logs(chunk))
 
 
@@ -138,7 +138,7 @@ class ScaledWithZeros(Scaled):
         self._chance_coef  # noqa: B018 - fitted before the threads ask for it
         return _linear(self.whole, lambda chunk: replace(chunk, weights=times(self._chance(chunk), chunk.weights)))
 
-    def extended(self, values: PerRow) -> PerRow:
+    def extended(self, values: RowFunction) -> RowFunction:
         def of_all(chunk: Chunk) -> Array:
             filled = np.zeros(len(chunk.y))
             filled[chunk.y > 0] = values(self._logs(chunk))
@@ -146,7 +146,7 @@ class ScaledWithZeros(Scaled):
 
         return of_all
 
-    def errors(self, shifted: PerRow) -> PerRow:
+    def errors(self, shifted: RowFunction) -> RowFunction:
         both = self.extended(lambda chunk: shifted(chunk) + 1)
         return lambda chunk: both(chunk) - 1
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from robustlm.inference.rule import Tangent
 from robustlm.methods.adaptive.level import Level
-from robustlm.methods.adaptive.parts import PerRow, Shifted
+from robustlm.methods.adaptive.parts import RowFunction, Shifted
 from robustlm.methods.adaptive.shift import Shift
 from robustlm.methods.default.measure import delta_rule
 from robustlm.methods.default.rule import DeltaRule
@@ -25,7 +25,7 @@ SHARPNESS = 5.0
 FEW_ROWS = 8  # a factor's level with fewer may have none near the edge of the noise
 
 
-def standard_error(parts: Shifted, values: PerRow, contrast: Array) -> float:
+def standard_error(parts: Shifted, values: RowFunction, contrast: Array) -> float:
     """Of a contrast in the regression of centred `values` on the shifted rows, under the rows' dependence."""
     rule = _rule_for_errors(parts.regression_of(parts.extended(values)))
     return float(rule.bounds(Tangent.linear(contrast[None], 0 * contrast)).se[0])

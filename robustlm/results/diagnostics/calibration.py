@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustlm.data.frames import Frame, is_partitioned
+from robustlm.data.frames import Frame, PerRow, is_partitioned
 from robustlm.data.selection import Selection
 from robustlm.design.dependence import read_groupings
 from robustlm.errors import DataError, OptionError, check_count, counted, listing, warn
@@ -16,7 +16,7 @@ from robustlm.numerics.matrix import Array
 from robustlm.numerics.quantiles import order_statistics
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, filled
 from robustlm.results.effects.population import Population, Portion, nothing_left
-from robustlm.results.effects.roles import Roles, Values
+from robustlm.results.effects.roles import Roles
 from robustlm.results.effects.subdesign import subdesign
 from robustlm.results.prediction import Predictor
 from robustlm.results.record import Record
@@ -25,7 +25,7 @@ from robustlm.results.rowwise import class_columns
 FEW_VALUES = 30  # a numeric column with more is cut into bins, unless the model has it as a factor
 
 
-def calibration(population: Population, by: Values, bins: int) -> pd.DataFrame:
+def calibration(population: Population, by: PerRow, bins: int) -> pd.DataFrame:
     record, roles = population.record, population.roles
     check_count("bins", bins)
     record.without_absorbed("calibration()")

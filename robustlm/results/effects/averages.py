@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from robustlm.data.frames import PerRow
 from robustlm.errors import OptionError, RobustlmWarning, counted, listing, warn
 from robustlm.families.links import LOG
 from robustlm.fitting.means import Estimands
@@ -16,7 +17,7 @@ from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import filled, times
 from robustlm.report.cells import percent
 from robustlm.results.effects.grid import mean_grid
-from robustlm.results.effects.population import Population, Values
+from robustlm.results.effects.population import Population
 from robustlm.results.effects.settings import Settings
 from robustlm.results.prediction import MEAN_COLUMNS, Predictor
 from robustlm.results.record import Record
@@ -36,7 +37,7 @@ def at_plain[T](population: Population, compute: Callable[[Population], T]) -> T
         return compute(replace(population, record=plain))
 
 
-def average(population: Population, by: Values, at: At, alpha: float | None) -> pd.DataFrame:
+def average(population: Population, by: PerRow, at: At, alpha: float | None) -> pd.DataFrame:
     record, settings = population.record, Settings.of(at)
     record.without_absorbed("average()")
     alpha, grid = record.alpha(alpha), mean_grid(population, settings, by)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from robustlm.data.frames import PerRow
 from robustlm.errors import OptionError, RobustlmWarning, check_choice, check_flag, check_number, listing, warn
 from robustlm.families.links import LOG
 from robustlm.fitting.absorbed import level_error
@@ -27,7 +28,7 @@ from robustlm.results.effects.averages import At, at_plain, described, row_label
 from robustlm.results.effects.cautions import check_ratio, warn_of_no_interaction
 from robustlm.results.effects.grid import Grid, mean_grid, no_slope, slope_grid
 from robustlm.results.effects.looks import PlannedBounds, share_of_plan
-from robustlm.results.effects.population import Population, Values
+from robustlm.results.effects.population import Population
 from robustlm.results.effects.settings import Settings, values_for
 from robustlm.results.effects.variables import Variable
 from robustlm.results.record import Record
@@ -79,7 +80,7 @@ class Question:
 
 
 def effects(
-    populations: Sequence[Population], question: Question, by: Values, at: At, alpha: float | None
+    populations: Sequence[Population], question: Question, by: PerRow, at: At, alpha: float | None
 ) -> list[pd.DataFrame]:
     """A table for each fit, with all their tests adjusted together. An adaptive fit's also has the default's answer."""
     alphas = {each.record.alpha(alpha) for each in populations}
@@ -119,7 +120,7 @@ def _tables(tests: Sequence[_Tests], adjust: str | None, alpha: float) -> list[p
     return [each.table(part, alpha) for each, part in zip(tests, parts, strict=True)]
 
 
-def _tests(question: Question, settings: Settings, by: Values, population: Population) -> _Tests:
+def _tests(question: Question, settings: Settings, by: PerRow, population: Population) -> _Tests:
     record = population.record
     share = None if question.planned is None else share_of_plan(record, question.planned)
     if question.relative and record.facts.noise_sd is not None:
@@ -193,7 +194,7 @@ class _Compared(NamedTuple):
 
 
 def _comparisons(
-    question: Question, variable: Variable, settings: Settings, by: Values, population: Population
+    question: Question, variable: Variable, settings: Settings, by: PerRow, population: Population
 ) -> _Compared:
     name, levels = variable.name, variable.levels or []
     if name in settings.columns:
@@ -212,7 +213,7 @@ def _comparisons(
 
 
 def _slopes(
-    question: Question, variable: Variable, settings: Settings, by: Values, population: Population
+    question: Question, variable: Variable, settings: Settings, by: PerRow, population: Population
 ) -> _Compared:
     """On a relative scale it is the slope of the log of the mean, which under a log link is a plain coefficient."""
     if variable.no_slope:

@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from robustlm.data.frames import PerRow
 from robustlm.data.groups import group
 from robustlm.data.values import Coded, as_floats
 from robustlm.errors import DataError, DataWarning, LimitError, OptionError, listing
 from robustlm.fitting.means import Estimands, Grouped, MeanFunction
 from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import CHUNK_ROWS, Chunk, add
-from robustlm.results.effects.population import Population, Portion, Values, nothing_left
+from robustlm.results.effects.population import Population, Portion, nothing_left
 from robustlm.results.effects.settings import Settings
 from robustlm.results.effects.subdesign import Subdesign, subdesign
 from robustlm.results.prediction import Predictor
@@ -39,7 +40,7 @@ class Grid(NamedTuple):
     estimands: Estimands
 
 
-def slope_grid(population: Population, settings: Settings, by: Values, variable: str) -> Grid:
+def slope_grid(population: Population, settings: Settings, by: PerRow, variable: str) -> Grid:
     """The mean of each row's derivative in a numeric column."""
     with warnings.catch_warnings():
         if variable not in settings.columns:  # the least step takes the extreme rows past a spline's knots
@@ -47,7 +48,7 @@ def slope_grid(population: Population, settings: Settings, by: Values, variable:
         return mean_grid(population, settings, by, variable)
 
 
-def mean_grid(population: Population, settings: Settings, by: Values, variable: str | None = None) -> Grid:
+def mean_grid(population: Population, settings: Settings, by: PerRow, variable: str | None = None) -> Grid:
     """The mean prediction for each setting and group. With a `variable`, the mean slope in it instead."""
     record = population.record
     predictor, changed = Predictor.of(record), [*settings.columns, *([variable] if variable else [])]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustlm.data.frames import Frame, column_names, is_partitioned
+from robustlm.data.frames import Frame, PerRow, column_names, is_partitioned
 from robustlm.data.groups import Groups, group
 from robustlm.data.partitions import PartitionedRows
 from robustlm.data.values import Coded, normalise
@@ -19,7 +19,7 @@ from robustlm.errors import DataError, OptionError, counted, warn
 from robustlm.fitting.means import Grouped
 from robustlm.numerics.matrix import Array
 from robustlm.numerics.rows import Chunk, MemoryRows, Rows, times
-from robustlm.results.effects.roles import Roles, Values
+from robustlm.results.effects.roles import Roles
 from robustlm.results.prediction import Predictor
 from robustlm.results.record import Record
 
@@ -48,9 +48,9 @@ class Population:
 
     record: Record
     new: object = None
-    weights: Values = None  # in place of the fit's
+    weights: PerRow = None  # in place of the fit's
     observed: bool = False  # whether new rows must bring their response
-    exposure: Values = None  # or ... for the fit's own
+    exposure: PerRow = None  # or ... for the fit's own
 
     @cached_property
     def roles(self) -> Roles:
@@ -61,7 +61,7 @@ class Population:
     def weighted(self) -> bool:
         return "weights" in self.roles.weights or (self.new is None and "weights" in self.record.facts.extra_columns)
 
-    def portions(self, columns: Sequence[str] = (), by: Values = None) -> tuple[Rows, pd.Index]:
+    def portions(self, columns: Sequence[str] = (), by: PerRow = None) -> tuple[Rows, pd.Index]:
         """The portions, and the labels of their groups. A missing label is a group of its own."""
         if is_partitioned(self.new) or (self.new is None and not self.record.design.rows.in_memory):
             return self._partitioned(columns, by)
@@ -69,7 +69,7 @@ class Population:
         groups = _groups(sourced.frame, by)
         return MemoryRows(_portions(sourced, self.record.spec, columns, groups, self.roles)), groups.labels
 
-    def sizes(self, by: Values) -> pd.Series:
+    def sizes(self, by: PerRow) -> pd.Series:
         """Σ weight · exposure in each group that has a row in use."""
         portions, labels = self.portions((), by)
         rows, sizes = portions.reduce(lambda portion: (portion.rows.sizes(), portion.rows.total(portion.exposure)))
@@ -91,7 +91,7 @@ class Population:
             return sourced
         return sourced._replace(chunks=MemoryRows(sourced.chunks).map(self.record.fit.within).chunks)
 
-    def _partitioned(self, columns: Sequence[str], by: Values) -> tuple[Rows, pd.Index]:
+    def _partitioned(self, columns: Sequence[str], by: PerRow) -> tuple[Rows, pd.Index]:
         record, spec, roles = self.record, self.record.spec, self.roles
         record.without_absorbed("A summary over a Dask DataFrame")
         record.spec.check_partitioned()
@@ -194,7 +194,7 @@ def _portions(sourced: SourcedRows, spec: Spec, columns: Sequence[str], groups: 
     return portions
 
 
-def _names(frame: Frame, by: Values) -> list[str] | None:
+def _names(frame: Frame, by: PerRow) -> list[str] | None:
     """`by` as names of columns. A list of text that is as long as the frame may be labels instead."""
     if isinstance(by, str):
         return [by]
@@ -204,7 +204,7 @@ def _names(frame: Frame, by: Values) -> list[str] | None:
     return list(dict.fromkeys(by)) if known or len(by) != frame.length else None
 
 
-def _groups(frame: Frame, by: Values) -> Groups:
+def _groups(frame: Frame, by: PerRow) -> Groups:
     if by is None:
         return Groups(np.zeros(frame.length, np.intp), ALL)
     if names := _names(frame, by):

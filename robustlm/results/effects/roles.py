@@ -6,11 +6,10 @@ Every call that takes new rows asks here, so that all of them read a table alike
 from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from robustlm.data.frames import Frame
+from robustlm.data.frames import Frame, PerRow
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
 from robustlm.design.request import WEIGHT_ROLES, as_amounts
@@ -20,20 +19,18 @@ from robustlm.formula.expressions import Node
 from robustlm.numerics.matrix import Array
 from robustlm.results.record import Record
 
-Values = Any  # a column's name, or a value for each row
-
 
 @dataclass(frozen=True)
 class Roles:
     """What is still to be read from a table. The training rows already hold the fit's weights and dependence."""
 
-    weights: dict[str, Values]  # under "weights" and "freq_weights"
+    weights: dict[str, PerRow]  # under "weights" and "freq_weights"
     dependence: dict[str, str]  # the column behind each of cluster= and its kin
     lost_dependence: list[str]  # those that the fit had and the new rows lack, in words
-    exposure: Values  # None if there is none, and ... for the exponential of the offset
+    exposure: PerRow  # None if there is none, and ... for the exponential of the offset
 
     @staticmethod
-    def of(record: Record, columns: Collection[str] | None, weights: Values, exposure: Values, scored: bool) -> Roles:
+    def of(record: Record, columns: Collection[str] | None, weights: PerRow, exposure: PerRow, scored: bool) -> Roles:
         """`columns` are those of the new rows, if there are any. Rows that are `scored` must be weighted as the fit."""
         named = {} if columns is None else _named_columns(record)
         found = {role: name for role, name in named.items() if name in (columns or ())}
@@ -54,7 +51,7 @@ class Roles:
         return Roles(own, found, lost_dependence, _exposure(record.spec, exposure))
 
     @property
-    def given(self) -> list[Values]:
+    def given(self) -> list[PerRow]:
         """All that must be read from the table or aligned with it."""
         exposure = [] if self.exposure is None or self.exposure is ... else [self.exposure]
         return [each for each in (*self.weights.values(), *exposure) if not isinstance(each, Real)]
@@ -103,7 +100,7 @@ def _described(role: str, name: str) -> str:
     return f"an array for {option}=" if name.endswith("=") else f"{option}={name!r}"
 
 
-def _exposure(spec: Spec, given: Values) -> Values:
+def _exposure(spec: Spec, given: PerRow) -> PerRow:
     if given is ...:
         return ... if spec.family.link is LOG and not isinstance(spec, MatrixSpec) and spec.formula.offsets else None
     if given is not None and spec.family.classes:
@@ -111,7 +108,7 @@ def _exposure(spec: Spec, given: Values) -> Values:
     return given
 
 
-def _amounts(frame: Frame, role: str, given: Values) -> Array:
+def _amounts(frame: Frame, role: str, given: PerRow) -> Array:
     if isinstance(given, Real):
         given = np.full(frame.length, given)
     return as_amounts(frame[given] if isinstance(given, str) else frame.one_column(given, f"{role}="), role)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from robustlm.data.frames import PerRow
 from robustlm.errors import OptionError, check_choice, listing, warn
 from robustlm.fitting import refits
 from robustlm.fitting.totals import TRIMMED
@@ -18,7 +19,7 @@ from robustlm.report import cells, plots
 from robustlm.results import rowwise
 from robustlm.results.diagnostics.calibration import calibration, observed_rows
 from robustlm.results.effects.averages import average
-from robustlm.results.effects.population import Population, Values
+from robustlm.results.effects.population import Population
 from robustlm.results.effects.variables import Variable, curve_values
 from robustlm.results.prediction import Predictor
 from robustlm.results.record import Record
@@ -100,7 +101,7 @@ def calibration_figure(rows: Population, ax: Axes | Sequence[Axes] | None) -> Fi
     return axes[0].figure
 
 
-def effect_figure(record: Record, name: str, by: Values, ax: Axes | None) -> Figure:
+def effect_figure(record: Record, name: str, by: PerRow, ax: Axes | None) -> Figure:
     record.without_absorbed("plot_effect()")
     population = Population(record)
     levels = Variable.of(population, name).levels
@@ -116,7 +117,7 @@ def effect_figure(record: Record, name: str, by: Values, ax: Axes | None) -> Fig
     return panel.figure
 
 
-def _series(population: Population, name: str, by: Values) -> tuple[dict[str, list[object]], Values]:
+def _series(population: Population, name: str, by: PerRow) -> tuple[dict[str, list[object]], PerRow]:
     """Split `by` into the model's variables, each value of which is given to all rows, and the groups that are left."""
     if by is None:
         return {}, None

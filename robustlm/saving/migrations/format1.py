@@ -4,7 +4,6 @@ The result goes straight on to format2.py, so the parts of format 2 which that m
 """
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,7 @@ from robustlm.design.design import Spec
 from robustlm.design.spec import FormulaSpec
 from robustlm.errors import counted
 from robustlm.families.base import Family
-
-type State = Mapping[str, Any]
+from robustlm.saving.shapes import State
 
 
 def upgrade(old: State, family: Family) -> State:

@@ -20,9 +20,7 @@ from robustlm.formula.factors import Factor, column_factor, label_of
 from robustlm.formula.terms import TermReader, assemble, term_label
 from robustlm.formula.tokens import Token, split, tokenize
 from robustlm.formula.vocabulary.operators import Operand, like
-from robustlm.saving.shapes import listed
-
-type State = Mapping[str, Any]
+from robustlm.saving.shapes import State, listed
 
 _SYMBOLS = {"^": "**", "!": "not", "%in%": "in", "%%": "%", "%/%": "//"}
 _LOGIC = {"&": "and", "&&": "and", "|": "or", "||": "or"}

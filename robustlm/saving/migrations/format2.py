@@ -5,15 +5,12 @@ fence is dropped, so a far value of a predictor is no longer pulled in before a 
 """
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from robustlm.numerics.linalg import square_root
 from robustlm.numerics.matrix import Array
-
-type State = Mapping[str, Any]
+from robustlm.saving.shapes import State
 
 
 def upgrade(old: State) -> State:
