@@ -111,6 +111,11 @@ class Request:
             )
 
 
+def is_unnamed(column: str) -> bool:
+    """Whether the column came as values and not by name. `Request.attach` then calls it by its role, as "weights="."""
+    return column.endswith("=")
+
+
 def _where_missing(tally: Tally) -> str:
     return ", ".join(f"{count:,} in {name!r}" for name, count in tally.gaps.most_common(8))
 
@@ -141,7 +146,7 @@ def _several(given: PerRow, frame: Frame) -> list[PerRow]:
 
 def as_amounts(column: pd.Series, role: str) -> Array:
     """Weights or exposures as floats, with NaN where they are missing. `role` is the option that gave them."""
-    what = f"{role}=" if column.name is None or str(column.name).endswith("=") else f"{role}={column.name!r}"
+    what = f"{role}=" if column.name is None or is_unnamed(str(column.name)) else f"{role}={column.name!r}"
     try:
         amounts = as_floats(normalise(column))
     except TypeError, ValueError:

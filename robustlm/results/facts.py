@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from robustlm.design.dependence import CLUSTER_ROLES
 from robustlm.design.design import Design
+from robustlm.design.request import is_unnamed
 from robustlm.fitting.fit import Fit
 from robustlm.inference.dependence import dependence_of
 from robustlm.numerics.matrix import Array
@@ -77,7 +78,7 @@ class Facts:
 def grouping_columns(extra_columns: dict[str, str]) -> list[str | None]:
     """The names behind cluster=, serial= and strata=, or None for one that came as an array."""
     names = [extra_columns[role] for role in (*CLUSTER_ROLES, "serial", "strata") if role in extra_columns]
-    return [None if name.endswith("=") else name for name in names]
+    return [None if is_unnamed(name) else name for name in names]
 
 
 def row_text(name: Hashable) -> str:

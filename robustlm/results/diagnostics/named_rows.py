@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from robustlm.design.dependence import CLUSTER_ROLES
 from robustlm.design.design import Design
+from robustlm.design.request import is_unnamed
 from robustlm.errors import listing
 from robustlm.fitting.dominant import Swing, largest_residual, swings
 from robustlm.fitting.fit import Fit
@@ -35,7 +36,7 @@ def _unit(design: Design, swing: Swing) -> str:
         return f"The run of times that holds row {row}"
     if (column := columns.get(CLUSTER_ROLES[swing.grouping])) is None:
         return f"Row {row}"
-    if column.endswith("=") or "strata" in columns or not design.rows.in_memory:
+    if is_unnamed(column) or "strata" in columns or not design.rows.in_memory:
         return f"The cluster that holds row {row}"
     return f"The cluster {column} = {row_text(design.frame[column].iloc[swing.label])}"
 

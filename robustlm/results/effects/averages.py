@@ -31,8 +31,7 @@ def at_plain[T](population: Population, compute: Callable[[Population], T]) -> T
     record = population.record
     if record.facts.penalised or record.spec.family.link is not LOG or not isinstance(rule := record.rule, DeltaRule):
         return None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RobustlmWarning)  # they were given for the estimate itself
+    with warnings.catch_warnings(action="ignore", category=RobustlmWarning):  # they were given for the estimate itself
         plain = record.with_params(record.facts.params + rule.to_centre + rule.to_plain)
         return compute(replace(population, record=plain))
 

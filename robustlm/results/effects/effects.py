@@ -91,9 +91,8 @@ def effects(
     tests = list(map(ask, populations))
     tables = _tables(tests, question.adjust, alpha)
     if any(each.record.facts.method == Adaptive.name for each in populations):
-        defaults = _tables(
-            list(map(partial(_by_default, ask), populations, tests, strict=True)), question.adjust, alpha
-        )
+        by_default = list(map(partial(_by_default, ask), populations, tests, strict=True))
+        defaults = _tables(by_default, question.adjust, alpha)
         tables = [
             pd.concat([own, default.iloc[:, -len(NUMBERS) :].add_prefix("default.")], axis=1)
             for own, default in zip(tables, defaults, strict=True)
@@ -108,8 +107,7 @@ def _by_default(ask: Callable[[Population], _Tests], population: Population, own
     if record.training is None:
         warn("A loaded adaptive fit cannot show the default method's answer. Fit again before you decide anything.")
         return replace(own, known=np.zeros_like(own.known))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RobustlmWarning)  # they were given for the adaptive fit
+    with warnings.catch_warnings(action="ignore", category=RobustlmWarning):  # they were given for the adaptive fit
         return ask(replace(population, record=record.refitted(Catoni())))
 
 

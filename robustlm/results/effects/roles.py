@@ -12,7 +12,7 @@ import numpy as np
 from robustlm.data.frames import Frame, PerRow
 from robustlm.design.design import Spec
 from robustlm.design.matrices import MatrixSpec
-from robustlm.design.request import WEIGHT_ROLES, as_amounts
+from robustlm.design.request import WEIGHT_ROLES, as_amounts, is_unnamed
 from robustlm.errors import DataError, OptionError, counted, warn
 from robustlm.families.links import LOG
 from robustlm.formula.expressions import Node
@@ -87,7 +87,7 @@ def _exponential(node: Node) -> str:
 def _named_columns(record: Record) -> dict[str, str]:
     """The column behind each role in the fit. `weights=df.w` counts as naming its column."""
     named = dict(record.facts.extra_columns)
-    if any(name.endswith("=") for name in named.values()) and record.training is not None:
+    if any(is_unnamed(name) for name in named.values()) and record.training is not None:
         design = record.design
         own = design.request.named_columns(design.frame) if design.rows.in_memory else ()
         given = {role: getattr(getattr(design.request, role, None), "name", None) for role in named}
@@ -97,7 +97,7 @@ def _named_columns(record: Record) -> dict[str, str]:
 
 def _described(role: str, name: str) -> str:
     option = role.removeprefix("second_")
-    return f"an array for {option}=" if name.endswith("=") else f"{option}={name!r}"
+    return f"an array for {option}=" if is_unnamed(name) else f"{option}={name!r}"
 
 
 def _exposure(spec: Spec, given: PerRow) -> PerRow:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from robustlm.design.request import is_unnamed
 from robustlm.families.base import Family
 from robustlm.report import cells
 from robustlm.report.cells import Cell
@@ -53,7 +54,7 @@ class Column:
 def _described(record: Record) -> dict[str, Cell]:
     facts, family, effects = record.facts, record.spec.family, record.fixed_effects
     weights = (
-        ("yes" if column.endswith("=") else column) + WEIGHTS[role]
+        ("yes" if is_unnamed(column) else column) + WEIGHTS[role]
         for role, column in facts.extra_columns.items()
         if role in WEIGHTS
     )

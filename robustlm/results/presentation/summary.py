@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 
+from robustlm.design.request import is_unnamed
 from robustlm.errors import check_count, counted
 from robustlm.fitting.totals import TRIMMED, Totals
 from robustlm.inference.bounds import NormalBounds
@@ -116,7 +117,7 @@ def rows_line(record: Record) -> str:
         parts.append(f"{facts.rows_in_zero_groups:,} dropped in groups of zeros")
     for role, phrase in {"weights": "weighted", "freq_weights": "repeats counted"}.items():
         if column := facts.extra_columns.get(role):
-            parts.append(phrase + ("" if column.endswith("=") else f" by {column}"))
+            parts.append(phrase + ("" if is_unnamed(column) else f" by {column}"))
     return ", ".join(filter(None, [*parts, facts.dependence]))
 
 
