@@ -28,12 +28,13 @@ def default_fit(problem: Problem, threshold: float, max_iter: int) -> Estimate:
     """Classes have no heavy tail and a constant response has nothing to cap, so both get the plain fit."""
     if problem.family.bounded or not rows_to_cap(problem, problem.width):
         return plain_fit(problem, max_iter)
-    plain = Estimate(problem.start) if problem.rough else plain_fit(problem, max(max_iter, MAX_ITER))
-    capped = capped_fit(problem, plain.coef, threshold, max_iter)
+    # Beside an absurd response, rounding can keep the plain fit from settling. That can only widen the bounds.
+    plain = problem.start if problem.rough else plain_fit(problem).coef
+    capped = capped_fit(problem, plain, threshold, max_iter)
     rows, top = load(problem, capped, threshold)
     refit = _plain_fit_of(problem, rows, capped.coef)
-    converged = plain.converged and capped.converged and refit.converged
-    return Refit(refit.coef, converged, capped.n_iter, kept_share_of, rows, plain=plain.coef, top=top)
+    converged = capped.converged and refit.converged
+    return Refit(refit.coef, converged, capped.n_iter, kept_share_of, rows, plain=plain, top=top)
 
 
 def _plain_fit_of(problem: Problem, adjusted: Rows, start: Array) -> Estimate:
