@@ -69,3 +69,13 @@ def test_french_motor_policies():
         res = robustlm.fit(f"loss ~ {young} + log(BonusMalus) + offset(log(Exposure))", df, family=family)
         assert res.converged and np.exp(res.conf_int().loc[young, 0]) > 1.3
     assert robustlm.fit(f"I(loss / claims) ~ {young} + Area", df, family="gamma", subset="loss > 0").converged
+
+
+def test_a_plain_fit_settles_beside_an_extreme_response():
+    """The rounding of its score is larger than the tolerance. In a few of these samples the steps never get shorter."""
+    for rng in map(np.random.default_rng, range(60)):
+        df = pd.DataFrame({"g": rng.integers(12, size=600), "x": rng.normal(size=600), "y": rng.lognormal(0, 1.5, 600)})
+        df.loc[5, "y"] = 1e13
+        res = robustlm.fit("y ~ C(g) + x", df, family="poisson", method="ols")
+        assert res.converged
+        assert_allclose(res.fittedvalues.groupby(df.g).sum(), df.y.groupby(df.g).sum(), rtol=3e-3)
