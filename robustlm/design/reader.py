@@ -121,7 +121,7 @@ def taken(values: Values, rows: Array | None) -> Values:
 def _missing(value: Value) -> Array:
     if isinstance(value, Coded):
         return value.codes < 0
-    return np.isnan(value.columns()).any(axis=0)
+    return np.isnan(np.atleast_2d(value.values)).any(axis=0)
 
 
 def make_reader(text: object, frame: Frame, request: Request) -> Reader:

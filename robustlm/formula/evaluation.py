@@ -270,7 +270,7 @@ class Evaluator:
             del self.memory.states[text]
 
     def _check_finite(self, value: Numbers, may_vanish: bool) -> None:
-        values = value.columns()
+        values = np.atleast_2d(value.values)
         if np.isfinite(values).all():
             return
         undefined = np.isnan(values).any(axis=0) & (not self.factor.makes_missing)
