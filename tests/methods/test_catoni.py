@@ -129,7 +129,7 @@ def test_a_large_sample_stops_within_a_thousandth_of_an_error_of_the_root(kind, 
     monkeypatch.setattr(iteration, "TOLERANCE", 1e-13)
     root = robustlm.fit_matrix(X, y, **options)
     assert (np.abs(res.params - root.params) < 1e-3 * root.bse).all()
-    assert res.n_iter <= 2 or kind != "plain"
+    assert res.n_iter == 2 or kind != "plain"
 
 
 @pytest.mark.parametrize("options", [{"cluster": "id"}, {"serial": "id"}, {"method": "rgd"}])
