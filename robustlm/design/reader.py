@@ -26,10 +26,10 @@ type Values = list[Value]  # in the order of `Formula.factors`
 
 
 class Repeats(NamedTuple):
-    """How many rows there are once each is repeated by its frequency weight, and how many trials those hold."""
+    """The size of a sample, with each row counted as often as its frequency weight says."""
 
     rows: int
-    trials: int
+    trials: int  # in cbind(successes, failures). With any other response a row is one trial
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,9 @@ class Reader:
 
     def repeats(self, selection: Selection, response: Value) -> Repeats:
         copies = self.counts(selection)
-        counts = (copies, times(copies, trials(response)))
-        return Repeats(*(selection.length if each is None else int(each.sum()) for each in counts))
+        counts = times(copies, trials(response))
+        rows = selection.length if copies is None else int(copies.sum())
+        return Repeats(rows, trials=rows if counts is None else int(counts.sum()))
 
     def evaluator(
         self, position: int, selection: Selection, learner: Learner | None = None, counts: Array | None = None

@@ -96,10 +96,8 @@ class Equations:
 
     @cached_property
     def _block(self) -> scipy.sparse.csr_array:
-        diagonal, pairs = (
-            scipy.sparse.diags_array(self.totals[self._others]).tocsr(),
-            list(permutations(self._other_codes, 2)),
-        )
+        diagonal = scipy.sparse.diags_array(self.totals[self._others]).tocsr()
+        pairs = list(permutations(self._other_codes, 2))
         return diagonal + self._weights_at(pairs, len(self._others)) if pairs else diagonal
 
     def _apply(self, effects: Array) -> Array:
