@@ -86,7 +86,7 @@ def as_floats(values: Any) -> Array:
 
 @dataclass(slots=True)
 class Numbers:
-    """A numeric factor. A plain column is not copied until it is written into the design."""
+    """A numeric factor. A plain column keeps its own type until it is written into the design."""
 
     values: Any  # (rows,) or (columns, rows)
 

@@ -112,7 +112,7 @@ class Request:
 
 
 def is_unnamed(column: str) -> bool:
-    """Whether the column came as values and not by name. `Request.attach` then calls it by its role, as "weights="."""
+    """Whether the user gave values in place of a column's name. Such a column is labelled like 'weights='."""
     return column.endswith("=")
 
 

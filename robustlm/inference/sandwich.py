@@ -15,7 +15,7 @@ from robustlm.numerics.matrix import Array, Matrix
 from robustlm.numerics.rows import Chunk, Rows, times
 from robustlm.problems.plain import Problem
 
-CELLS = 2**19  # the most that a dense array holds at a time, where it is far larger than its rows
+CELLS = 2**19  # dense work on many classes or a wide design is done in pieces of about this many numbers
 
 
 class ScoreTerms(NamedTuple):

@@ -51,7 +51,8 @@ class Iteration:
         length = scipy.linalg.blas.dnrm2(whitened)
         size = length / scale if scale else math.inf
         rate = min(max(size / self._size, 0.01), 1.0) if 0 < self._size < math.inf else 1.0
-        # A short Newton step is followed by a far shorter one, unless rounding in an extreme row's score is all it has.
+        # Near the answer, each Newton step is far shorter than the last. A short one that is not is rounding error,
+        # which an extreme response can make larger than the tolerance.
         stalled = not self.accelerate and 0 < self._size <= size < math.sqrt(TOLERANCE)
         if length <= rounding or size * rate <= self.tolerance or stalled:
             self.point = self.point + step

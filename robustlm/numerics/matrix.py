@@ -72,7 +72,7 @@ class Matrix:
         return product
 
     def group_sums(self, values: Array, groups: Array, count: int) -> scipy.sparse.csr_array:
-        """Σ value · x in each of `count` groups. With a second axis in `values` and `groups`, a row is in several."""
+        """Σ value · x in each of `count` groups. If `values` and `groups` are (rows, k), a row enters k groups."""
         starts, k = np.arange(self.length + 1) * math.prod(values.shape[1:]), len(self.dense_at)
         member = scipy.sparse.csc_array((values.ravel(), groups.ravel(), starts), shape=(count, self.length))
         entries = (member @ self.dense.T).ravel(), np.tile(self.dense_at, count), k * np.arange(count + 1)

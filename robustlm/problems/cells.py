@@ -101,8 +101,9 @@ def _recoded(passing: Array, margins: Array, runs: list[_Run], width: int, dense
     codes = [run.first + np.ravel_multi_index([chunk.levels[j] for j in run.factors], run.sizes) for run in runs]
     values = [chunk.X.dot(run.values) for run in runs]
     if not old.is_dense:
-        passes = np.isin(chunk.X.codes[:1], passing).any(axis=0)  # an entry's codes all lie in one term, in every chunk
-        codes, values = [*old.codes.T[passes], *codes], [*old.values.T[passes], *values]
+        # Each sparse entry belongs to one term in all rows, so the first row tells which belong to unchanged terms.
+        unchanged = np.isin(chunk.X.codes[:1], passing).any(axis=0)
+        codes, values = [*old.codes.T[unchanged], *codes], [*old.values.T[unchanged], *values]
     dense = np.vstack([old.dense, *map(chunk.X.dot, margins)])
     return replace(
         chunk, X=Matrix(dense, width, dense_at, np.column_stack(codes).astype(np.int32), np.column_stack(values))

@@ -28,7 +28,8 @@ def default_fit(problem: Problem, threshold: float, max_iter: int) -> Estimate:
     """Classes have no heavy tail and a constant response has nothing to cap, so both get the plain fit."""
     if problem.family.bounded or not rows_to_cap(problem, problem.width):
         return plain_fit(problem, max_iter)
-    # Beside an absurd response, rounding can keep the plain fit from settling. That can only widen the bounds.
+    # Cross-validation needs no bounds, and starts from a neighbouring fit instead. Otherwise the plain fit is used even
+    # if an absurd response keeps it from converging, since the bounds always hold the robust fit's own interval.
     plain = problem.start if problem.rough else plain_fit(problem).coef
     capped = capped_fit(problem, plain, threshold, max_iter)
     rows, top = load(problem, capped, threshold)
